@@ -1,0 +1,1 @@
+"""What each release holds and needs."""

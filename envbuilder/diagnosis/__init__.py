@@ -1,0 +1,1 @@
+"""From logs and installed environments to causes."""

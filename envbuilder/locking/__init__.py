@@ -1,0 +1,1 @@
+"""From a stack to locks; reading, freshness and export."""

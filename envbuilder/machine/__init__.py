@@ -1,0 +1,1 @@
+"""What hardware and driver a machine has."""

@@ -1,0 +1,1 @@
+"""The manifest and the files rendered from templates."""

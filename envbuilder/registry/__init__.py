@@ -1,0 +1,1 @@
+"""Where packages come from: the user's settings, downloads, and the two solvers' processes."""

@@ -1,0 +1,115 @@
+"""The child side of conda.py: one JSON request on standard input, one JSON answer on standard output."""
+
+import asyncio
+import base64
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import rattler
+from rattler.networking import AddHeadersMiddleware, AuthenticationMiddleware, RetryMiddleware
+
+Json = dict[str, Any]
+
+
+def _sources(request: Json) -> tuple[rattler.Gateway, list[rattler.Channel]]:
+    """Passwords go into a header, so that they reach neither the records nor the cache."""
+    secrets, channels = {}, []
+    for url in request["channels"]:
+        parts = urlsplit(url)
+        user, _, host = parts.netloc.rpartition("@")
+        if user:
+            secrets[parts.hostname] = {"Authorization": "Basic " + base64.b64encode(unquote(user).encode()).decode()}
+        channels.append(rattler.Channel(parts._replace(netloc=host).geturl()))
+    login = AddHeadersMiddleware(lambda host, _: secrets.get(host)) if secrets else AuthenticationMiddleware()
+    # The limit is on the whole request, and conda-forge's index is tens of megabytes.
+    client = rattler.Client([RetryMiddleware(4), login], user_agent="envbuilder", timeout=int(request["timeout"] * 10))
+    config = rattler.SourceConfig(cache_action="force-cache-only" if request["offline"] else "cache-or-fetch")
+    return rattler.Gateway(Path(request["cache"], "repodata"), config, client=client), channels
+
+
+def _describe(record: rattler.RepoDataRecord) -> Json:
+    return {
+        "name": record.name.normalized,
+        "version": str(record.version),
+        "build": str(record.build),
+        "build_number": record.build_number,
+        "depends": record.depends,
+        "url": record.url,
+        "md5": record.md5.hex() if record.md5 else "",
+        "sha256": record.sha256.hex() if record.sha256 else "",
+        "size": record.size or 0,
+    }
+
+
+async def query(request: Json) -> list[Json]:
+    gateway, channels = _sources(request)
+    found = await gateway.query(channels, [request["platform"]], request["specs"], recursive=False)
+    return [_describe(record) for records in found for record in records]
+
+
+async def solve(request: Json) -> list[Json]:
+    gateway, channels = _sources(request)
+    platforms = [request["platform"], "noarch"]
+    kept: list[rattler.RepoDataRecord] = []
+    if request["keep"]:
+        found = await gateway.query(channels, platforms, list(request["keep"]), recursive=False)
+        same = (r for records in found for r in records if request["keep"].get(r.name.normalized) == r.file_name)
+        kept = list({record.name.normalized: record for record in same}.values())
+    virtual = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build))
+        for name, version, build in request["virtual"]
+    ]
+    records = await rattler.solve(
+        channels,
+        request["specs"],
+        gateway=gateway,
+        platforms=platforms,
+        locked_packages=kept,
+        virtual_packages=virtual,
+        constraints=request["constraints"],
+    )
+    return [_describe(record) for record in records]
+
+
+async def install(request: Json) -> None:
+    records = []
+    for package in request["packages"]:
+        record = rattler.PackageRecord(
+            package["name"],
+            package["version"],
+            rattler.BuildString(package["build"]),
+            package["build_number"],
+            package["subdir"],
+            noarch=package["noarch"],
+            depends=package["depends"],
+            sha256=bytes.fromhex(package["sha256"]) or None,
+            md5=bytes.fromhex(package["md5"]) or None,
+            python_site_packages_path=package["site_packages"],
+        )
+        records.append(rattler.RepoDataRecord(record, package["filename"], package["file"], package["channel"]))
+    await rattler.install(
+        records,
+        request["prefix"],
+        cache_dir=Path(request["cache"], "conda"),
+        platform=rattler.Subdir(request["platform"]),
+        reinstall_packages=set(request["reinstall"]),
+        show_progress=False,
+    )
+
+
+async def _main() -> None:
+    actions: Json = {"query": query, "solve": solve, "install": install}
+    try:
+        answer = {"result": await actions[sys.argv[2]](json.load(sys.stdin))}
+    except Exception as error:  # rattler's exceptions share no base class
+        answer = {"error": str(error), "kind": type(error).__name__}
+    print(json.dumps(answer), flush=True)
+    os._exit(0)  # py-rattler's threads sometimes crash a normal exit
+
+
+if __name__ == "__main__":
+    asyncio.run(_main())

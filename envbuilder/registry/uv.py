@@ -1,0 +1,66 @@
+"""Run uv with the user's registries and nothing else of their uv configuration."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from envbuilder import files, processes
+from envbuilder.errors import EnvbuilderError
+from envbuilder.registry.download import local_path, stall_limit
+from envbuilder.registry.settings import Settings, is_local
+
+# Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
+_PASSED_ON = ("UV_CONCURRENT", "UV_HTTP_", "UV_KEYRING", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_LINK", "UV_INDEX_STR")
+
+
+class UvError(EnvbuilderError):
+    """uv failed; the message is its own explanation."""
+
+
+def has_local_extras(settings: Settings) -> bool:
+    return any(map(is_local, settings.extra_indexes + settings.find_links))
+
+
+def run_uv(
+    arguments: list[str], settings: Settings, *, cwd: Path | None = None, feed: str = "", local_extras: bool = True
+) -> str:
+    """Addresses go through the environment, where other users of the machine cannot read their passwords."""
+    from uv import find_uv_bin
+
+    def usable(urls: list[str]) -> list[str]:
+        wanted = local_extras or settings.no_index
+        return [url for url in urls if not is_local(url) or (wanted and local_path(url).exists())]
+
+    env = {k: v for k, v in settings.pypi.environment().items() if not k.startswith("UV_") or k.startswith(_PASSED_ON)}
+    chosen = {
+        "UV_DEFAULT_INDEX": settings.index,
+        "UV_INDEX": " ".join(usable(settings.extra_indexes)),
+        "UV_FIND_LINKS": ",".join(usable(settings.find_links)),
+        "UV_INSECURE_HOST": " ".join(settings.pypi.trusted_hosts),
+        "UV_INDEX_STRATEGY": env.get("UV_INDEX_STRATEGY") or settings.index_strategy,
+        "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
+    }
+    env |= {name: value for name, value in chosen.items() if value}
+    for name in ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"):
+        env.pop(name, None)
+    options = ["--no-config", "--no-python-downloads", "--color=never", f"--cache-dir={files.cache() / 'uv'}"]
+    options += ["--offline"] if settings.offline else []
+    arguments = [*arguments, "--no-index"] if settings.no_index and arguments[0] == "pip" else arguments
+    command = [os.fsdecode(find_uv_bin()), *options, *arguments]
+    status, output, errors = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
+    if status != 0:
+        lines = [line for line in errors.splitlines() if not line.startswith(("warning:", "Using "))]
+        raise UvError("\n".join(lines).strip().removeprefix("error: ") or f"uv {processes.describe_exit(status or 0)}")
+    return output
+
+
+def index_url(settings: Settings) -> str:
+    """The user's index, else the default that uv documents."""
+    if settings.index:
+        return settings.index
+    found = re.search(r"by default: <?(https://[^\s>)]+)", run_uv(["help", "pip", "compile"], settings))
+    if not found:
+        raise EnvbuilderError("no package index is configured", hint="set UV_DEFAULT_INDEX")
+    return found[1]

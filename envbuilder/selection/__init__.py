@@ -1,0 +1,1 @@
+"""Rules and ranking. Nothing here does I/O."""

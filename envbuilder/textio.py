@@ -1,0 +1,173 @@
+"""Read the files that people save, within stated limits, or say on which line they are wrong."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from envbuilder.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 50
+MAX_NODES = 1_000_000
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def encoding_of(head: bytes, where: str) -> str:
+    """The encoding of a text that starts with `head`."""
+    for bom, encoding in _BOMS:
+        if head.startswith(bom):
+            return encoding
+    if b"\0" not in head:
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(head)
+            return "utf-8"
+        except UnicodeDecodeError:
+            pass
+    from charset_normalizer import from_bytes
+
+    # Left to choose among all code pages, the library misreads short, mostly ASCII files.
+    likely = ["utf_16_le", "utf_16_be"] if b"\0" in head else ["cp1252", "gb18030", "cp932", "cp1251"]
+    best = from_bytes(head, cp_isolation=likely).best()
+    if best is not None:
+        return best.encoding
+    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", head)) * 50 > len(head):
+        raise InputError("this is a binary file, not text", where=where, hint="give a plain text file")
+    return "utf-8"
+
+
+def decode(data: bytes, where: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"larger than the limit of {MAX_BYTES >> 20} MiB", where=where)
+    text = data.decode(encoding_of(data[:65536], where), errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+
+
+def read_text(path: Path) -> str:
+    """The file's text with plain line ends. `-` is standard input."""
+    try:
+        if str(path) == "-":
+            return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+        with path.open("rb") as stream:
+            return decode(stream.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", where=str(path)) from None
+
+
+def refuse_conflicts(text: str, where: str) -> None:
+    if found := re.search(r"^(<{7}|>{7})( |$)", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError("unresolved merge conflict", where=f"{where}:{line}", hint="keep one side of the conflict")
+
+
+def _too_deep(where: str) -> InputError:
+    return InputError(f"nested deeper than the limit of {MAX_DEPTH} levels", where=where)
+
+
+def _within_depth(value: Any, where: str) -> Any:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return value
+    raise _too_deep(where)
+
+
+def parse_toml(text: str, where: str) -> dict[str, Any]:
+    """Floats stay the text that was typed: `python = 3.10` is not 3.1."""
+    refuse_conflicts(text, where)
+    if re.search(rf"^[^=\n#.]*(?:\.[^=\n#.]*){{{MAX_DEPTH * 4}}}", text, re.MULTILINE):
+        raise _too_deep(where)  # tomllib takes quadratic time over a long dotted key
+    try:
+        document: dict[str, Any] = _within_depth(tomllib.loads(text, parse_float=str), where)
+    except RecursionError:
+        raise _too_deep(where) from None
+    except ValueError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise InputError(
+            f"not valid TOML: {error}",
+            where=f"{where}:{line[1] if line else text.count(chr(10)) + 1}",
+            hint='text and versions go in straight quotes, as in driver = "535.104.05"',
+        ) from None
+    return document
+
+
+def parse_json(text: str, where: str) -> Any:
+    refuse_conflicts(text, where)
+    try:
+        return _within_depth(json.loads(text, parse_float=str), where)
+    except RecursionError:
+        raise _too_deep(where) from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg}", where=f"{where}:{error.lineno}") from None
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}", where=where) from None
+
+
+def parse_yaml(text: str, where: str) -> Any:
+    """Every scalar stays text, and aliases count at their expanded size."""
+    import yaml
+
+    refuse_conflicts(text, where)
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    try:
+        anchors: dict[str | None, int] = {}
+        opened: list[tuple[str | None, int]] = []
+        nodes = 0
+        for event in yaml.parse(text, Loader=loader):
+            nodes += anchors.get(event.anchor, MAX_NODES) if isinstance(event, yaml.AliasEvent) else 1
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, nodes))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = opened.pop()
+                anchors[anchor] = nodes - start
+            elif isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = 1
+            if len(opened) > MAX_DEPTH:
+                raise _too_deep(f"{where}:{event.start_mark.line + 1}")
+            if nodes > MAX_NODES:
+                raise InputError(
+                    f"an alias is undefined, or the file expands past the limit of {MAX_NODES:,} values",
+                    where=f"{where}:{event.start_mark.line + 1}",
+                )
+        return _within_depth(yaml.load(text, Loader=loader), where)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"not valid YAML: {error.problem}", where=where + line) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=where) from None
+
+
+def locate(text: str, where: str, *words: str) -> str:
+    """`where:LINE` of the last of `words`, each looked for after the one before."""
+    position = None
+    for word in words:
+        pattern = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(word)})(?![\w-])", re.IGNORECASE | re.MULTILINE)
+        if found := pattern.search(text, text.rfind("\n", 0, position or 0) + 1):
+            position = found.start(1)
+    return where if position is None else f"{where}:{text.count(chr(10), 0, position) + 1}"
+
+
+def package_toml(path: Path) -> dict[str, Any]:
+    """One of envbuilder's own data files."""
+    return tomllib.loads(path.read_text(encoding="utf-8"))

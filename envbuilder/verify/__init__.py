@@ -1,0 +1,1 @@
+"""The probe that proves an environment, and its report."""
