@@ -132,7 +132,7 @@ def conda_packages(settings: Settings) -> list[Listing]:
     for platform in _WHEEL_PLATFORMS:
         for record in ask_rattler("query", settings, channels=channels, platform=platform, specs=specs):
             cuda = conda_cuda(record["depends"])
-            is_wrapper = any(spec.startswith("libcudnn ") for spec in record["depends"]) and record["name"] == "cudnn"
+            is_wrapper = any(spec.startswith("libcudnn") for spec in record["depends"]) and record["name"] == "cudnn"
             if not is_wrapper and not cuda.startswith("13"):
                 groups[platform, record["name"], record["version"], cuda].append(record)
     found = []

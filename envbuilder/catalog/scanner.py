@@ -21,6 +21,7 @@ from envbuilder.catalog.fatbin import Kernels, count_kernels
 from envbuilder.catalog.objects import DamagedBinary, Reader, is_binary, read_layout
 from envbuilder.errors import InputError
 from envbuilder.registry.download import read_chunks
+from envbuilder.versions import glibc_floor
 
 Json = dict[str, Any]
 
@@ -200,11 +201,3 @@ def _conclude(result: Scan, defines: dict[str, str]) -> None:
         result.cudnn = found[1]
     # The file's name counts too: some wheels were renamed to a manylinux tag after they were built.
     result.glibc = glibc_floor(" ".join([result.file, *result.tags, *result.requires]))
-
-
-def glibc_floor(text: str) -> str | None:
-    """The oldest glibc that the wheel tags or conda requirements in `text` accept."""
-    legacy = {"manylinux1_": 5, "manylinux2010_": 12, "manylinux2014_": 17}
-    minors = [minor for tag, minor in legacy.items() if tag in text]
-    minors += map(int, re.findall(r"(?:manylinux_2_|__glibc >=2\.)(\d{1,3})", text))
-    return f"2.{min(minors)}" if minors else None

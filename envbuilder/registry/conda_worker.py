@@ -84,11 +84,9 @@ async def install(request: Json) -> None:
             rattler.BuildString(package["build"]),
             package["build_number"],
             package["subdir"],
-            noarch=package["noarch"],
             depends=package["depends"],
             sha256=bytes.fromhex(package["sha256"]) or None,
             md5=bytes.fromhex(package["md5"]) or None,
-            python_site_packages_path=package["site_packages"],
         )
         records.append(rattler.RepoDataRecord(record, package["filename"], package["file"], package["channel"]))
     await rattler.install(
@@ -96,7 +94,6 @@ async def install(request: Json) -> None:
         request["prefix"],
         cache_dir=Path(request["cache"], "conda"),
         platform=rattler.Subdir(request["platform"]),
-        reinstall_packages=set(request["reinstall"]),
         show_progress=False,
     )
 

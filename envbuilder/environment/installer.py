@@ -1,0 +1,146 @@
+"""Install exactly a lock into an empty prefix."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from envbuilder import files
+from envbuilder.environment import activation, audit
+from envbuilder.environment.store import OWN_FOLDER, Generation, python_of
+from envbuilder.environment.supply import Supply, artifact_of, unpacked_mark
+from envbuilder.errors import EnvbuilderError
+from envbuilder.locking.lockfile import LOCK_NAME, Lock, Package
+from envbuilder.processes import Background, gather
+from envbuilder.progress import Progress
+from envbuilder.registry.conda import ask_rattler
+from envbuilder.registry.settings import Settings
+from envbuilder.registry.uv import UvError, run_uv
+
+_LARGE = 100_000_000
+
+
+def missing_from_cache(lock: Lock) -> list[Package]:
+    return [package for package in lock.packages if not package.is_git and not artifact_of(package).is_cached()]
+
+
+def install(lock: Lock, missing: Sequence[Package], prefix: Path, root: Path, settings: Settings, progress: Progress) -> Generation:
+    """Wheels need only Python, so they go in while conda's large CUDA packages are still unpacking."""
+    conda, pip = ([package for package in lock.packages if package.manager == kind] for kind in ("conda", "pip"))
+    slow = [package for package in conda if package.size > _LARGE and not unpacked_mark(package).exists()]
+    # uv must see every Python package that conda has, or it might write over one that is still to come.
+    slow = [package for package in slow if not any(spec.startswith("python") for spec in package.depends)]
+    first = [package for package in conda if package not in slow]
+    supply = Supply(missing, lock, settings, progress)
+
+    def rest_of_conda() -> None:
+        supply.wait(slow)
+        if slow:
+            _link_conda(conda, slow, lock, prefix, settings, progress)
+
+    def wheels() -> None:
+        supply.wait(pip)
+        _install_pip(pip, lock, prefix, root, settings, progress)
+
+    try:
+        supply.wait(first)
+        _link_conda(first, first, lock, prefix, settings, progress)
+        calls = [Background(rest_of_conda), Background(wheels)]
+        activation.load_templates()
+        gather(calls)
+    except BaseException as error:
+        supply.cancel(error)
+        raise
+    _name_origins(conda, prefix)
+    activation.prepare(prefix, lock.variables)
+    (prefix / OWN_FOLDER / LOCK_NAME).write_text(lock.text, encoding="utf-8")
+    generation = Generation(prefix)
+    generation.update(
+        lock=lock.digest,
+        pins=lock.stack.pins(),
+        source=lock.stack.source,
+        platform=lock.platform,
+        variables=lock.variables,
+        status="unverified",
+        gpu_verified=False,
+        steps=[],
+    )
+    return generation
+
+
+def _link_conda(
+    packages: Sequence[Package], new: Sequence[Package], lock: Lock, prefix: Path, settings: Settings, progress: Progress
+) -> None:
+    for package in audit.damaged_conda(new):
+        progress.note(f"the cached copy of {package.name} is damaged; unpacking it again")
+        for folder in audit.conda_cache_folders(package):
+            files.remove_tree(folder)
+        unpacked_mark(package).unlink(missing_ok=True)
+    records = []
+    for package in packages:
+        channel, subdir = package.url.rsplit("/", 2)[:2]
+        number = package.build.rpartition("_")[2]
+        fields = {"build": package.build, "build_number": int(number) if number.isdecimal() else 0, "subdir": subdir}
+        fields |= {"filename": package.filename, "file": artifact_of(package).path.as_uri()}
+        records.append(package._asdict() | fields | {"channel": lock.channel_names.get(channel, channel)})
+    ask_rattler("install", settings, packages=records, prefix=str(prefix), platform=lock.platform)
+    for package in new:
+        if not unpacked_mark(package).exists():
+            unpacked_mark(package).touch()
+
+
+def _name_origins(packages: Sequence[Package], prefix: Path) -> None:
+    """rattler recorded the cached file as each package's address; `conda list --explicit` should show the real one."""
+    for package in (package for package in packages if "$" not in package.url):
+        record = prefix / "conda-meta" / f"{package.name}-{package.version}-{package.build}.json"
+        if record.exists():
+            cached, real = (json.dumps(url).encode() for url in (artifact_of(package).path.as_uri(), package.url))
+            record.write_bytes(record.read_bytes().replace(cached, real, 1))
+    (prefix / "conda-meta" / "history").touch()  # by which conda knows an environment
+
+
+def _install_pip(
+    packages: Sequence[Package], lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress
+) -> None:
+    def uv_install(lines: Sequence[str], *options: str) -> None:
+        if lines:
+            command = ["pip", "install", f"--python={python_of(prefix)}", "--no-deps", "--requirements=-", *options]
+            with tempfile.TemporaryDirectory() as neutral:
+                run_uv(command, settings, feed="\n".join(lines), cwd=Path(neutral))
+
+    def hashed(chosen: Sequence[Package]) -> list[str]:
+        kinds = {32: "md5", 64: "sha256"}
+        files = [(package.name, artifact_of(package)) for package in chosen]
+        return [f"{name} @ {file.path.as_uri()} --hash={kinds[len(file.digest)]}:{file.digest}" for name, file in files]
+
+    wheels = [package for package in packages if package.filename.endswith(".whl") and not package.is_git]
+    try:
+        uv_install(hashed(wheels), "--require-hashes")
+        damaged = audit.damaged_wheels(wheels, prefix)
+    except UvError:
+        damaged = [package for package in wheels if unpacked_mark(package).exists()]
+        if not damaged:
+            raise
+    if damaged:
+        progress.note(f"the cached copy of {', '.join(package.name for package in damaged[:5])} is damaged; unpacking it again")
+        for package in damaged:
+            # uv knows a local wheel by its time, so this makes it unpack anew, and other installs are not disturbed.
+            artifact_of(package).path.touch()
+            unpacked_mark(package).unlink(missing_ok=True)
+        uv_install(hashed(wheels), "--require-hashes", *(f"--reinstall-package={package.name}" for package in damaged))
+        # Straight from an archive with the right hash, so a difference now is a fault of the wheel's own RECORD.
+        audit.damaged_wheels(damaged, prefix)
+    sources = hashed([package for package in packages if package not in wheels and not package.is_git])
+    sources += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
+    for local in lock.local:
+        if not (root / local.path).exists():
+            raise EnvbuilderError(f"the local package {local.path!r} does not exist in {root}")
+        sources.append("-e " * local.editable + (root / local.path).resolve().as_uri())
+    try:
+        uv_install(sources)
+    except UvError:
+        if not settings.offline:
+            raise
+        uv_install(sources, "--no-build-isolation")  # with the setuptools that conda's pip brought

@@ -1,0 +1,41 @@
+"""A lock in the forms that stock tools take, with every address filled in."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from envbuilder.locking import addresses
+from envbuilder.locking.lockfile import LOCK_NAME, Lock, write_lock
+from envbuilder.project import generated
+from envbuilder.project.render import render
+from envbuilder.redact import public_url
+from envbuilder.registry.settings import Settings
+
+EXPLICIT_NAME = "explicit.txt"
+
+
+def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
+    """Bodies of conda-lock.yml, conda's explicit list and a hashed requirements.txt. None holds a credential."""
+    from conda_lock.lockfile import parse_conda_lock_file
+
+    urls = addresses.reachable(lock.packages, lock, settings)
+    packages = [package._replace(url=public_url(urls[package])) for package in lock.packages]
+    channels = list(dict.fromkeys(p.url.rsplit("/", 2)[0] for p in packages if p.manager == "conda"))
+    facts = {"stack": {**lock.stack.pins(), "source": lock.stack.source}, "variables": lock.variables}
+    unified = write_lock(packages, lock.platform, channels, lock.inputs or lock.digest, facts)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, LOCK_NAME).write_text(unified, encoding="utf-8")
+        # conda links an explicit list in the order given; conda-lock's parser sorts by dependency.
+        ordered = [p for p in parse_conda_lock_file(Path(scratch, LOCK_NAME)).package if p.manager == "conda"]
+    pip = [package for package in packages if package.manager == "pip"]
+    bodies = {
+        LOCK_NAME: generated.body_of(unified),
+        EXPLICIT_NAME: render(EXPLICIT_NAME, platform=lock.platform, packages=ordered),
+        "requirements.txt": render("requirements.txt", packages=[package for package in pip if not package.is_git]),
+    }
+    unhashed = [f"{package.name} @ {package.url}" for package in pip if package.is_git]
+    unhashed += ["-e " * local.editable + f"{to_root}/{local.path}" for local in lock.local]
+    if unhashed:
+        bodies["requirements-unhashed.txt"] = render("requirements-unhashed.txt", lines=unhashed)
+    return bodies

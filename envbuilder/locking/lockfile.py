@@ -1,0 +1,193 @@
+"""One conda-lock.yml: ours, whose extra facts are in custom_metadata, or one that stock conda-lock wrote."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from envbuilder.errors import InputError
+from envbuilder.machine import described
+from envbuilder.machine.model import Machine
+from envbuilder.project import generated
+from envbuilder.project.manifest import check_variable
+from envbuilder.selection.identify import identify
+from envbuilder.selection.stack import Stack
+from envbuilder.textio import locate, parse_json, parse_yaml, refuse_conflicts
+from envbuilder.versions import Numbers, numbers
+
+Json = dict[str, Any]
+
+LOCK_FORMAT = 1
+LOCK_NAME = "conda-lock.yml"
+ENVIRONMENT_NAME = "environment.yml"
+_KEY = "envbuilder."
+
+
+class Package(NamedTuple):
+    manager: str  # conda or pip
+    name: str
+    version: str
+    url: str
+    sha256: str  # for git, the commit
+    md5: str = ""
+    depends: tuple[str, ...] = ()
+    size: int = 0
+
+    @property
+    def filename(self) -> str:
+        return unquote(self.url.partition("#")[0].rpartition("/")[2])
+
+    @property
+    def is_git(self) -> bool:
+        return self.url.startswith("git+")
+
+    @property
+    def build(self) -> str:
+        return self.filename.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+
+
+class Local(NamedTuple):
+    """A package in the project's own tree. It has no hash; its dependencies are locked like any other."""
+
+    name: str
+    path: str
+    editable: bool
+
+
+class Lock:
+    """The head is read at once and the packages on first use, since a command with nothing to do needs only the head."""
+
+    def __init__(self, text: str, path: Path, platform: str | None = None) -> None:
+        self.text, self.path, where = text, path, str(path)
+        refuse_conflicts(text, where)
+        self.is_ours = generated.is_generated(text)
+        head = parse_yaml(text.partition("\npackage:")[0], where) if self.is_ours else self._document
+        if not isinstance(head, dict) or not isinstance(head.get("metadata"), dict):
+            raise InputError("not a conda-lock file: it has no `metadata`", where=where)
+        custom = head["metadata"].get("custom_metadata")
+        self._facts = {k.removeprefix(_KEY): v for k, v in custom.items()} if isinstance(custom, dict) else {}
+        for what, version in (("conda-lock", head.get("version")), ("envbuilder lock", self._facts.get("format", "1"))):
+            if version != str(LOCK_FORMAT):
+                problem = f"{what} format {version}; this envbuilder reads format {LOCK_FORMAT}"
+                raise InputError(problem, where=where, hint="upgrade envbuilder")
+        try:
+            self._read_head(head["metadata"], platform)
+        except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
+            raise self._damaged(f"its metadata is damaged ({error!r})", "metadata") from None
+
+    def _read_head(self, metadata: Json, platform: str | None) -> None:
+        def fact(key: str, default: Any) -> Any:
+            return parse_json(self._facts[key], str(self.path)) if key in self._facts else default
+
+        platforms = [str(name) for name in metadata["platforms"]]
+        self.platform = platform if platform and platform in platforms else platforms[0]
+        self.channels = [str(channel["url"]) for channel in metadata["channels"]]
+        self.inputs = str(self._facts.get("inputs", ""))
+        self.groups = [str(name) for name in fact("groups", [""])]
+        self.glibc: Numbers = numbers(self._facts.get("glibc", ""))
+        self.variables = {k: check_variable(k, str(v), str(self.path)) for k, v in fact("variables", {}).items()}
+        self.local = [Local(str(name), str(path), bool(editable)) for name, path, editable in fact("local", [])]
+        self.direct = [str(name) for name in fact("direct", [])]
+        self.git_requirements = [str(text) for text in fact("git", [])]
+        self.channel_names = {base: str(name) for base, name in fact("channels", {}).items()}
+        self._sizes = {name: int(size) for name, size in fact("sizes", {}).items()}
+        self._targets = {name: dict(table) for name, table in fact("targets", {}).items()}
+        pins = fact("stack", None)
+        self._stack = Stack.from_pins({k: v and str(v) for k, v in pins.items()}, str(pins["source"])) if pins else None
+
+    def _damaged(self, problem: str, *words: str) -> InputError:
+        hint = "restore it from version control, or write it anew with `envbuilder lock --upgrade`"
+        return InputError(problem, where=locate(self.text, str(self.path), *words), hint=hint)
+
+    @functools.cached_property
+    def _document(self) -> Any:
+        return parse_yaml(self.text, str(self.path))
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return generated.checksum(self.text)
+
+    @functools.cached_property
+    def targets(self) -> dict[str, Machine]:
+        return {name: described.from_table(table, lambda _: str(self.path)) for name, table in self._targets.items()}
+
+    @functools.cached_property
+    def stack(self) -> Stack:
+        if self._stack:
+            return self._stack
+        return identify([(p.manager, p.name, p.version, p.build) for p in self.packages])._replace(activated=True)
+
+    @functools.cached_property
+    def packages(self) -> list[Package]:
+        entries = self._document.get("package")
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise self._damaged("`package` is not a list of packages", "package")
+        wanted = [e for e in entries if e.get("platform") == self.platform and e.get("category", "main") == "main"]
+        return [self._package(entry) for entry in wanted]
+
+    def _package(self, entry: Json) -> Package:
+        name = str(entry.get("name"))
+        try:
+            url = entry["source"]["url"] if entry.get("source") else entry["url"]
+            depends = tuple(f"{key} {value}".strip() for key, value in (entry.get("dependencies") or {}).items())
+            hashes = [entry["hash"].get(kind, "").lower() for kind in ("sha256", "md5")]
+            package = Package(entry["manager"], name, entry["version"], url, hashes[0], hashes[1], depends)
+            # These values become file names and lines of a requirements file.
+            sound = (
+                package.manager in ("conda", "pip")
+                and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
+                and re.fullmatch(r"[\w.+!-]+", package.version, re.ASCII)
+                and re.fullmatch(r"(\$\{?\w+\}?/|[a-z+]+://)[!-~]+", url)
+                and (package.is_git or re.fullmatch(r"\w[\w.+!-]*\.(conda|bz2|whl|gz|zip)", package.filename, re.ASCII))
+            )
+        except (KeyError, TypeError, AttributeError):
+            sound = None
+        if not sound:
+            raise self._damaged(f"the entry of {name!r} is damaged", "package", f"name: {name}")
+        if not package.is_git and not re.fullmatch(r"[\da-f]{64},([\da-f]{32})?|,[\da-f]{32}", ",".join(hashes)):
+            raise self._damaged(f"{name} has no valid hash", "package", f"name: {name}")
+        return package._replace(size=self._sizes.get(name, 0))
+
+
+def write_lock(packages: list[Package], platform: str, channels: list[str], inputs: str, facts: Json) -> str:
+    """The text of a lock, through conda-lock's own models. Nothing in it depends on when or where it was made."""
+    import yaml
+    from conda_lock.lockfile.v1 import models
+    from conda_lock.models.channel import Channel
+
+    def entry(package: Package) -> models.LockedDependency:
+        dependencies = dict(sorted(spec.partition(" ")[::2] for spec in package.depends))
+        return models.LockedDependency(
+            name=package.name,
+            version=package.version,
+            manager="conda" if package.manager == "conda" else "pip",
+            platform=platform,
+            dependencies=dependencies,
+            url=package.url,
+            hash=models.HashModel(md5=package.md5 or None, sha256=package.sha256 or None),
+            source=models.DependencySource(type="url", url=package.url) if package.is_git else None,
+            category="main",
+            optional=False,
+        )
+
+    ordered = sorted(packages)
+    facts = {"format": str(LOCK_FORMAT), "inputs": inputs, **facts}
+    facts["sizes"] = {package.name: package.size for package in ordered if package.size >= 5_000_000}
+    metadata = models.LockMeta(
+        content_hash={platform: inputs},
+        channels=[Channel(url=url, used_env_vars=tuple(re.findall(r"\$\{(\w+)\}", url))) for url in channels],
+        platforms=[platform],
+        sources=[ENVIRONMENT_NAME],
+        custom_metadata={
+            _KEY + key: value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            for key, value in facts.items()
+            if value
+        },
+    )
+    document = models.Lockfile(package=[entry(package) for package in ordered], metadata=metadata).dict_for_output()
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return generated.stamp(yaml.dump(document, Dumper=dumper, sort_keys=False, width=2**20))

@@ -1,0 +1,137 @@
+"""The files under locks/NAME/: whether they are fresh, and replacing them all at once."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from pathlib import Path, PurePosixPath
+
+from envbuilder import files
+from envbuilder.errors import EnvbuilderError
+from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock
+from envbuilder.machine import described
+from envbuilder.project import generated
+from envbuilder.project.manifest import Spec
+from envbuilder.textio import parse_toml, read_text
+
+Texts = dict[str, str]  # by path within locks/NAME/
+
+
+def folder_of(root: Path, name: str) -> Path:
+    return root / "locks" / name
+
+
+def inputs_hash(spec: Spec, root: Path) -> str:
+    """Of what the user asked for, and of nothing else: a new catalogue or driver never makes a lock stale."""
+    wanted = spec.constraints
+    inputs = {
+        "constraints": [wanted.tensorflow, wanted.python, wanted.source],
+        "pip": sorted(extra.text for extra in spec.pip),
+        "conda": sorted(extra.text for extra in spec.conda),
+        "channels": spec.channels,
+        "variables": spec.variables,
+        "targets": {name: described.to_table(machine) for name, machine in spec.targets.items()},
+        "portable": spec.portable,
+        "local": {extra.path: _declared(root / extra.path) for extra in spec.pip if extra.path},
+    }
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _declared(path: Path) -> object:
+    """Where a local package states its dependencies."""
+    if path.is_file():
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    pyproject = path / "pyproject.toml"
+    document = parse_toml(read_text(pyproject), str(pyproject)) if pyproject.is_file() else {}
+    project = document.get("project", {})
+    if project and not any("dependencies" in key for key in project.get("dynamic", ())):
+        return [project.get(key) for key in ("name", "dependencies", "optional-dependencies", "requires-python")]
+    others = [path / name for name in ("setup.py", "setup.cfg", "requirements.txt")]
+    return [str(document.get("tool", {}).get("poetry")), *(read_text(file) for file in others if file.is_file())]
+
+
+def read_texts(folder: Path) -> Texts:
+    _recover(folder)
+    paths = [p for name in (LOCK_NAME, ENVIRONMENT_NAME) for p in (folder / name, *folder.glob(f"*/{name}"))]
+    return {path.relative_to(folder).as_posix(): read_text(path) for path in sorted(paths) if path.is_file()}
+
+
+def locks_in(texts: Texts, folder: Path, platform: str | None = None) -> dict[str, Lock]:
+    """By group; the only group of a set is called ""."""
+    paths = [PurePosixPath(name) for name in texts]
+    return {p.parent.name: Lock(texts[str(p)], folder / p, platform) for p in paths if p.name == LOCK_NAME}
+
+
+def edited(texts: Texts) -> list[str]:
+    return [name for name, text in texts.items() if generated.is_generated(text) and not generated.is_intact(text)]
+
+
+def staleness(texts: Texts, locks: dict[str, Lock], inputs: str) -> list[str]:
+    """Why the set must be made again; empty if it is fresh."""
+    if not locks:
+        return ["there is no lock"]
+    reasons = [f"{name} was edited" for name in edited(texts)]
+    reasons += [f"{name} was not written by envbuilder" for name in texts if not generated.is_generated(texts[name])]
+    if any(lock.is_ours and lock.inputs != inputs for lock in locks.values()):
+        reasons.append("the manifest changed after locking")
+    groups = {group for lock in locks.values() for group in lock.groups}
+    expected = {str(PurePosixPath(group, name)) for group in groups for name in (LOCK_NAME, ENVIRONMENT_NAME)}
+    reasons += [f"{name} is missing" for name in sorted(expected - set(texts))]
+    return reasons + [f"{name} belongs to another set" for name in sorted(set(texts) - expected)]
+
+
+def refuse_foreign(texts: Texts, folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise EnvbuilderError(f"{folder} is in the way: it is not a folder", hint="move it, or choose another name")
+    for name, text in texts.items():
+        if not generated.is_generated(text):
+            hint = "move it away or choose another name; `envbuilder init --from FILE` imports an environment.yml"
+            raise EnvbuilderError(f"{folder / name} was not written by envbuilder, so it is not replaced", hint=hint)
+
+
+def _beside(folder: Path, purpose: str) -> Path:
+    return folder.with_name(f".{folder.name}.{purpose}")
+
+
+def _recover(folder: Path) -> None:
+    """Where folders cannot be swapped in one step, a kill between the two renames leaves only the old one."""
+    if not folder.exists() and _beside(folder, "old").is_dir():
+        os.rename(_beside(folder, "old"), folder)
+
+
+def write_texts(folder: Path, texts: Texts) -> list[Path]:
+    """Replace the set in one step, keeping the user's other files. Returns the copies made of edited files."""
+    import shutil
+
+    folder = folder.resolve()
+    before = read_texts(folder)
+    refuse_foreign(before, folder)
+    staged, old = _beside(folder, "new"), _beside(folder, "old")
+    for leftover in (staged, old):
+        files.remove_tree(leftover)
+    if before == texts:
+        return []
+    copies = []
+    try:
+        if folder.exists():
+            shutil.copytree(folder, staged, symlinks=True)
+        for name in before:
+            if name in edited(before):
+                names = (f"{name}.edited{number or ''}" for number in range(10**6))
+                copies.append(next(copy for copy in names if not (staged / copy).exists()))
+                os.rename(staged / name, staged / copies[-1])
+            (staged / name).unlink(missing_ok=True)
+            if "/" in name and not any((staged / name).parent.iterdir()):
+                (staged / name).parent.rmdir()
+        for name, text in texts.items():
+            files.write_atomically(staged / name, text)
+        if not (folder.exists() and files.exchange(staged, folder)):
+            if folder.exists():
+                os.rename(folder, old)
+            os.rename(staged, folder)
+    finally:
+        _recover(folder)
+        for leftover in (staged, old):
+            files.remove_tree(leftover)
+    return [folder / name for name in copies]

@@ -1,0 +1,180 @@
+"""Find and read the manifest: envbuilder.toml, or [tool.envbuilder] in pyproject.toml."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuilder.errors import InputError, did_you_mean
+from envbuilder.machine import described
+from envbuilder.machine.model import Machine
+from envbuilder.project.requirements import Extra, parse_conda, parse_pip, refuse_stack_package
+from envbuilder.redact import redact
+from envbuilder.selection.candidates import Constraints, parse_python, parse_source, parse_specifier
+from envbuilder.textio import locate, parse_toml, read_text
+
+Json = dict[str, Any]
+
+MANIFEST_FORMAT = 1
+FILE_NAME = "envbuilder.toml"
+DEFAULT_NAME = "tf-gpu"
+# The target that stands for "any GPU from Pascal to Hopper", unless the manifest defines its own.
+DEFAULT_TARGET = "default"
+_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
+
+
+class Spec(NamedTuple):
+    """One environment as the manifest describes it."""
+
+    name: str
+    constraints: Constraints
+    pip: tuple[Extra, ...]
+    conda: tuple[Extra, ...]
+    channels: tuple[str, ...]
+    variables: dict[str, str]
+    targets: dict[str, Machine]
+    portable: bool
+
+
+class Manifest(NamedTuple):
+    path: Path
+    text: str  # empty while there is no file
+    environments: dict[str, Spec]
+    targets: dict[str, Machine]
+
+    @property
+    def root(self) -> Path:
+        return self.path.parent
+
+    def default_name(self) -> str:
+        if len(self.environments) > 1 and DEFAULT_NAME not in self.environments:
+            raise InputError("the project has several environments", hint=f"name one: {', '.join(self.environments)}")
+        return next(iter(self.environments)) if len(self.environments) == 1 else DEFAULT_NAME
+
+    def spec(self, name: str) -> Spec:
+        if name not in self.environments:
+            hint = did_you_mean(name, self.environments, f"make it with `envbuilder create {name}`")
+            raise InputError(f"no environment {name!r} is defined", where=str(self.path) if self.text else "", hint=hint)
+        return self.environments[name]
+
+
+def check_name(name: str, where: str = "") -> str:
+    """Names become folders and make targets, on every system."""
+    reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
+    if reserved or not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,62}\w)?", name, re.ASCII):
+        hint = "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"
+        raise InputError(f"{name!r} cannot be a name", where=where, hint=hint)
+    return name
+
+
+def find_manifest(start: Path | None = None, climb: bool = True) -> Manifest:
+    """The nearest project's, or an empty one for `start`. The search stays within a git repository."""
+    start = (start or Path.cwd()).resolve()
+    for folder in (start, *(start.parents if climb else ())):
+        own, shared = folder / FILE_NAME, folder / "pyproject.toml"
+        if own.is_file():
+            return parse_manifest(read_text(own), own)
+        if shared.is_file() and re.search(r"(?m)^[ \t]*\[tool\.envbuilder\b", text := read_text(shared)):
+            return parse_manifest(text, shared)
+        if (folder / ".git").exists():
+            break
+    return Manifest(start / FILE_NAME, "", {}, {})
+
+
+def parse_manifest(text: str, path: Path) -> Manifest:
+    document = parse_toml(text, str(path))
+    if path.name == "pyproject.toml":
+        document = document.get("tool", {}).get("envbuilder", {})
+
+    def at(*keys: str) -> str:
+        return locate(text, str(path), *keys)
+
+    if str(document.get("version", MANIFEST_FORMAT) if isinstance(document, dict) else 1) != str(MANIFEST_FORMAT):
+        problem = f"manifest format {document['version']}; this envbuilder reads format {MANIFEST_FORMAT}"
+        raise InputError(problem, where=at("version"), hint="upgrade envbuilder")
+    top = _table(document, ("version", "environments", "targets"), at)
+    targets = {}
+    for name, table in _table(top.get("targets", {}), None, functools.partial(at, "targets")).items():
+        here = functools.partial(at, "targets", name)
+        targets[check_name(name, here())] = described.from_table(_table(table, described.TARGET_KEYS, here), here)
+    environments = {
+        name: _spec(name, table, targets, functools.partial(at, "environments", name))
+        for name, table in _table(top.get("environments", {}), None, functools.partial(at, "environments")).items()
+    }
+    return Manifest(path, text, environments, targets)
+
+
+def _table(value: Any, known: Sequence[str] | None, at: Callable[..., str]) -> Json:
+    """With `known` keys, letter case does not matter and any other key is an error."""
+    if not isinstance(value, dict):
+        raise InputError("expected a table", where=at())
+    seen: set[str] = set()
+    for key in value:
+        if known and key.lower() not in known:
+            hint = did_you_mean(key.lower(), known, f"the keys here are {', '.join(known)}")
+            raise InputError(f"unknown key {key!r}", where=at(key), hint=hint)
+        if known and key.lower() in seen:
+            raise InputError(f"{key!r} is given twice", where=at(key))
+        seen.add(key.lower())
+    return {key.lower() if known else key: item for key, item in value.items()}
+
+
+def _text(value: Any, where: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError("expected text", where=where, hint="put the value in quotes")
+    return str(value)
+
+
+def check_variable(name: str, value: str, where: str = "") -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+        raise InputError(f"{name!r} cannot be an environment variable", where=where, hint="use letters, digits and _")
+    return value
+
+
+def check_channel(channel: str, where: str = "") -> str:
+    if not re.fullmatch(r"(https?://)?\w[\w./:%-]*", channel, re.ASCII) or redact(channel) != channel:
+        hint = "give a name such as conda-forge; passwords and local folders belong in .condarc"
+        raise InputError(f"{channel!r} cannot be a channel", where=where, hint=hint)
+    return channel
+
+
+def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., str]) -> Spec:
+    check_name(name, at())
+    table = _table(value, _KEYS, at)
+
+    def one(key: str, parse: Callable[[str, str], Any], default: Any = None) -> Any:
+        return parse(_text(table[key], at(key)), at(key)) if key in table else default
+
+    def many(key: str, parse: Callable[[str, str], Any]) -> tuple[Any, ...]:
+        items = table.get(key, [])
+        texts = [_text(item, at(key)) for item in (items if isinstance(items, list) else [items])]
+        return tuple(parse(text, at(key, text[:100])) for text in texts)
+
+    def target(text: str, where: str) -> str:
+        if text not in (*targets, DEFAULT_TARGET):
+            raise InputError(f"no target {text!r}", where=where, hint=did_you_mean(text, targets, f"add [targets.{text}]"))
+        return text
+
+    pip = many("pip", lambda text, where: refuse_stack_package(parse_pip(text, where), where))
+    conda = many("conda", lambda text, where: refuse_stack_package(parse_conda(text, where), where))
+    variables = {}
+    for key, item in _table(table.get("variables", {}), None, functools.partial(at, "variables")).items():
+        text = str(item).lower() if isinstance(item, bool) else _text(item, at("variables", key))
+        variables[key] = check_variable(key, text, at("variables", key))
+    if not isinstance(table.get("portable", False), bool):
+        raise InputError("`portable` must be true or false", where=at("portable"))
+    chosen = (many("targets", target) if "targets" in table else tuple(targets)) or (DEFAULT_TARGET,)
+    packages = tuple((extra.name, extra.specifier) for extra in (*pip, *conda) if extra.specifier)
+    return Spec(
+        name,
+        Constraints(one("tensorflow", parse_specifier, ""), one("python", parse_python), one("source", parse_source), packages),
+        pip,
+        conda,
+        many("channels", check_channel),
+        variables,
+        {key: targets.get(key, Machine(os="linux")) for key in chosen},
+        table.get("portable", False),
+    )

@@ -1,0 +1,93 @@
+"""The extra packages that users ask for: checked once here, so that no later step can take one for an option."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from envbuilder.errors import InputError
+from envbuilder.redact import redact
+
+TENSORFLOW = r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
+CUDA = (
+    r"cudatoolkit(-dev)?|(lib)?cudnn(-dev)?|cuda(-(version|toolkit|runtime|cudart|nvcc|libraries))?|libcu(blas|fft|rand|solver|sparse)"
+    r"|nvidia-(cudnn|cublas|cufft|curand|cusolver|cusparse|nccl|nvjitlink|cuda-(runtime|nvcc|nvrtc|cupti))(-cu\d+)?"
+)
+
+
+class Extra(NamedTuple):
+    text: str
+    name: str = ""  # empty for a path, or an address without a name
+    specifier: str = ""
+    path: str = ""  # as written, relative to the project
+    editable: bool = False
+
+
+def normalise(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def is_stack_package(name: str) -> bool:
+    return re.fullmatch(f"{TENSORFLOW}|{CUDA}|python", normalise(name)) is not None
+
+
+def _one_line(text: str, where: str) -> str:
+    if not text.strip() or len(text) > 2000 or not text.replace("\t", " ").isprintable():
+        raise InputError(f"{text[:80]!r} is not a package", where=where, hint="give one package, on one line")
+    if redact(text) != text:
+        raise InputError("a package's address holds a credential", where=where, hint="keep it in .netrc or git's helper")
+    return text.strip()
+
+
+@functools.cache
+def parse_pip(text: str, where: str = "") -> Extra:
+    """A requirement, a git or archive address, or a local path, which -e makes editable."""
+    text = _one_line(text, where)
+    if re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII) and not text.endswith((".whl", ".tar.gz")):
+        return Extra(text, normalise(text))
+    editable = re.match(r"(-e|--editable)[ =]+", text)
+    rest = text[editable.end() :] if editable else text
+    if "${" in rest or " #" in rest or " -" in rest.partition(";")[0] or rest.endswith("\\"):
+        raise InputError(f"{text!r} is not a package", where=where, hint="leave out options, comments and variables")
+    if re.match(r"\.|/|~|[A-Za-z]:[\\/]|file:|[^:]*@ *file:", rest) or re.fullmatch(r"[^:@]+\.(whl|tar\.gz)", rest):
+        if re.match(r"/|~|[A-Za-z]:[\\/]|(.*@ *)?file:", rest):
+            raise InputError(f"{rest!r} is an absolute path", where=where, hint="write it relative to the project: ./lib")
+        return Extra("-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable))
+    if re.fullmatch(r"(git\+\w+|https?)://\S+", rest):
+        return Extra(rest)
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        requirement = Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        hint = "write it like pandas, 'pandas>=2', '-e .', ./lib or 'name @ git+https://example.org/repo@v1'"
+        raise InputError(f"{text!r} is not a package", where=where, hint=hint) from None
+    return Extra(text, normalise(requirement.name), "" if requirement.marker else str(requirement.specifier))
+
+
+def parse_conda(text: str, where: str = "") -> Extra:
+    text = _one_line(text, where)
+    found = re.fullmatch(r"(?:[\w-]+::)?(\w[\w.-]*)((?:[ =<>!~][\w .,*+|=<>!~]*)?)", text, re.ASCII)
+    if not found:
+        raise InputError(f"{text!r} is not a conda package", where=where, hint="write it like ffmpeg or 'ffmpeg>=6'")
+    return Extra(text, found[1].lower(), _as_specifier(found[2]))
+
+
+def _as_specifier(constraint: str) -> str:
+    """conda's version constraint as pip would write it; empty where it has no such form."""
+    constraint = re.sub(r"(?<=[=<>,]) +| +(?=,)", "", constraint.strip())
+    if exact := re.fullmatch(r"(={0,2})(\d+(?:\.\d+)*)(\.?\*)?([= ]\S+)?", constraint):
+        return f"=={exact[2]}" + (".*" if exact[3] or (exact[1] != "==" and not exact[4]) else "")
+    return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*,?)+", constraint) else ""
+
+
+def refuse_stack_package(extra: Extra, where: str = "") -> Extra:
+    if is_stack_package(extra.name):
+        flag = "--python" if extra.name == "python" else "--tf"
+        raise InputError(
+            f"{extra.text!r} would replace part of the stack that envbuilder chooses for the GPU",
+            where=where,
+            hint=f"leave it out; constrain the stack with {flag}",
+        )
+    return extra

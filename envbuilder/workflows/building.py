@@ -1,0 +1,270 @@
+"""`create` and `install`: from a manifest or a lock to a verified environment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from envbuilder import files
+from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
+from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.findings import Finding, errors_in, finding, worst_first
+from envbuilder.locking import lockset
+from envbuilder.locking.lockfile import LOCK_NAME, Lock
+from envbuilder.machine.model import Machine
+from envbuilder.progress import SILENT, Progress
+from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
+from envbuilder.textio import read_text
+from envbuilder.workflows import guard, locking, matching, planning, proving
+from envbuilder.workflows.locking import How, LockSet
+from envbuilder.workflows.matching import Match
+from envbuilder.workflows.outcome import Outcome, combine
+from envbuilder.workflows.planning import Wishes
+from envbuilder.workflows.site import Site
+
+if TYPE_CHECKING:
+    from envbuilder.environment.bundle import Bundle
+
+
+class Options(NamedTuple):
+    verify: bool = True
+    force: bool = False  # install a lock that does not suit, or is stale
+    rebuild: bool = False
+    prefix: Path | None = None
+    timeout: float | None = None
+    how: How = How()
+    kernel: bool = False
+
+
+def create(
+    name: str | None, site: Site, wishes: Wishes, options: Options, progress: Progress = SILENT, start: Path | None = None
+) -> Outcome:
+    wishes.constraints()
+    manifest = find_manifest(start)
+    name = check_name(name) if name is not None else manifest.default_name()
+    machines = _detect(site, manifest, name, progress)
+    wishes = planning.with_kernel(wishes, manifest, name) if options.kernel else wishes
+
+    def current() -> LockSet:
+        changed = planning.apply(find_manifest(start), name, wishes, machines)
+        return locking.read(changed, name, matching.host_platform(), forgiving=bool(options.how.upgrade))
+
+    before = current()
+    is_settled = not (before.stale or options.how.upgrade or options.kernel) and before.manifest == manifest
+    if is_settled and (outcome := _unchanged(before, site, machines, options)):
+        return outcome
+    locking.refuse_unplannable([before])
+    with guard.working_in(manifest.root, progress):
+        before = after = current()
+        if (edits := lockset.edited(before.texts)) and not options.how.upgrade:
+            hint = f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
+            raise EnvbuilderError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
+        if before.stale or options.how.upgrade:
+            after = locking.refresh(before, options.how, progress, matching.host_platform())
+            for line in after.changes:
+                progress.note(line)
+        matches = _matches(after, site, machines, options)
+        # Locks that are replaced wait for the verdict. A first lock has nothing to lose, and saves solving again.
+        if not before.locks:
+            after.save(progress)
+        outcome = _build(after, matches, site, options, progress, is_saved=not before.locks)
+        if options.kernel and not outcome.failed:
+            from envbuilder.environment import kernel
+
+            kernel.register(Environment.of(manifest.root, name))
+    outcome.findings = worst_first([*outcome.findings, *after.findings]) if not outcome.failed else outcome.findings
+    return outcome
+
+
+def install(
+    name: str | None,
+    site: Site,
+    options: Options,
+    progress: Progress = SILENT,
+    lock_file: Path | None = None,
+    bundle_file: Path | None = None,
+) -> Outcome:
+    """Never solves, and never writes in the project."""
+    manifest, platform = find_manifest(), matching.host_platform()
+    with contextlib.ExitStack() as stack:
+        bundle = None
+        if bundle_file:
+            from envbuilder.environment.bundle import Bundle
+
+            bundle = stack.enter_context(Bundle(bundle_file))
+            options = options._replace(how=How(offline=True))
+            locks = lockset.locks_in(bundle.texts, bundle_file, platform)
+            found = LockSet(check_name(name or bundle.name), manifest, {}, locks)
+        elif lock_file:
+            lock_file = lock_file / LOCK_NAME if lock_file.is_dir() else lock_file
+            place = lock_file.absolute().parent
+            name = check_name(name or (place.name if place.parent.name == "locks" else DEFAULT_NAME))
+            found = LockSet(name, manifest, {}, {"": Lock(read_text(lock_file), lock_file, platform)})
+        else:
+            found = read_installable(manifest, name, options.force)
+        machines = _detect(site, manifest, found.name, progress, has_lock=True)
+        if outcome := _unchanged(found, site, machines, options):
+            return outcome
+        with guard.working_in(manifest.root, progress):
+            return _build(found, _matches(found, site, machines, options), site, options, progress, True, bundle)
+
+
+def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
+    """A project's locks, if they can be trusted. Stock conda-lock's have no inputs to compare."""
+    name = check_name(name) if name is not None else manifest.default_name()
+    found = locking.read(manifest, name, matching.host_platform())
+    if not found.locks:
+        raise InputError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
+    if found.stale and not force and any(lock.is_ours for lock in found.locks.values()):
+        message = f"the locks of {name} are stale: {'; '.join(found.stale)}"
+        fix = f"envbuilder lock {name}"
+        raise EnvbuilderError("nothing was installed", findings=[finding("lock-stale", "error", message, fix)])
+    return found
+
+
+def _detect(site: Site, manifest: Manifest, name: str, progress: Progress, has_lock: bool = False) -> dict[str, Machine]:
+    progress.step("Detecting the GPU")
+    matching.refuse_unfit_host(matching.host() if site.described or site.via else site.runner)
+    machines = site.subjects(has_lock or name in manifest.environments or bool(manifest.targets))
+    for machine in machines.values() or site.shown.values():
+        progress.note(str(machine))
+    return machines
+
+
+def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> list[Match]:
+    """The groups to install: the one for each machine, or all that this system can hold where there is no GPU."""
+    platform = matching.host_platform()
+    locks = {group: lock for group, lock in found.locks.items() if lock.platform == platform}
+    add = f"add this machine as a target: envbuilder create {found.name} --add-target{site.flags()}"
+    if any(machine.os and machine.platform != platform for machine in machines.values()):
+        hint = f"write its locks here with `envbuilder lock {found.name}{site.flags()}`, and install them there"
+        raise EnvbuilderError(f"this is a {platform} machine, and the one described is not", hint=hint)
+    if not locks:
+        message = f"the locks of {found.name} are for {', '.join(sorted({k.platform for k in found.locks.values()}))} only"
+        raise EnvbuilderError("nothing was installed", findings=[finding("lock-unsuited", "error", message, add)])
+    if machines:
+        matches = [matching.best_lock(locks, machine) for machine in machines.values()]
+    else:
+        here = site.runner._replace(driver=None, max_cuda=None)
+        matches = [matching.best_lock({group: lock}, here) for group, lock in locks.items()]
+    for match in matches:
+        if errors_in(match.findings) and not options.force:
+            lock = locks[match.group]
+            message = f"the lock of {found.name} ({lock.stack}) does not suit this machine"
+            suits = [f"it was made for {name}: {machine}" for name, machine in lock.targets.items()]
+            refusal = finding("lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits)
+            raise EnvbuilderError("nothing was installed", findings=[*errors_in(match.findings), refusal])
+    return list({match.group: Match(match.group, list(map(_forgiven, match.findings))) for match in matches}.values())
+
+
+def _forgiven(item: Finding) -> Finding:
+    return item._replace(severity="warning") if item.severity == "error" else item
+
+
+def _environment(found: LockSet, options: Options) -> Environment:
+    environment = Environment.of(found.manifest.root, found.name)
+    if options.prefix:
+        environment.choose_prefix(options.prefix)
+    return environment
+
+
+def _reusable(environment: Environment, group: str, lock: Lock, options: Options) -> Generation | None:
+    generation = environment.generations("current").get(group)
+    if not generation or options.rebuild or not environment.is_placed(generation):
+        return None
+    return generation if generation.record["lock"] == lock.digest and generation.record["status"] != "failed" else None
+
+
+def _needs_proof(generation: Generation, site: Site, options: Options) -> bool:
+    if not options.verify or generation.record["gpu_verified"]:
+        return False
+    return generation.record["status"] != "verified" or bool(proving.usable_gpus(site, generation))
+
+
+def _unchanged(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> Outcome | None:
+    """The answer when there is nothing to do. It takes no lock and writes nothing."""
+    environment, parts = _environment(found, options), {}
+    for group, findings in _matches(found, site, machines, options):
+        generation = _reusable(environment, group, found.locks[group], options)
+        if not generation or _needs_proof(generation, site, options) or group in environment.state["failed"]:
+            return None
+        if environment.usable_path(group, generation) == generation.prefix and sys.platform != "win32":
+            return None
+        parts[group] = proving.recorded(environment, group, generation, site, findings)
+        parts[group].changed = False
+    outcome = combine(parts)
+    outcome.files = found.files
+    return outcome
+
+
+def _build(
+    found: LockSet,
+    matches: list[Match],
+    site: Site,
+    options: Options,
+    progress: Progress,
+    is_saved: bool,
+    bundle: Bundle | None = None,
+) -> Outcome:
+    """Nothing is published until every group has passed."""
+    environment, built, parts = _environment(found, options), {}, {}
+    for group, findings in matches:
+        lock = found.locks[group]
+        generation = _reusable(environment, group, lock, options)
+        is_new = generation is None
+        generation = generation or _install(environment, lock, list(built.values()), options, progress, bundle)
+        built[group] = generation
+        generation.record["groups"] = list(found.locks)
+        if _needs_proof(generation, site, options):
+            parts[group] = proving.prove(environment, group, generation, site, options.timeout, progress, findings)
+        else:
+            parts[group] = proving.recorded(environment, group, generation, site, findings)
+        if parts[group].failed and is_new:
+            pending = None if is_saved else proving.pending_files(found)
+            generation.update(pending=pending)
+            environment.mark_failed(group, generation)
+    if not any(part.failed for part in parts.values()):
+        if not is_saved:
+            found.save(progress)
+        for group, generation in built.items():
+            environment.publish(group, generation, list(found.locks))
+            parts[group].prefix = environment.usable_path(group, generation)
+    outcome = combine(parts)
+    outcome.files = found.files if is_saved or not outcome.failed else []
+    return outcome
+
+
+def _install(
+    environment: Environment, lock: Lock, siblings: list[Generation], options: Options, progress: Progress, bundle: Bundle | None
+) -> Generation:
+    from envbuilder.environment import installer, supply
+    from envbuilder.registry.settings import load_settings
+
+    progress.step(f"Installing {lock.stack}")
+    settings, missing = load_settings(environment.project, options.how.offline), installer.missing_from_cache(lock)
+    supply.check_space(lock.packages, missing, environment.link(""), progress)
+    if bundle:
+        bundle.unpack(missing, progress)
+        missing = []
+    prefix = environment.new_prefix(keep=[generation.prefix for generation in siblings])
+    try:
+        return installer.install(lock, missing, prefix, environment.project, settings, progress)
+    except Exception:
+        with contextlib.suppress(OSError):
+            files.remove_tree(prefix)
+        raise
+
+
+def write_stamp(path: Path, prefix: Path) -> None:
+    """For make: a link to a file in the environment, so that it is newer than the lock and goes when that does."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32" or (path.exists() and not path.is_symlink()):
+        path.touch()
+        return
+    target = prefix / OWN_FOLDER / "stamp"
+    target.touch()
+    path.unlink(missing_ok=True)
+    os.symlink(target, path)

@@ -1,0 +1,109 @@
+"""`detect --slurm` and `verify --slurm`: one job on one node of each kind, side by side."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from envbuilder import processes
+from envbuilder.errors import EnvbuilderError
+from envbuilder.findings import Finding, Severity, errors_in, finding
+from envbuilder.machine import slurm
+from envbuilder.machine.model import Machine
+from envbuilder.machine.slurm import NodeKind
+from envbuilder.processes import Background, gather
+from envbuilder.progress import Progress
+from envbuilder.workflows import managing, proving
+from envbuilder.workflows.outcome import Outcome, combine
+from envbuilder.workflows.site import Site
+
+T = TypeVar("T")
+
+# A second node tells one sick node from a sick kind. More would make the work grow with the cluster.
+_NODES_TRIED = 2
+
+
+class Slurm(NamedTuple):
+    partition: str | None
+    options: Sequence[str]  # the user's own, for srun
+    wait: float
+
+
+class Survey(NamedTuple):
+    machines: dict[str, Machine]
+    findings: list[Finding]
+
+
+def _for_each_kind(cluster: Slurm, work: Callable[[NodeKind, Slurm], T], progress: Progress) -> dict[NodeKind, T]:
+    kinds = slurm.node_kinds(cluster.partition)
+    progress.step(f"Sending a job to each of {len(kinds)} kinds of node ({sum(len(k.nodes) for k in kinds)} nodes)")
+    name = f"envbuilder-{os.urandom(4).hex()}"
+    named = cluster._replace(options=[*cluster.options, f"--job-name={name}"])
+    try:
+        return dict(zip(kinds, gather([Background(work, kind, named) for kind in kinds]), strict=True))
+    finally:
+        processes.stop_all()
+        with contextlib.suppress(OSError):
+            processes.run(["scancel", "--quiet", f"--name={name}"], timeout=20)
+
+
+def _about(kind: NodeKind, item: Finding, node: str = "") -> Finding:
+    return item._replace(message=f"{kind.name}{node and f' ({node})'}: {item.message}")
+
+
+def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, list[Finding]]:
+    """A site whose driver is sound, if there is one, and what was wrong with the other nodes."""
+    found = []
+    if kind.down:
+        listed = ", ".join(f"{node.name} ({node.state})" for node in kind.down[:5]) + (", ..." * (len(kind.down) > 5))
+        message = f"{len(kind.down)} of {len(kind.nodes)} nodes take no jobs: {listed}"
+        found.append(_about(kind, finding("node-unavailable", "warning", message, "`sinfo -R` says why")))
+    for node in kind.usable[:_NODES_TRIED]:
+        site = Site(via=node.srun(cluster.options, cluster.wait, minutes), wait=cluster.wait)
+        try:
+            faults = errors_in(site.runner.findings)
+        except EnvbuilderError as error:
+            busy = node.state.startswith(("alloc", "mix"))
+            message = f"no job ran within {cluster.wait:.0f} s" + " (the node is busy)" * busy
+            fix = "allow longer with --wait, or pass your account or QOS after --"
+            found.append(_about(kind, finding("node-unavailable", "warning", message, fix, str(error)[-300:]), node.name))
+            break
+        if not faults and site.runner.gpus:
+            return site, found
+        found += [_about(kind, item._replace(severity="error"), node.name) for item in faults or site.runner.findings]
+    return None, found
+
+
+def survey(cluster: Slurm, progress: Progress) -> Survey:
+    """A kind that cannot be read is a warning, as long as another can."""
+    reached = _for_each_kind(cluster, lambda kind, named: _reach(kind, named, 2), progress)
+    machines = {kind.name: site.runner for kind, (site, _) in reached.items() if site}
+    severity: Severity = "warning" if machines else "error"
+    return Survey(machines, [item._replace(severity=severity) for _, found in reached.values() for item in found])
+
+
+def verify(name: str | None, cluster: Slurm, timeout: float | None, progress: Progress) -> Outcome:
+    environment = managing.find_environment(name)
+    found = proving.candidates(environment)
+    group, first = next(iter(found.items()))
+
+    def one(kind: NodeKind, named: Slurm) -> tuple[Outcome, str | None]:
+        site, problems = _reach(kind, named, round((timeout or 2700) / 60) + 1)
+        if not site:
+            prefix = environment.usable_path(group, first)
+            return Outcome(environment.name, prefix, first.stack, False, proving.skipped_steps(), problems), None
+        outcome, chosen = proving.verify_at(environment, found, site, False, timeout, Progress(), kind.name)
+        outcome.findings = [*problems, *(_about(kind, item) for item in outcome.findings)]
+        return outcome, chosen if outcome.log else None
+
+    results = _for_each_kind(cluster, one, progress)
+    for key, generation in found.items():
+        if outcomes := {kind.name: outcome for kind, (outcome, chosen) in results.items() if chosen == key}:
+            proving.remember(generation, combine(outcomes))
+            if not combine(outcomes).failed:
+                proving.adopt(environment, key, generation, progress)
+    parts = {kind.name: outcome for kind, (outcome, _) in results.items()}
+    whole = combine(parts)
+    return Outcome(whole.name, whole.prefix, whole.stack, whole.gpu_verified, whole.steps, whole.findings, parts=parts)

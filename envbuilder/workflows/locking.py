@@ -1,0 +1,169 @@
+"""`lock`: bring an environment's files under locks/ up to date with the manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.catalog.loader import load
+from envbuilder.errors import EnvbuilderError, InputError, did_you_mean
+from envbuilder.findings import Finding, finding
+from envbuilder.locking import lockset
+from envbuilder.locking.lockfile import Lock
+from envbuilder.progress import SILENT, Progress
+from envbuilder.project import generated
+from envbuilder.project.manifest import Manifest, check_name, find_manifest
+from envbuilder.project.requirements import is_stack_package, normalise
+from envbuilder.selection.cover import make_plan
+from envbuilder.workflows import guard, planning
+from envbuilder.workflows.planning import Wishes
+from envbuilder.workflows.site import Site
+
+EVERYTHING = "*"
+
+
+class How(NamedTuple):
+    upgrade: Sequence[str] = ()
+    solver: str = "rattler"
+    offline: bool = False
+
+
+@dataclass
+class LockSet:
+    """An environment's manifest and locks, as they are on disk or as they are about to be."""
+
+    name: str
+    manifest: Manifest
+    texts: lockset.Texts
+    locks: dict[str, Lock]
+    stale: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return lockset.folder_of(self.manifest.root, self.name)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in sorted(self.texts)]
+
+    def save(self, progress: Progress) -> None:
+        """Locks first: if we are killed between the two, they are seen to be stale and the old pins are still theirs."""
+        from envbuilder.project import edit
+
+        for copy in lockset.write_texts(self.folder, self.texts):
+            progress.note(f"your edits were saved as {copy}")
+        edit.save(self.manifest)
+
+
+def read(manifest: Manifest, name: str, platform: str | None = None, forgiving: bool = False) -> LockSet:
+    """`forgiving` takes a lock of ours that cannot be read, such as one with a merge conflict, for none."""
+    folder = lockset.folder_of(manifest.root, name)
+    texts = lockset.read_texts(folder)
+    try:
+        locks = lockset.locks_in(texts, folder, platform)
+    except InputError as error:
+        if not forgiving or "format" in str(error):
+            if "merge conflict" in str(error):
+                error.hint = "keep one side of the conflict, or write the lock anew with `envbuilder lock --upgrade`"
+            raise
+        locks = {}
+    spec = manifest.environments.get(name)
+    inputs = lockset.inputs_hash(spec, manifest.root) if spec else next((lock.inputs for lock in locks.values()), "")
+    return LockSet(name, manifest, texts, locks, lockset.staleness(texts, locks, inputs))
+
+
+def refresh(current: LockSet, how: How, progress: Progress, only_platform: str | None = None) -> LockSet:
+    """Plan and solve, keeping every earlier pin that can stay. Nothing is written."""
+    from envbuilder.locking import solve
+    from envbuilder.registry.settings import load_settings
+
+    spec, root, catalog = current.manifest.spec(current.name), current.manifest.root, load()
+    lockset.refuse_foreign(current.texts, current.folder)
+    sound = [lock for lock in current.locks.values() if generated.is_intact(lock.text) or _is_readable(lock)]
+    earlier = [] if EVERYTHING in how.upgrade else sound
+    names = {normalise(package.name) for lock in earlier for package in lock.packages}
+    for name in how.upgrade if earlier else ():
+        if normalise(name) not in names and not is_stack_package(name):
+            raise InputError(f"--upgrade {name}: the lock has no such package", hint=did_you_mean(name, names))
+    progress.step("Choosing a stack")
+    stacks = [] if any(map(is_stack_package, how.upgrade)) else [lock.stack for lock in earlier]
+    plan = make_plan(spec.targets, spec.constraints, catalog, stacks)
+    if not plan.groups:
+        raise EnvbuilderError("no stack fits", findings=plan.findings)
+    if only_platform and all(group.candidate.build.platform != only_platform for group in plan.groups):
+        hint = "write its locks here with `envbuilder lock`, then run `envbuilder install` there"
+        raise EnvbuilderError(f"this is a {only_platform} machine, and the target is not", hint=hint)
+    for group in plan.groups:
+        progress.note(str(group.stack))
+    progress.step("Writing environment.yml and locking")
+    # An edited lock's versions are kept, and its addresses and hashes are fetched again.
+    job = solve.Job(spec, root, catalog, load_settings(root, how.offline), earlier, how.upgrade, how.solver)
+    texts = solve.lock_groups(plan.groups, job)
+    locks = lockset.locks_in(texts, current.folder)
+    changes = []
+    for group_name, lock in locks.items():
+        before = next((old for old in sound if old.path == lock.path), next(iter(sound), None))
+        changes += [f"{group_name}: {line}" if group_name else line for line in solve.changes(before, lock)]
+    return LockSet(current.name, current.manifest, texts, locks, [], plan.findings, changes)
+
+
+def _is_readable(lock: Lock) -> bool:
+    try:
+        return bool(lock.packages)
+    except InputError:
+        return False
+
+
+def _names(manifest: Manifest, name: str | None, every: bool) -> list[str]:
+    if name:
+        return [check_name(name)]
+    return list(manifest.environments) if every and manifest.environments else [manifest.default_name()]
+
+
+def lock(
+    name: str | None, site: Site, wishes: Wishes, how: How, progress: Progress = SILENT, start: Path | None = None
+) -> list[LockSet]:
+    """Without a name or any change, every environment. A machine in the arguments becomes a target."""
+    wishes.constraints()
+    manifest = find_manifest(start)
+    if not name and len(how.upgrade) == 1 and how.upgrade[0] in manifest.environments:
+        name, how = how.upgrade[0], how._replace(upgrade=[EVERYTHING])  # `lock --upgrade NAME`
+    wishes = wishes._replace(add_target=wishes.add_target or bool(site.described or site.via))
+    names = _names(manifest, name, every=wishes._replace(portable=None) == Wishes())
+    needs_machine = wishes.add_target or (names[0] not in manifest.environments and not manifest.targets)
+    machines = site.subjects(bool(manifest.targets)) if needs_machine else {}
+    sets = [read(planning.apply(manifest, each, wishes, machines), each, forgiving=bool(how.upgrade)) for each in names]
+    if not how.upgrade and not any(one.stale or one.manifest != manifest for one in sets):
+        return sets
+    refuse_unplannable(sets)
+    with guard.working_in(manifest.root, progress):
+        for index, each in enumerate(names):
+            one = read(planning.apply(find_manifest(start), each, wishes, machines), each, forgiving=bool(how.upgrade))
+            sets[index] = refresh(one, how, progress) if one.stale or how.upgrade else one
+            sets[index].save(progress)
+    return sets
+
+
+def refuse_unplannable(sets: Sequence[LockSet]) -> None:
+    """Before anything is written, even a lock file in the home."""
+    for one in (one for one in sets if not one.locks):
+        spec = one.manifest.spec(one.name)
+        if not (plan := make_plan(spec.targets, spec.constraints, load())).groups:
+            raise EnvbuilderError("no stack fits", findings=plan.findings)
+
+
+def check(name: str | None, wishes: Wishes, start: Path | None = None) -> list[LockSet]:
+    """Offline, and writes nothing."""
+    manifest = find_manifest(start)
+    sets = [
+        read(planning.apply(manifest, manifest.spec(each).name, wishes, {}), each)
+        for each in _names(manifest, name, every=True)
+    ]
+    for one in (one for one in sets if one.stale):
+        message = f"the locks of {one.name} are stale: {'; '.join(one.stale)}"
+        one.findings.append(finding("lock-stale", "error", message, f"envbuilder lock {one.name}"))
+    return sets

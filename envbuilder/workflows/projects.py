@@ -1,0 +1,133 @@
+"""`init`, `add`, and saving detected machines as targets."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.environment import kernel
+from envbuilder.environment.store import Environment
+from envbuilder.errors import InputError
+from envbuilder.machine.model import Machine
+from envbuilder.progress import Progress
+from envbuilder.project import edit, scaffold
+from envbuilder.project.edit import Editor
+from envbuilder.project.foreign import read_foreign
+from envbuilder.project.manifest import Manifest, check_channel, check_name, find_manifest
+from envbuilder.project.render import render
+from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package, parse_pip
+from envbuilder.textio import read_text
+from envbuilder.versions import numbers, show
+from envbuilder.workflows import guard, locking, planning
+from envbuilder.workflows.planning import Wishes
+from envbuilder.workflows.site import Site
+
+# Their versions follow TensorFlow's, so an old pin would hold the stack back. TensorFlow brings those that it needs.
+_COMPANIONS = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimator|io-gcs-filesystem)|tensorboard-.*"
+_REPLACED_CHANNELS = ("defaults", "nodefaults", "anaconda", "main", "nvidia", "conda-forge")
+
+
+class Scaffold(NamedTuple):
+    imported: Path | None = None
+    github: bool = False
+    docker: bool = False
+    kernel: bool = False
+
+
+class Written(NamedTuple):
+    name: str
+    files: list[Path]
+    notes: list[str]
+
+
+def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progress: Progress) -> Written:
+    """Probes no hardware, so that a project template gives the same project on every machine."""
+    wishes.constraints()
+    root, notes = Path.cwd().resolve(), list[str]()
+    with guard.storage_errors(), guard.project_lock(root, progress):
+        manifest = find_manifest(root, climb=False)
+        name = check_name(name) if name is not None else manifest.default_name()
+        machines = site.subjects() if site.described else {}
+        editor = Editor(manifest)
+        editor.set(name)  # with no `targets`, it follows whatever targets the project comes to have
+        if machines:
+            is_new = name not in manifest.environments
+            names = [editor.add_target(key, machine) for key, machine in machines.items()]
+            editor.set(name, targets=names) if is_new else editor.use_targets(name, names)
+        if wanted.imported:
+            notes += _import(editor, name, wanted.imported, root)
+        if wanted.kernel:
+            wishes = planning.with_kernel(wishes, editor.result(), name)
+        manifest = planning.apply(editor.result(), name, wishes, {})
+        makefile = scaffold.makefile_of(root)
+        goals = scaffold.make_goals(makefile)
+        bodies = {root / scaffold.MAKE_INCLUDE: scaffold.render_make_include(manifest.path, name, goals)}
+        if wanted.github:
+            bodies[root / ".github" / "workflows" / "envbuilder.yml"] = render("workflow.yml", name=name)
+        if wanted.docker:
+            bodies[root / "Dockerfile"] = render("project.Dockerfile", name=name)
+        written = [manifest.path] if edit.save(manifest) else []
+        for path, body in bodies.items():
+            if scaffold.is_users(path):
+                notes.append(f"{path.relative_to(root)} is yours or was edited, so it was left alone")
+            elif scaffold.write_generated(path, body):
+                written.append(path)
+        if scaffold.include_in_makefile(makefile):
+            written.append(makefile)
+            notes += [f"your Makefile has a `{goal}` goal, so ours is `{own}`" for goal, own in goals.items() if own != goal]
+        if wanted.kernel and (spec := kernel.register(Environment.of(root, name))):
+            written.append(spec)
+    return Written(name, written, notes)
+
+
+def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
+    foreign, notes = read_foreign(path, read_text(path), root), []
+    for manager in ("conda", "pip"):
+        kept: list[Extra] = []
+        for extra in getattr(foreign, manager):
+            version = show(numbers(extra.specifier.lstrip("="))[:2])
+            if extra.name == "python" and "." in version and numbers(version) >= (3, 6):
+                editor.set(name, python=version)
+                notes.append(f"kept Python {version}; delete `python` from the manifest to allow a newer stack")
+            elif extra.name == "tensorboard":
+                kept.append(extra._replace(text="tensorboard", specifier=""))
+            elif is_stack_package(extra.name) or re.fullmatch(_COMPANIONS, extra.name) or extra.name.startswith("nvidia-cu"):
+                how = f" (--tf {version} keeps that release)" if version and re.fullmatch(TENSORFLOW, extra.name) else ""
+                notes.append(f"replaced {extra.text}: envbuilder chooses it for the GPU{how}")
+            elif extra.name != "pip" and not extra.name.startswith("_"):
+                # An exported build string belongs to one channel and one system.
+                loose = re.sub(r"^(?:[\w-]+::)?([\w.-]+=[^=]+)=[^=]+$", r"\1", extra.text)
+                kept.append(extra._replace(text=loose) if manager == "conda" else extra)
+        editor.add_packages(name, manager, kept)
+    own = [check_channel(c, str(path)) for c in foreign.channels if c.partition("/")[0] not in _REPLACED_CHANNELS]
+    editor.set(name, channels=["conda-forge", *own] if own else None)
+    notes += [f"conda-forge replaces the channel {c}" for c in foreign.channels if c not in (*own, "conda-forge", "nodefaults")]
+    editor.set_variables(name, foreign.variables)
+    return notes + [f"left out the option {word}; indexes belong in pip.conf or uv.toml" for word in foreign.skipped]
+
+
+def is_installed(name: str | None) -> bool:
+    manifest = find_manifest()
+    return bool(Environment.of(manifest.root, check_name(name or manifest.default_name())).generations("current"))
+
+
+def save_targets(machines: dict[str, Machine], name: str | None, by_name: bool, progress: Progress) -> Written:
+    """`by_name` updates the targets of those names, as a new survey of a cluster should."""
+    if not any(machine.gpus for machine in machines.values()):
+        raise InputError("there is no GPU to save as a target", hint="describe one with --gpu and --driver")
+    with guard.storage_errors(), guard.project_lock(find_manifest().root, progress):
+        manifest = find_manifest()
+        editor, names = Editor(manifest), []
+        for key, machine in machines.items():
+            if by_name:
+                editor.replace_target(key, machine)
+            names.append(key if by_name else editor.add_target(key, machine))
+        user = name or (manifest.default_name() if len(manifest.environments) == 1 else None)
+        if user and not set(names) <= set(editor.result().spec(user).targets):
+            editor.use_targets(user, names)
+        changed = edit.save(editor.result())
+    notes = [f"saved as {', '.join(names)} in {manifest.path.name}; `envbuilder lock` brings the locks up to date"]
+    return Written(user or "", [manifest.path] * changed, notes)

@@ -1,0 +1,98 @@
+"""Which machine a command is about: this one, a described one, or one at the end of a command prefix."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+from pathlib import Path
+
+from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.findings import errors_in
+from envbuilder.machine import described, live
+from envbuilder.machine.model import Machine
+from envbuilder.versions import show
+
+QUEUE_SECONDS = 120.0
+
+
+class Site:
+    """Nothing is probed until it is asked for, so bad arguments are refused first."""
+
+    def __init__(
+        self, machines: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
+    ) -> None:
+        self.described, self.via, self.wait = machines or {}, via, wait
+
+    @classmethod
+    def parse(
+        cls,
+        gpus: tuple[str, ...] = (),
+        driver: str | None = None,
+        system: str | None = None,
+        file: Path | None = None,
+        via: str | None = None,
+        wait: float = QUEUE_SECONDS,
+    ) -> Site:
+        """Flags beside a file fill in or replace what the file says."""
+        flags = described.describe(gpus, driver, system)
+        has_flags = bool(gpus or driver or system)
+        if via is not None:
+            from envbuilder.machine.remote import parse_via
+
+            if has_flags or file:
+                raise InputError("--via reads the machine itself", hint="leave out --gpu, --driver, --os and --from")
+            return cls(via=parse_via(via), wait=wait)
+        if not file:
+            return cls({described.slug(flags): flags} if has_flags else None, wait=wait)
+        from envbuilder.textio import read_text
+
+        machines = described.read_machines(read_text(file), "standard input" if str(file) == "-" else str(file))
+        for name, machine in machines.items():
+            machine = machine._replace(os=flags.os or machine.os)
+            if gpus:
+                settled = tuple(item for item in machine.findings if item.code != "gpu-unidentified")
+                machine = machine._replace(gpus=flags.gpus, findings=settled)
+            machines[name] = machine._replace(driver=flags.driver, max_cuda=flags.max_cuda) if driver else machine
+        return cls(machines, wait=wait)
+
+    @functools.cached_property
+    def runner(self) -> Machine:
+        """The machine on which programs would run."""
+        if self.via:
+            from envbuilder.machine.remote import detect_via
+
+            return detect_via(self.via, self.wait)
+        return live.detect()
+
+    @property
+    def shown(self) -> dict[str, Machine]:
+        return self.described or {described.slug(self.runner): self.runner}
+
+    def subjects(self, has_targets: bool = False) -> dict[str, Machine]:
+        """The machines that a stack must suit; none where there is no GPU. A broken driver stops the command.
+
+        A login node often has the driver's libraries and no card, which is no obstacle if the project has targets.
+        """
+        found = {}
+        for name, machine in self.shown.items():
+            errors = errors_in(machine.findings)
+            if errors and not (has_targets and machine.has_hardware is False and errors[0].code == "driver-not-loaded"):
+                raise EnvbuilderError("the NVIDIA driver needs mending first", findings=machine.findings)
+            machine = machine._replace(gpus=machine.gpus or machine.hidden_gpus)
+            if doubts := [item for item in machine.findings if item.code == "gpu-unidentified"]:
+                raise InputError(doubts[0].message, hint=doubts[0].fix, findings=doubts)
+            if self.described or machine.gpus:
+                found[name if self.described else described.slug(machine)] = machine
+        return found
+
+    def flags(self) -> str:
+        """The arguments that name this site again, for a command that we print."""
+        if self.via:
+            return f" --via {shlex.quote(shlex.join(self.via))}"
+        return machine_flags(next(iter(self.described.values()))) if len(self.described) == 1 else ""
+
+
+def machine_flags(machine: Machine) -> str:
+    words = [f"--gpu {show(capability)}" for capability in sorted({g.capability for g in machine.gpus if g.capability})]
+    words += [f"--driver {machine.driver}"] if machine.driver else []
+    return "".join(f" {word}" for word in words + ([f"--os {machine.os}"] if machine.os else []))
