@@ -103,6 +103,8 @@ CODES: dict[str, tuple[str, str]] = {
     "gpu-memory-held": ("gpu-memory", "By default each TensorFlow process takes nearly all of a GPU's memory."),
     "gpu-memory-small": ("gpu-memory", "cuDNN needs a few hundred MiB besides the model."),
     "display-watchdog": ("watchdog-timeout", "On a GPU that drives a display, a kernel is killed after a few seconds."),
+    "import-failed": ("unknown", "Importing TensorFlow fails in a way that matches no signature."),
+    "rebuild": (_ADVICE, "A fresh environment with this stack cures the findings about packages and libraries."),
     "check-crashed": ("unknown", "One of doctor's checks failed; the others still ran."),
     "not-recognised": ("unknown", "The text shows a failure that matches no rule and no signature."),
 }

@@ -23,8 +23,12 @@ _PREFIX = (
 _TIMESTAMP = r"^\s*\d{4}-\d\d-\d\d[ T][\d:.]{8,18}Z?:?"
 
 
+def without_colour(text: str) -> str:
+    return re.sub(_COLOUR, "", text) if "[" in text else text
+
+
 def tidy(text: str) -> str:
-    text = re.sub(_COLOUR, "", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = without_colour(text).replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(r"&(?:gt|lt|amp|quot|nbsp|#\d{2,5});", lambda entity: html.unescape(entity[0]), text)
     text = text.replace("**", "").replace("\\_", "_")
     return re.sub(_PREFIX, "", text if text.isascii() and "`" not in text else text.translate(_PLAIN))

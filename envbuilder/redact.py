@@ -20,3 +20,28 @@ def redact(text: str) -> str:
 def public_url(url: str) -> str:
     """The address without user, password, conda token or query."""
     return re.sub(_CONDA_TOKEN, r"\1", re.sub(_USERINFO, "", url)).partition("?")[0]
+
+
+def anonymise(text: str) -> str:
+    """For a public report: also without user names, host names, addresses and anything shaped like a token."""
+    import getpass
+    import socket
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError, ImportError):  # a container user with no name
+        user = ""
+    names = dict.fromkeys(re.findall(r"(?:/home|/Users|[\\/]Users)[\\/]+([^\\/\n:'\"]{1,64})[\\/]", text), "USER") | {user: "USER"}
+    hosts = re.findall(r"(?:hostname: |information for host: |running on this host \(|\w@)([\w.-]{2,253})", text)
+    names |= dict.fromkeys([*hosts, socket.gethostname(), socket.gethostname().partition(".")[0]], "HOST")
+    text = re.sub(r"[\w.+-]{1,64}@(?=\w)", "USER@", redact(text))
+    for pattern, stand_in in (
+        (r"(?i)\b([\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|access[_-]?key)\w{0,20}[\"']?\s?[=:]\s?)\S+", r"\1***"),
+        (r"(?i)\b(bearer|basic) [\w.~+/=-]{12,}", r"\1 ***"),
+        (r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox\w-|pypi-|AKIA)[\w-]{12,}", "***"),
+        (r"\b(GPU|MIG)-[\da-f]{8}-[\da-f-]+", r"\1-***"),
+    ):
+        text = re.sub(pattern, stand_in, text)
+    for name in sorted(filter(None, names), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z\d]){re.escape(name)}(?![A-Za-z\d])", names[name], text)
+    return text

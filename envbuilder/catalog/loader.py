@@ -62,7 +62,7 @@ def _load(local: Path, _changed: int) -> Catalog:
     )
 
 
-def _code(row: Json | None) -> Code | None:
+def to_code(row: Json | None) -> Code | None:
     return Code(tuple(row["sass"].split()), tuple(row["ptx"].split()), numbers(row["isa"])) if row else None
 
 
@@ -81,8 +81,8 @@ def to_build(row: Json, knowledge: Json) -> Build:
         "scanned",
         _origin(row),
         row["patches"],
-        _code(row["code"]),
-        _code(row["embedded"]),
+        to_code(row["code"]),
+        to_code(row["embedded"]),
         numbers(row["cuda"] or "")[:2],
         documented if documented[:1] == cudnn else cudnn,
         tuple(row["loads"]),
@@ -102,7 +102,7 @@ def to_library(row: Json) -> Library:
         numbers(row["cuda"]),
         "scanned",
         _origin(row),
-        _code(row["code"]) or Code(),
+        to_code(row["code"]) or Code(),
         not row["file"].endswith(".tar.bz2"),
         numbers(row["glibc"] or ""),
     )
@@ -116,7 +116,7 @@ def _documented_builds(knowledge: Json, scanned: list[Build]) -> list[Build]:
         twin = next((build for build in same if build.source == "pypi"), None)
         if twin and not any(build.source == "conda" for build in same):
             pythons = [python for python in twin.patches[twin.version] if numbers(python) <= (3, 12)]
-            code = _code({"ptx": "", "isa": "", **row})
+            code = to_code({"ptx": "", "isa": "", **row})
             base = Build("tensorflow", version, "conda", "linux-64", "documented", table["source"], {version: pythons})
             found.append(
                 base._replace(code=code, cuda=numbers(row["cuda"]), cudnn=numbers(row["cudnn"]), conda_build=row["build"])

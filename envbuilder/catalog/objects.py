@@ -21,6 +21,7 @@ class Layout:
     sections: list[tuple[str, int, int]] = field(default_factory=list)  # name, offset, size
     needed: list[str] = field(default_factory=list)
     runpath: list[str] = field(default_factory=list)
+    is_rpath: bool = False  # the older kind, which comes before LD_LIBRARY_PATH
     soname: str = ""
 
 
@@ -81,7 +82,7 @@ def _elf(reader: Reader) -> Layout:
             elif tag == 14:
                 layout.soname = reader.string(strings + value)
             elif tag in (15, 29):  # RPATH, RUNPATH
-                layout.runpath = reader.string(strings + value, 65536).split(":")
+                layout.runpath, layout.is_rpath = reader.string(strings + value, 65536).split(":"), tag == 15
     return layout
 
 

@@ -26,7 +26,9 @@ from envbuilder.versions import glibc_floor
 Json = dict[str, Any]
 
 ANY_BINARY = r"\.(so(\.[\d.]+)?|dll|pyd)$"
-_METADATA = r"(^[^/]+\.dist-info/(METADATA|WHEEL)|^info/index\.json|/cuda_config\.h|/cudnn(_version)?\.h)$"
+_HEADERS = r"tensorflow.*/(cuda_config|cudnn|cudnn_version)\.h$"
+_OF_PACKAGE = r"^[^/]+\.dist-info/(METADATA|WHEEL)$|^info/index\.json$"
+_OF_ENVIRONMENT = r"(^|/)(tensorflow(_gpu|_cpu)?|tf_nightly)-[^/]+\.dist-info/(METADATA|WHEEL)$"
 _CUDA_LIBRARY = r"(lib)?(cu(da|dart|blas|blasLt|dnn\w*|fft|rand|solver|sparse|pti)|nvcuda|nccl|nvrtc|nvJitLink)(\.|64_)"
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".rdata")
 _MAX_MEMBER = 8 << 30
@@ -52,14 +54,15 @@ def scan(path: Path, only: str = ANY_BINARY, scratch: Path | None = None) -> Sca
     import zstandard
 
     result, defines = Scan(path.name), dict[str, str]()
+    metadata = f"{_HEADERS}|{_OF_ENVIRONMENT if path.is_dir() else _OF_PACKAGE}"
     try:
         if path.is_file():
             digest = hashlib.sha256()
             for chunk in read_chunks(path):
                 digest.update(chunk)
             result.sha256 = digest.hexdigest()
-        for name, stream, seekable in _members(path, f"{only}|{_METADATA}"):
-            if re.search(_METADATA, name):
+        for name, stream, seekable in _members(path, f"{only}|{metadata}"):
+            if re.search(metadata, name):
                 _read_metadata(name, stream.read(1 << 20).decode(errors="replace"), result, defines)
             elif is_binary(head := stream.read(8)):
                 _add_binary(result, name, stream if seekable else None, head, stream, scratch)
@@ -168,9 +171,14 @@ def _read_metadata(name: str, text: str, result: Scan, defines: dict[str, str]) 
         result.name, result.version = str(index.get("name")), str(index.get("version"))
         result.tags = [f"{index.get('build')}-{index.get('subdir')}"]
         result.requires = [str(spec) for spec in index.get("depends", [])]
-    elif "tensorflow" in name:
+    else:
         # build_info.py is not used: it is wrong or empty in several releases.
         defines.update(re.findall(r'^#define (TF_CU\w+_VERSION|CUDNN_[A-Z]+) +"?([\w.]+)', text, re.MULTILINE))
+
+
+def principal(binaries: list[Json]) -> list[Json]:
+    """In an environment, TensorFlow's own; in any other package, all."""
+    return [binary for binary in binaries if re.search(r"(^|/)(lib)?tensorflow", binary["path"])] or binaries
 
 
 def dotted(suffix: str) -> str:
@@ -180,8 +188,8 @@ def dotted(suffix: str) -> str:
 
 
 def _conclude(result: Scan, defines: dict[str, str]) -> None:
-    loads = {name for binary in result.binaries for name in binary["needed"]}
-    if not any(binary["fatbin"] for binary in result.binaries):
+    loads = {name for binary in principal(result.binaries) for name in binary["needed"]}
+    if not any(binary["fatbin"] for binary in principal(result.binaries)):
         defines = {}  # CPU builds carry the same headers
     if toolkit := defines.get("TF_CUDA_VERSION"):
         result.cuda = dotted(toolkit)

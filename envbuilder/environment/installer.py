@@ -84,7 +84,8 @@ def _link_conda(
         number = package.build.rpartition("_")[2]
         fields = {"build": package.build, "build_number": int(number) if number.isdecimal() else 0, "subdir": subdir}
         fields |= {"filename": package.filename, "file": artifact_of(package).path.as_uri()}
-        records.append(package._asdict() | fields | {"channel": lock.channel_names.get(channel, channel)})
+        fields["channel"] = lock.channel_names.get(channel, "unknown") if "$" in channel else channel
+        records.append(package._asdict() | fields)
     ask_rattler("install", settings, packages=records, prefix=str(prefix), platform=lock.platform)
     for package in new:
         if not unpacked_mark(package).exists():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -53,18 +54,17 @@ def variables_for(environment: Environment, generation: Generation, warming: boo
     return env
 
 
-def command_line(prefix: Path, command: Sequence[str], env: dict[str, str]) -> list[str]:
+def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours_too: bool = False) -> list[str]:
     """`command` with its program found, behind the activation scripts of packages such as GDAL, if there are any."""
     program = shutil.which(command[0], path=env["PATH"])
     if not program:
         raise CommandNotFound(f"{command[0]}: no such command in the environment or on PATH")
     suffix = "bat" if activation.WINDOWS else "sh"
-    scripts = [str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if p.stem != "envbuilder"]
+    scripts = [str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if ours_too or p.stem != "envbuilder"]
     if scripts and activation.WINDOWS:
         env.update(_after_batch_files(scripts, env))
     elif scripts:
-        source = 'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do case $script in */envbuilder.sh) ;; '
-        source += '*) . "$script" >&2;; esac; done; exec "$@"'
+        source = "".join(f". {shlex.quote(script)} >&2; " for script in scripts) + 'exec "$@"'
         return [shutil.which("bash") or "/bin/sh", "-c", source, "envbuilder", program, *command[1:]]
     return [program, *command[1:]]
 

@@ -29,9 +29,9 @@ def pynvml_path() -> str:
     return spec.origin if spec and spec.origin else ""
 
 
-def detect(python: str = sys.executable) -> Machine:
-    """`python` matters on Windows, where a DLL beside it wins over the driver's."""
-    return interpret(probe.collect(os.path.dirname(pynvml_path()), python))
+def detect(python: str = sys.executable, variables: dict[str, str] | None = None) -> Machine:
+    """This machine, as `python` sees it with these variables. Takes at most 20 s."""
+    return interpret(probe.collect(os.path.dirname(pynvml_path()), python, variables))
 
 
 def visible_among(gpus: list[Gpu], variable: str | None) -> list[Gpu]:

@@ -226,7 +226,7 @@ def read_system(root: str = "") -> "Json":
     )
 
 
-def _run_all(commands: "List[List[str]]", deadline: float) -> "List[Json]":
+def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[str, str]]") -> "List[Json]":
     """Side by side. A child that hangs is killed and not waited for: it may be stuck inside the kernel."""
     import subprocess
     import threading
@@ -234,7 +234,7 @@ def _run_all(commands: "List[List[str]]", deadline: float) -> "List[Json]":
 
     def watch(command: "List[str]", result: "Json") -> None:
         try:
-            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env)
         except OSError:
             result["status"] = 127
             return
@@ -269,17 +269,19 @@ def last_reading(output: str) -> "Optional[Json]":
     return None
 
 
-def collect(pynvml_folder: str, python: str = sys.executable) -> "Json":
+def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     import shutil
     import time
 
     deadline = time.monotonic() + TIME_LIMIT
 
     def children(*sources: str) -> "List[Json]":
-        commands = [[python, "-I", "-S", os.path.abspath(__file__), source, pynvml_folder] for source in sources]
-        return [dict(last_reading(r["output"]) or {}, status=r["status"]) for r in _run_all(commands, deadline)]
+        commands = [[python, "-I", "-S", *(["-B"] if env else []), os.path.abspath(__file__), source, pynvml_folder] for source in sources]
+        return [dict(last_reading(r["output"]) or {}, status=r["status"]) for r in _run_all(commands, deadline, env)]
 
     readings = {"system": read_system()}
+    if env is not None:
+        readings["system"]["visible"] = env.get("CUDA_VISIBLE_DEVICES")
     readings["nvml"], readings["cuda"] = children("nvml", "cuda")
     if not readings["nvml"].get("gpus") and not readings["cuda"].get("gpus") and time.monotonic() < deadline:
         folders = [os.environ.get("PATH", "")] + (_windows_folders() if os.name == "nt" else list(_FOLDERS[:1]))
@@ -287,7 +289,7 @@ def collect(pynvml_folder: str, python: str = sys.executable) -> "Json":
         if smi:
             # Before R510 the tool refuses the whole query over compute_cap.
             queries = [[smi, SMI_QUERY + extra, "--format=csv"] for extra in (",compute_cap", "")]
-            new, old, banner = _run_all([*queries, [smi]], deadline)
+            new, old, banner = _run_all([*queries, [smi]], deadline, env)
             table = new if new["status"] == 0 else old
             readings["smi"] = {"status": table["status"], "output": table["output"] + "\n" + banner["output"]}
         if readings["system"].get("module"):

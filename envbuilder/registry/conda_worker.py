@@ -88,7 +88,8 @@ async def install(request: Json) -> None:
             sha256=bytes.fromhex(package["sha256"]) or None,
             md5=bytes.fromhex(package["md5"]) or None,
         )
-        records.append(rattler.RepoDataRecord(record, package["filename"], package["file"], package["channel"]))
+        channel = rattler.Channel(package["channel"]).base_url
+        records.append(rattler.RepoDataRecord(record, package["filename"], package["file"], channel))
     await rattler.install(
         records,
         request["prefix"],

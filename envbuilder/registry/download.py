@@ -144,7 +144,7 @@ def fetch(artifact: Artifact, url: str, access: Access, progress: Progress = SIL
     """The caller has already announced `artifact.size` to `progress`."""
     import requests
 
-    with files.exclusive(artifact.path.with_name("lock"), artifact.filename, progress):
+    with files.exclusive(artifact.path.with_name("lock"), artifact.filename):
         if artifact.is_cached():
             progress.advance(artifact.size)
             return artifact.path

@@ -53,7 +53,9 @@ def _unlock(machines: Sequence[Machine], loser: Attempt, catalog: Catalog) -> st
 
 def losses(machines: Sequence[Machine], losers: Sequence[Attempt], catalog: Catalog) -> Iterator[dict[str, str]]:
     for loser in losers:
-        first = next((item for item in loser.findings if item.severity != "note"), None)
+        # No driver mends a GPU that the build has no code for, so that reason goes first.
+        reasons = [item for item in loser.findings if item.severity != "note"]
+        first = min(reasons, key=lambda item: (item.severity, not item.cause.startswith("gpu-too")), default=None)
         yield {
             "build": str(loser.build),
             "tensorflow": loser.stack.tensorflow or "",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -75,9 +76,12 @@ def listing(version: str | None = None) -> Json:
 def scan(path: Path) -> Json:
     from envbuilder.catalog import scanner
     from envbuilder.catalog.entries import summarise
+    from envbuilder.catalog.harvest import CUDNN_CORE
 
     result = asdict(scanner.scan(path))
-    return result | {"code": summarise(result["binaries"], "fatbin"), "elementwise_code": summarise(result["binaries"], "embedded")}
+    own = scanner.principal(result["binaries"])
+    own = [binary for binary in own if re.search(CUDNN_CORE, binary["path"])] or own
+    return result | {"code": summarise(own, "fatbin"), "elementwise_code": summarise(own, "embedded")}
 
 
 def add(path: Path) -> str:

@@ -1,0 +1,152 @@
+"""`doctor`: of a text, or of this machine and an environment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuilder import __version__, files
+from envbuilder.catalog.loader import load
+from envbuilder.diagnosis import checks
+from envbuilder.diagnosis.examination import Examination
+from envbuilder.diagnosis.installed import Installed, find_python
+from envbuilder.diagnosis.logs import diagnose_text
+from envbuilder.diagnosis.reader import read_log
+from envbuilder.environment import activation, store
+from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.findings import Finding, finding, worst_first
+from envbuilder.machine import live
+from envbuilder.machine.model import Machine
+from envbuilder.progress import Progress
+from envbuilder.project.render import render
+from envbuilder.redact import anonymise, redact
+from envbuilder.selection.candidates import Constraints
+from envbuilder.selection.choose import select
+from envbuilder.selection.stack import Stack
+from envbuilder.textio import read_text
+from envbuilder.versions import numbers, show
+from envbuilder.workflows import managing, proving
+from envbuilder.workflows.site import Site, machine_flags
+
+_CURED_BY_REBUILDING = (
+    *("cpu-only-package", "windows-native-unsupported", "missing-library", "cuda-version-mismatch", "cudnn-version-mismatch"),
+    *("gpu-too-old", "gpu-too-new", "driver-too-old", "ptxas-or-libdevice", "python-dependency"),
+)
+
+
+class Consultation(NamedTuple):
+    machine: Machine
+    stack: Stack
+    findings: list[Finding]  # likeliest cause first
+    details: list[str]  # where things were found
+
+    def to_json(self) -> dict[str, Any]:
+        machine = {key: value for key, value in self.machine.to_json().items() if key != "findings"}
+        return {"machine": machine, "pins": self.stack.pins(), "details": self.details, "findings": [f.to_json() for f in self.findings]}
+
+    def markdown(self) -> str:
+        return anonymise(render("report.md", version=__version__, date=load().date, **self._asdict()))
+
+
+def _finished(machine: Machine, stack: Stack, findings: list[Finding], details: list[str], command: str) -> Consultation:
+    """With the very command that rebuilds, where that is the cure."""
+    if any(item.cause in _CURED_BY_REBUILDING and item.severity != "note" for item in findings):
+        # Keep the user's release if some stack of it suits the machine.
+        minor = show(numbers(stack.tensorflow or "")[:2])
+        target = machine._replace(gpus=machine.gpus or machine.hidden_gpus)
+        same = select([target], Constraints(f"=={minor}.*", source="pypi"), load()).best if "." in minor else None
+        same = same if same and same.rank[1] == 0 else None
+        if best := same or select([target], Constraints(), load()).best:
+            command += (f" --tf {minor}" if same else "") + ("" if machine.probed or not machine.gpus else machine_flags(machine))
+            findings = [*findings, finding("rebuild", "note", f"a stack that suits this machine: {best.stack}", command)]
+    cleaned = [item._replace(message=redact(item.message), evidence=tuple(map(redact, item.evidence))) for item in findings]
+    return Consultation(machine, stack, cleaned, details)
+
+
+def of_text(path: Path, site: Site, here: bool) -> Consultation:
+    text = read_log(path)
+    machine = next(iter(site.shown.values())) if here or site.described or site.via else None
+    diagnosis = diagnose_text(text, load(), machine)
+    own = [item for item in machine.findings if item.severity != "note"] if machine else []
+    findings = list(dict.fromkeys([*own, *diagnosis.findings]))
+    return _finished(diagnosis.machine, diagnosis.stack, findings, [], "envbuilder create tf-gpu")
+
+
+def _locate(given: str | None) -> tuple[Installed | None, str | None]:
+    """The environment, and its name if it is ours."""
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    is_path = given and (os.sep in given or "/" in given or given.startswith(".") or os.path.isdir(given))
+    path = Path(given).expanduser() if given and is_path else Path(active) if active and not given else None
+    if not path:
+        try:
+            environment = managing.find_environment(given)
+            generations = proving.candidates(environment)
+        except EnvbuilderError:
+            named = _conda_environment(given) if given else shutil.which("python") or shutil.which("python3")
+            if given and not named:
+                raise
+            if not named:
+                return None, None
+            path = Path(named)
+        else:
+            from envbuilder.workflows.matching import best_stack
+
+            stacks = {group: generation.stack for group, generation in generations.items()}
+            path = generations[best_stack(stacks, live.detect()).group if len(stacks) > 1 else next(iter(stacks))].prefix
+    python, variables = find_python(path), dict(os.environ)
+    prefix = (python.parent if os.name == "nt" else python.parent.parent).resolve()
+    generation = store.Generation(prefix)
+    if generation.record:
+        variables = activation.activated(prefix, generation.record["variables"], variables)
+    elif (prefix / "conda-meta").is_dir() and os.path.realpath(active or "") != str(prefix):
+        variables = _as_conda_would(prefix, variables)
+    owners = (e.name for e in store.all_environments() if any(g.prefix.resolve() == prefix for k in ("current", "failed") for g in e.generations(k).values()))
+    return Installed(python, variables), next(owners, None)
+
+
+def _conda_environment(name: str) -> str | None:
+    listing = Path.home() / ".conda" / "environments.txt"
+    known = read_text(listing).splitlines() if listing.is_file() else []
+    return next((line for line in known if Path(line).name == name and os.path.isdir(line)), None)
+
+
+def _as_conda_would(prefix: Path, base: dict[str, str]) -> dict[str, str]:
+    """A conda environment that is not active is judged as it would be once activated."""
+    import json
+    import sys
+
+    from envbuilder import processes
+    from envbuilder.environment import launch
+
+    env = base | {"CONDA_PREFIX": str(prefix), "PATH": os.pathsep.join([*activation.program_folders(prefix), base.get("PATH", "")])}
+    if (state := prefix / "conda-meta" / "state").is_file():
+        env |= json.loads(read_text(state)).get("env_vars", {})
+    dump = [sys.executable, "-I", "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+    status, output, _ = processes.run(launch.command_line(prefix, dump, env, ours_too=True), env=env, timeout=60)
+    return dict(json.loads(output)) if status == 0 else env
+
+
+def of_machine(given: str | None, progress: Progress) -> Consultation:
+    installed, name = _locate(given)
+    progress.step("Examining the machine" + (f" and {installed.prefix}" if installed else ""))
+    # The environment's own Python, because the driver library that it gets may not be the one that ours gets.
+    machine = live.detect(str(installed.python), installed.variables) if installed and installed.version >= (3, 6) else live.detect()
+    findings = [item._replace(severity="error") if item.code == "gpu-hidden" else item for item in machine.findings]
+    stack, details = Stack(), [f"libcuda: {machine.libcuda}"] if machine.libcuda else []
+    if installed and (given or installed.tensorflow_site or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")):
+        examination = Examination(installed, machine, load())
+        findings += [item for check in checks.ENVIRONMENT_CHECKS for item in checks.guarded(check, examination)]
+        stack, details = examination.summary(), [f"environment: {installed.prefix}", *details, *examination.details()]
+    elif installed:
+        findings.append(finding("tensorflow-absent", "note", "no environment is active, so only the machine was examined", "give --env"))
+    findings += [item for check in checks.MACHINE_CHECKS for item in checks.guarded(check, machine)]
+    return _finished(machine, stack, worst_first(findings), details, f"envbuilder create {name} --rebuild" if name else "envbuilder create tf-gpu")
+
+
+def write_report(consultation: Consultation, path: Path) -> None:
+    text = consultation.markdown()
+    if path.exists() and path.read_bytes()[:20] != text.encode()[:20]:
+        raise InputError(f"{path} exists and is not an earlier report", hint="choose another name")
+    files.write_atomically(path, text)

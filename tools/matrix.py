@@ -1,0 +1,154 @@
+"""Lock, install and run every stack that `plan` can return on Linux, and record the results in the catalogue.
+
+Resumable: a stack that has passed is not run again. Usage: python tools/matrix.py [--list] [--again] [PATTERN]
+"""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import itertools
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from uv import find_uv_bin
+
+from envbuilder import files
+from envbuilder.catalog import loader
+from envbuilder.catalog.model import Catalog
+from envbuilder.errors import EnvbuilderError
+from envbuilder.machine import drivers, names
+from envbuilder.machine.model import Gpu, Machine
+from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
+from envbuilder.selection.choose import attempt
+from envbuilder.selection.stack import declared
+from envbuilder.versions import numbers, show
+from envbuilder.workflows import api
+
+RUNS = loader.DATA / "runs.json"
+KEEP_FREE = 30e9
+# What people do next, and what the side pins are for.
+SMOKE = """
+import importlib.util, os, numpy, tensorflow as tf
+keras = tf.keras
+model = keras.Sequential([keras.layers.InputLayer((8, 8, 1)), keras.layers.Conv2D(2, 3), keras.layers.Flatten()])
+model.compile("sgd", "mean_squared_error")
+x = numpy.ones((4, 8, 8, 1), "float32")
+model.fit(x, numpy.ones((4, 72), "float32"), verbose=0)
+model.save("model.h5")
+assert numpy.allclose(keras.models.load_model("model.h5").predict(x), model.predict(x))
+if importlib.util.find_spec("tensorboard"):
+    import tensorboard.default
+os._exit(0)
+"""
+
+
+def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
+    """Each stack, with a machine that gets it. Only the last patch of a minor, and only builds that were scanned."""
+    capabilities = sorted({capability for _, capability in names.known_gpus() if capability >= (3, 0)})
+    sets = [(one,) for one in capabilities] + list(itertools.combinations([(3, 7), (6, 1), (8, 6), (9, 0), (12, 0)], 2))
+    firsts = [None, *(driver for cuda, driver, _ in drivers.releases("linux") if cuda >= (10, 0))]
+    machines = [
+        Machine("linux", tuple(Gpu(f"compute capability {show(c)}", c) for c in gpus), driver, glibc=glibc)
+        for glibc in (None, (2, 17))
+        for driver in firsts
+        for gpus in sets
+    ]
+    found: dict[str, tuple[Candidate, Machine]] = {}
+    for build, default in releases(catalog, Constraints(), "linux-64"):
+        pythons = [numbers(python) for python in build.patches[build.version] if numbers(python) >= OLDEST_PYTHON]
+        winners = {}
+        for machine in machines if build.grade == "scanned" else ():
+            if candidate := attempt([machine], build, default, Constraints(), catalog).candidate:
+                winners.setdefault(candidate.stack, (candidate, machine))
+        for python, (candidate, machine) in itertools.product(pythons, winners.values()):
+            stack = candidate.stack._replace(python=python)
+            found[stack.key] = candidate._replace(stack=stack), machine
+    return found
+
+
+def smoke(project: Path) -> str:
+    """The last line of the failure, or nothing."""
+    command = [sys.executable, "-m", "envbuilder", "run", "--", "python", "-c", SMOKE]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=900, check=False)
+    errors = [line for line in done.stderr.splitlines() if re.match(r"[\w.]*(Error|Exception)\b", line)]
+    return (errors or [f"exit status {done.returncode}"])[-1][:200] if done.returncode else ""
+
+
+def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Catalog) -> dict[str, str]:
+    """How the release fails when each side pin is broken. A pin with no failure is not needed."""
+    found = {}
+    for pin in side_pins(catalog, candidate.build, candidate.stack):
+        name, _, limit = pin["require"].partition("<")
+        own = ",".join(filter(None, [f">={limit}", declared(candidate.build.requires).get(name)]))
+        install = [find_uv_bin(), "pip", "install", "-q", "--no-config", f"--python={prefix}/bin/python", "--no-deps"]
+        install += ["--only-binary=:all:", f"--cache-dir={files.cache() / 'uv'}"]
+        if subprocess.run([*install, name + own], check=False).returncode == 0:
+            found[pin["require"]] = smoke(project)
+            subprocess.run([*install, pin["require"]], check=True)
+    return found
+
+
+def run(candidate: Candidate, machine: Machine, catalog: Catalog, try_pins: bool) -> dict[str, Any]:
+    stack, result = candidate.stack, dict[str, Any]()
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(folder)
+        try:
+            wishes = {"tf": stack.tensorflow, "python": show(stack.python or ()), "source": stack.source}
+            outcome = api.create("matrix", machine, project=project, **wishes)  # type: ignore[arg-type]
+            assert outcome.stack == stack, f"planned {outcome.stack}"
+            failures = [f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"]
+            problem = "; ".join(failures) or smoke(project)
+            result["xla"] = outcome.steps[-1]["status"]
+            if try_pins and not problem and stack.source == "pypi":
+                result["without"] = without_pins(candidate, outcome.prefix, project, catalog)
+        except EnvbuilderError as error:
+            problem = " ".join(str(error).split())[:400]
+        remove = [sys.executable, "-m", "envbuilder", "remove", "matrix"]
+        subprocess.run(remove, cwd=project, capture_output=True, check=False)
+    status = {"status": "failed", "detail": problem} if problem else {"status": "passed"}
+    return {**status, "date": str(datetime.date.today()), **result}
+
+
+def forget_tensorflow() -> None:
+    """Each of its wheels serves only a few stacks, while CUDA's serve many."""
+    for pattern in ("files/*/tensorflow*-cp*.whl", "uv/archive-*/*/tensorflow-[12]*", "uv/archive-*/*/tensorflow_gpu-*"):
+        for path in list(files.cache().glob(pattern)):
+            files.remove_tree(path.parent)
+    if shutil.disk_usage(files.home()).free < KEEP_FREE:
+        subprocess.run([sys.executable, "-m", "envbuilder", "clean"], check=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only stacks whose line in --list matches")
+    parser.add_argument("--list", action="store_true", help="show each stack's state, and run nothing")
+    parser.add_argument("--again", action="store_true", help="run those that have passed too")
+    arguments = parser.parse_args()
+    catalog = loader.load()
+    runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
+    stacks = {key: value for key, value in plannable(catalog).items() if re.search(arguments.pattern, key)}
+    defaults = {(b.source, b.version, s.python) for b, s in releases(catalog, Constraints(), "linux-64")}
+    for _, group in itertools.groupby(stacks.items(), key=lambda item: item[0].split()[:3]):
+        ran = False
+        for key, (candidate, machine) in group:
+            if not arguments.list and (arguments.again or runs.get(key, {}).get("status") != "passed"):
+                is_default = (candidate.build.source, candidate.build.version, candidate.stack.python) in defaults
+                runs[key], ran = run(candidate, machine, catalog, is_default and not ran), True
+                stored = json.loads(RUNS.read_text())["runs"] | {key: runs[key]}
+                rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
+                files.write_atomically(RUNS, f'{{"version": 1, "runs": {{\n{rows}\n}}}}\n')
+            print(key, json.dumps(runs.get(key, "not run")), flush=True)
+        if ran:
+            forget_tensorflow()
+    return 0 if all(key in runs for key in stacks) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
