@@ -46,7 +46,7 @@ def start(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """Linux ties the child to the calling *thread*, so that thread must also wait for it."""
     child = subprocess.Popen(command, preexec_fn=_die_with_parent(), **options)
     if sys.platform == "win32":
-        ctypes.windll.kernel32.AssignProcessToJobObject(_job(), ctypes.c_void_p(int(child._handle)))
+        ctypes.windll.kernel32.AssignProcessToJobObject(_job(), ctypes.c_void_p(int(vars(child)["_handle"])))
     _running.add(child)
     return child
 

@@ -31,12 +31,17 @@ def anonymise(text: str) -> str:
         user = getpass.getuser()
     except (KeyError, OSError, ImportError):  # a container user with no name
         user = ""
-    names = dict.fromkeys(re.findall(r"(?:/home|/Users|[\\/]Users)[\\/]+([^\\/\n:'\"]{1,64})[\\/]", text), "USER") | {user: "USER"}
+    names = dict.fromkeys(re.findall(r"(?:/home|/Users|[\\/]Users)[\\/]+([^\\/\n:'\"]{1,64})[\\/]", text), "USER") | {
+        user: "USER"
+    }
     hosts = re.findall(r"(?:hostname: |information for host: |running on this host \(|\w@)([\w.-]{2,253})", text)
     names |= dict.fromkeys([*hosts, socket.gethostname(), socket.gethostname().partition(".")[0]], "HOST")
     text = re.sub(r"[\w.+-]{1,64}@(?=\w)", "USER@", redact(text))
     for pattern, stand_in in (
-        (r"(?i)\b([\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|access[_-]?key)\w{0,20}[\"']?\s?[=:]\s?)\S+", r"\1***"),
+        (
+            r"(?i)\b([\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|access[_-]?key)\w{0,20}[\"']?\s?[=:]\s?)\S+",
+            r"\1***",
+        ),
         (r"(?i)\b(bearer|basic) [\w.~+/=-]{12,}", r"\1 ***"),
         (r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox\w-|pypi-|AKIA)[\w-]{12,}", "***"),
         (r"\b(GPU|MIG)-[\da-f]{8}-[\da-f-]+", r"\1-***"),

@@ -143,17 +143,18 @@ def parse_yaml(text: str, where: str) -> Any:
                 anchors[anchor] = nodes - start
             elif isinstance(event, yaml.ScalarEvent):
                 anchors[event.anchor] = 1
+            line = event.start_mark.line + 1 if event.start_mark else 1
             if len(opened) > MAX_DEPTH:
-                raise _too_deep(f"{where}:{event.start_mark.line + 1}")
+                raise _too_deep(f"{where}:{line}")
             if nodes > MAX_NODES:
                 raise InputError(
                     f"an alias is undefined, or the file expands past the limit of {MAX_NODES:,} values",
-                    where=f"{where}:{event.start_mark.line + 1}",
+                    where=f"{where}:{line}",
                 )
         return _within_depth(yaml.load(text, Loader=loader), where)
     except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"not valid YAML: {error.problem}", where=where + line) from None
+        place = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"not valid YAML: {error.problem}", where=where + place) from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=where) from None
 

@@ -37,7 +37,7 @@ KEEP_FREE = 30e9
 SMOKE = """
 import importlib.util, os, numpy, tensorflow as tf
 keras = tf.keras
-model = keras.Sequential([keras.layers.InputLayer((8, 8, 1)), keras.layers.Conv2D(2, 3), keras.layers.Flatten()])
+model = keras.Sequential([keras.layers.Conv2D(2, 3, input_shape=(8, 8, 1)), keras.layers.Flatten()])
 model.compile("sgd", "mean_squared_error")
 x = numpy.ones((4, 8, 8, 1), "float32")
 model.fit(x, numpy.ones((4, 72), "float32"), verbose=0)
@@ -63,7 +63,7 @@ def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
     found: dict[str, tuple[Candidate, Machine]] = {}
     for build, default in releases(catalog, Constraints(), "linux-64"):
         pythons = [numbers(python) for python in build.patches[build.version] if numbers(python) >= OLDEST_PYTHON]
-        winners = {}
+        winners: dict[object, tuple[Candidate, Machine]] = {}
         for machine in machines if build.grade == "scanned" else ():
             if candidate := attempt([machine], build, default, Constraints(), catalog).candidate:
                 winners.setdefault(candidate.stack, (candidate, machine))
@@ -103,7 +103,9 @@ def run(candidate: Candidate, machine: Machine, catalog: Catalog, try_pins: bool
             wishes = {"tf": stack.tensorflow, "python": show(stack.python or ()), "source": stack.source}
             outcome = api.create("matrix", machine, project=project, **wishes)  # type: ignore[arg-type]
             assert outcome.stack == stack, f"planned {outcome.stack}"
-            failures = [f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"]
+            failures = [
+                f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"
+            ]
             problem = "; ".join(failures) or smoke(project)
             result["xla"] = outcome.steps[-1]["status"]
             if try_pins and not problem and stack.source == "pypi":
@@ -118,7 +120,11 @@ def run(candidate: Candidate, machine: Machine, catalog: Catalog, try_pins: bool
 
 def forget_tensorflow() -> None:
     """Each of its wheels serves only a few stacks, while CUDA's serve many."""
-    for pattern in ("files/*/tensorflow*-cp*.whl", "uv/archive-*/*/tensorflow-[12]*", "uv/archive-*/*/tensorflow_gpu-*"):
+    for pattern in (
+        "files/*/tensorflow*-cp*.whl",
+        "uv/archive-*/*/tensorflow-[12]*",
+        "uv/archive-*/*/tensorflow_gpu-*",
+    ):
         for path in list(files.cache().glob(pattern)):
             files.remove_tree(path.parent)
     if shutil.disk_usage(files.home()).free < KEEP_FREE:

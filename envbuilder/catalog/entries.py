@@ -34,7 +34,9 @@ def summarise(binaries: list[Json], place: str) -> Json | None:
     return {**{kind: " ".join(sorted(found, key=numbers)) for kind, found in kept.items()}, "isa": isa}
 
 
-def entry(scan: Json, patches: dict[str, list[str]] | None = None, depends: list[str] | None = None) -> tuple[str, Json]:
+def entry(
+    scan: Json, patches: dict[str, list[str]] | None = None, depends: list[str] | None = None
+) -> tuple[str, Json]:
     """The table that a scanned package belongs in, and its row. `depends` is the channel's, which may be patched."""
     name, version, file = (scan["name"] or "").lower().replace("_", "-"), scan["version"] or "", scan["file"]
     is_conda = file.endswith((".conda", ".tar.bz2"))

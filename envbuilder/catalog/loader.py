@@ -119,7 +119,9 @@ def _documented_builds(knowledge: Json, scanned: list[Build]) -> list[Build]:
             code = to_code({"ptx": "", "isa": "", **row})
             base = Build("tensorflow", version, "conda", "linux-64", "documented", table["source"], {version: pythons})
             found.append(
-                base._replace(code=code, cuda=numbers(row["cuda"]), cudnn=numbers(row["cudnn"]), conda_build=row["build"])
+                base._replace(
+                    code=code, cuda=numbers(row["cuda"]), cudnn=numbers(row["cudnn"]), conda_build=row["build"]
+                )
             )
     return found
 

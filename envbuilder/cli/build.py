@@ -53,12 +53,15 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
             for part in outcome.parts.values() or [outcome]:
                 quoted = f'"{part.prefix}"' if os.name == "nt" else shlex.quote(str(part.prefix))
                 click.echo(f"  stack     {part.stack}\n  activate  conda activate {quoted}")
-            click.echo(f"  run       envbuilder run {outcome.name} -- python train.py\n  shell     envbuilder shell {outcome.name}")
+            click.echo(
+                f"  run       envbuilder run {outcome.name} -- python train.py\n"
+                f"  shell     envbuilder shell {outcome.name}"
+            )
             if outcome.files:
                 folder = os.path.relpath(os.path.commonpath([path.parent for path in outcome.files]))
                 click.echo(f"  commit    the manifest and {folder}, whose environment.yml gives each pin's reason")
         elif is_build:
-            click.echo(f"\n{outcome.name} failed verification. The build is kept; any earlier environment and locks are unchanged.")
+            click.echo(f"\n{outcome.name} failed verification. The build is kept; what was there before is unchanged.")
         display.show_findings(last[:1])
         if outcome.gpu_verified:
             click.secho("GPU verified", fg="green", bold=True)
@@ -84,14 +87,20 @@ def create(name: str | None, kernel: bool, as_json: bool, **given: Any) -> int:
 
 @click.command()
 @options.name
-@click.option("--lock", "lock_file", type=options.FILE, help="Install this conda-lock file, ours or stock conda-lock's.")
-@click.option("--bundle", "bundle_file", type=options.FILE, help="Install this archive from `envbuilder bundle`, with no network.")
+@click.option(
+    "--lock", "lock_file", type=options.FILE, help="Install this conda-lock file, ours or stock conda-lock's."
+)
+@click.option(
+    "--bundle", "bundle_file", type=options.FILE, help="Install this archive from `envbuilder bundle`, with no network."
+)
 @options.machine
 @options.building
 @options.offline
 @click.option("--stamp", type=options.FILE, help="Touch this file on success (for make).")
 @options.as_json
-def install(name: str | None, lock_file: Path | None, bundle_file: Path | None, stamp: Path | None, as_json: bool, **given: Any) -> int:
+def install(
+    name: str | None, lock_file: Path | None, bundle_file: Path | None, stamp: Path | None, as_json: bool, **given: Any
+) -> int:
     """Install the committed lock that suits this machine, and prove it."""
     from envbuilder.workflows import building
 

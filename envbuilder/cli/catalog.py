@@ -38,10 +38,15 @@ def list_builds(libraries: bool, as_json: bool) -> None:
         display.show_table([key.title() for key in keys], ([row[key] for key in keys] for row in found["libraries"]))
     else:
         rows = [
-            [*(row[key] or "" for key in ("version", "source", "platform", "cuda", "cudnn", "code", "grade")), _run_summary(row["runs"])]
+            [
+                *(row[key] or "" for key in ("version", "source", "platform", "cuda", "cudnn", "code", "grade")),
+                _run_summary(row["runs"]),
+            ]
             for row in found["tensorflow"]
         ]
-        display.show_table(["TensorFlow", "Source", "Platform", "CUDA", "cuDNN", "GPU code", "Grade", "Stacks run"], rows)
+        display.show_table(
+            ["TensorFlow", "Source", "Platform", "CUDA", "cuDNN", "GPU code", "Grade", "Stacks run"], rows
+        )
     click.echo(f"Catalogue of {found['date']}.")
 
 
@@ -62,7 +67,9 @@ def show(version: str, as_json: bool) -> None:
     if as_json:
         display.emit(found)
     for row in () if as_json else found["tensorflow"]:
-        click.secho(f"{row.pop('package')} {row.pop('version')} ({row.pop('source')}, {row.pop('platform')})", bold=True)
+        click.secho(
+            f"{row.pop('package')} {row.pop('version')} ({row.pop('source')}, {row.pop('platform')})", bold=True
+        )
         _show_fields({key: value for key, value in row.items() if key not in ("runs", "sass", "ptx")})
         for run in row["runs"]:
             _show_fields({"run": "Python {python}, CUDA {cuda}, cuDNN {cudnn}: {status} on {date}".format(**run)})
@@ -89,9 +96,17 @@ def scan(path: Path, as_json: bool) -> None:
     click.secho(found["file"], bold=True)
     _show_fields({key: found[key] for key in ("name", "version", "sha256", "tags", "glibc", "cuda", "cudnn", "loads")})
     _show_fields({"code": _code(found["code"]) or "none", "elementwise code": _code(found["elementwise_code"])})
-    for binary in (binary for binary in found["binaries"] if binary["fatbin"] or binary["embedded"] or binary["runpath"]):
+    for binary in (
+        binary for binary in found["binaries"] if binary["fatbin"] or binary["embedded"] or binary["runpath"]
+    ):
         click.secho(binary["path"], bold=True)
-        _show_fields({"code": _code(binary["fatbin"]), "among its data": _code(binary["embedded"]), "runpath": ":".join(binary["runpath"])})
+        _show_fields(
+            {
+                "code": _code(binary["fatbin"]),
+                "among its data": _code(binary["embedded"]),
+                "runpath": ":".join(binary["runpath"]),
+            }
+        )
 
 
 @catalog.command()

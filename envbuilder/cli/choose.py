@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 
 
 def _show_machine(machine: Machine) -> None:
-    system = [machine.os, machine.arch, machine.glibc and f"glibc {show(machine.glibc)}"]
+    system = [machine.os, machine.arch, f"glibc {show(machine.glibc)}" if machine.glibc else None]
     click.echo(f"System  {', '.join(filter(None, system)) or 'unknown'}")
     cuda = f" (runs CUDA up to {show(machine.max_cuda)})" if machine.max_cuda else ""
     click.echo(f"Driver  {machine.driver or ('none' if machine.probed else 'unknown')}{cuda}")
-    for label, gpu in [*((f"GPU {i}", gpu) for i, gpu in enumerate(machine.gpus)), *(("Hidden", g) for g in machine.hidden_gpus)]:
-        details = [str(gpu), gpu.memory_mib and f"{gpu.memory_mib} MiB", gpu.driver_model]
+    for label, gpu in [
+        *((f"GPU {i}", gpu) for i, gpu in enumerate(machine.gpus)),
+        *(("Hidden", g) for g in machine.hidden_gpus),
+    ]:
+        details = [str(gpu), f"{gpu.memory_mib} MiB" if gpu.memory_mib else None, gpu.driver_model]
         click.echo(f"{label:<8}{', '.join(filter(None, details))}")
 
 
@@ -54,7 +57,11 @@ def detect(save: bool, env: str | None, as_json: bool, srun_options: tuple[str, 
         from envbuilder.machine.model import Machine
 
         each = {name: machine.to_json() for name, machine in machines.items()}
-        whole = next(iter(machines.values())) if len(each) == 1 else Machine(gpus=sum((m.gpus for m in machines.values()), ()))
+        whole = (
+            next(iter(machines.values()))
+            if len(each) == 1
+            else Machine(gpus=sum((m.gpus for m in machines.values()), ()))
+        )
         document = whole.to_json() | ({"machines": each} if cluster or len(each) > 1 else {})
         document |= {"files": [str(path) for path in saved]} if save else {}
         display.emit(document | {"findings": [item.to_json() for item in findings]})
@@ -105,7 +112,11 @@ def plan(name: str | None, why: bool, as_json: bool, **given: Any) -> int:
 
     result = planning.plan(name, options.site_of(given), options.wishes_of(given))
     if as_json:
-        lost = [loss for machines, losers in result.contests() for loss in losses(machines, losers, load())] if why else None
+        lost = (
+            [loss for machines, losers in result.contests() for loss in losses(machines, losers, load())]
+            if why
+            else None
+        )
         tested = bool(result.groups) and all(group.run(load()) for group in result.groups)
         display.emit(result.to_json() | {"installed_and_run": tested} | ({"rejected": lost} if why else {}))
     else:

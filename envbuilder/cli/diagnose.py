@@ -27,18 +27,29 @@ def _has_piped_input() -> bool:
 
         # TensorFlow may take a while to print its first line.
         if not select.select([sys.stdin], [], [], 2)[0]:
-            click.echo("waiting up to 60 s for a log on standard input; --env examines an environment at once", err=True)
+            click.echo(
+                "waiting up to 60 s for a log on standard input; --env examines an environment at once", err=True
+            )
             if not select.select([sys.stdin], [], [], 60)[0]:
                 return False
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 
 
 @click.command()
-@click.option("--log", type=options.FILE, help="Diagnose this text: a log, a traceback, a whole post. - or a pipe is stdin.")
+@click.option(
+    "--log", type=options.FILE, help="Diagnose this text: a log, a traceback, a whole post. - or a pipe is stdin."
+)
 @click.option("--env", metavar="NAME|PATH", help="Examine this environment; the active one by default.")
 @click.option("--here", is_flag=True, help="With --log: the log comes from this machine, so use its facts.")
 @options.machine
-@click.option("--report", type=options.FILE, is_flag=False, flag_value="-", metavar="[FILE]", help="Write Markdown for a bug report, without names or tokens.")
+@click.option(
+    "--report",
+    type=options.FILE,
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    help="Write Markdown for a bug report, without names or tokens.",
+)
 @options.as_json
 def doctor(log: Path | None, env: str | None, here: bool, report: Path | None, as_json: bool, **given: Any) -> int:
     """Name the cause and the fix of a failure, from a log or from the environment itself."""
@@ -49,7 +60,9 @@ def doctor(log: Path | None, env: str | None, here: bool, report: Path | None, a
     if log and env:
         raise click.UsageError("give either --log or --env")
     if not log and (site.described or site.via):
-        raise click.UsageError("another machine can be diagnosed only from its log: add --log, or use `envbuilder check`")
+        raise click.UsageError(
+            "another machine can be diagnosed only from its log: add --log, or use `envbuilder check`"
+        )
     result = doctoring.of_text(log, site, here) if log else doctoring.of_machine(env, display.steps())
     if report and str(report) != "-":
         doctoring.write_report(result, report)
@@ -60,7 +73,16 @@ def doctor(log: Path | None, env: str | None, here: bool, report: Path | None, a
         click.echo(result.markdown(), nl=False)
     else:
         machine = str(result.machine) if result.machine.probed else str(result.machine).replace("no GPU", "GPU unknown")
-        click.echo("\n".join([f"Machine  {machine}", f"Stack    {str(result.stack) or 'unknown'}", *(f"  {line}" for line in result.details), ""]))
+        click.echo(
+            "\n".join(
+                [
+                    f"Machine  {machine}",
+                    f"Stack    {str(result.stack) or 'unknown'}",
+                    *(f"  {line}" for line in result.details),
+                    "",
+                ]
+            )
+        )
         display.show_findings(result.findings, evidence=True)
         if all(item.severity == "note" and item.code != "not-recognised" for item in result.findings):
             click.secho("No problem was found.", fg="green")

@@ -38,7 +38,9 @@ def show_findings(findings: Iterable[Finding], evidence: bool = False, err: bool
     """Evidence is shown for errors, and for the rest on request."""
     for item in findings:
         lines = [f"{coloured(item.severity)}: {item.message} {click.style(f'[{item.code}]', dim=True)}"]
-        lines += [click.style(f"  | {line}", dim=True) for line in item.evidence if evidence or item.severity == "error"]
+        lines += [
+            click.style(f"  | {line}", dim=True) for line in item.evidence if evidence or item.severity == "error"
+        ]
         lines += ["  fix: " + item.fix.replace("\n", "\n       ")] if item.fix else []
         click.echo("\n".join(lines), err=err)
 
@@ -108,8 +110,15 @@ def _start_bar() -> rich.progress.Progress:
     from rich import progress
     from rich.console import Console
 
-    columns = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn(), progress.TimeRemainingColumn()
-    bar = progress.Progress("   ", *columns, progress.SpinnerColumn("line"), console=Console(stderr=True), transient=True)
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    bar = progress.Progress(
+        "   ", *columns, progress.SpinnerColumn("line"), console=Console(stderr=True), transient=True
+    )
     bar.add_task("", total=None)
     bar.start()
     return bar

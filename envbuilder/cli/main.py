@@ -34,7 +34,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = next((module for module, names in _COMMANDS.items() if cmd_name in names), None)
         if not module and not ctx.resilient_parsing:
-            raise click.UsageError(f"no command {cmd_name!r}; {did_you_mean(cmd_name, self.list_commands(ctx), 'see --help')}")
+            raise click.UsageError(
+                f"no command {cmd_name!r}; {did_you_mean(cmd_name, self.list_commands(ctx), 'see --help')}"
+            )
         values = vars(importlib.import_module(f"envbuilder.cli.{module}")).values() if module else ()
         return next((value for value in values if isinstance(value, click.Command) and value.name == cmd_name), None)
 
@@ -53,7 +55,9 @@ def _report(error: EnvbuilderError, as_json: bool) -> None:
     click.echo(f"{display.coloured('error')}: {error}" + (f"\nhint: {error.hint}" if error.hint else ""), err=True)
     if as_json:
         findings = [item.to_json() for item in error.findings]
-        display.emit({"error": str(error), "hint": error.hint, "pins": None, "gpu_verified": False, "findings": findings})
+        display.emit(
+            {"error": str(error), "hint": error.hint, "pins": None, "gpu_verified": False, "findings": findings}
+        )
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -34,21 +34,34 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON d
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
 timeout = click.option("--timeout", type=SECONDS, metavar="SECONDS", help="Time limit of the verification.")
 hardware = together(
-    click.option("--gpu", "gpus", multiple=True, metavar="NAME|CC", help="Describe a GPU, such as 'RTX 3060' or 8.6. Repeatable."),
+    click.option(
+        "--gpu", "gpus", multiple=True, metavar="NAME|CC", help="Describe a GPU, such as 'RTX 3060' or 8.6. Repeatable."
+    ),
     click.option("--driver", metavar="VERSION", help="Describe its driver, such as 550.54.14."),
     click.option("--os", "system", metavar="linux|windows|wsl", help="Describe its system."),
 )
 via = together(
-    click.option("--via", metavar="PREFIX", help="Use the machine behind a command, such as 'ssh HOST' or 'srun --gres=gpu:1'."),
-    click.option("--wait", type=SECONDS, default=120, show_default=True, metavar="SECONDS", help="How long a job may queue."),
+    click.option(
+        "--via", metavar="PREFIX", help="Use the machine behind a command, such as 'ssh HOST' or 'srun --gres=gpu:1'."
+    ),
+    click.option(
+        "--wait", type=SECONDS, default=120, show_default=True, metavar="SECONDS", help="How long a job may queue."
+    ),
 )
 machine = together(
     hardware,
-    click.option("--from", "file", type=FILE, help="Read the machine from `detect --json`, nvidia-smi or kubectl output; - is stdin."),
+    click.option(
+        "--from",
+        "file",
+        type=FILE,
+        help="Read the machine from `detect --json`, nvidia-smi or kubectl output; - is stdin.",
+    ),
     via,
 )
 slurm = together(
-    click.option("--slurm", is_flag=True, help="Use one node of each kind in the Slurm cluster. Options after -- go to srun."),
+    click.option(
+        "--slurm", is_flag=True, help="Use one node of each kind in the Slurm cluster. Options after -- go to srun."
+    ),
     click.option("--partition", "-p", metavar="NAME", help="With --slurm: only these partitions."),
     click.option("--account", "-A", metavar="NAME", help="With --slurm: passed to srun."),
     click.option("--qos", metavar="NAME", help="With --slurm: passed to srun."),
@@ -57,13 +70,31 @@ constraints = together(
     click.option("--tf", metavar="SPEC", help="TensorFlow, such as 2.10 or '>=2.15'."),
     click.option("--python", metavar="VERSION", help="Python, such as 3.11."),
     click.option("--source", metavar="pypi|conda", help="Whose build of TensorFlow."),
-    click.option("--with", "packages", multiple=True, metavar="PKG", help="Another package; conda:PKG for one from conda. Repeatable."),
+    click.option(
+        "--with",
+        "packages",
+        multiple=True,
+        metavar="PKG",
+        help="Another package; conda:PKG for one from conda. Repeatable.",
+    ),
 )
 locking = together(
-    click.option("--upgrade", multiple=True, is_flag=False, flag_value="*", metavar="[PKG]", help="Let go of all pins, or of PKG's."),
+    click.option(
+        "--upgrade",
+        multiple=True,
+        is_flag=False,
+        flag_value="*",
+        metavar="[PKG]",
+        help="Let go of all pins, or of PKG's.",
+    ),
     click.option("--portable/--no-portable", default=None, help="Write a variable in place of each registry's host."),
     click.option("--add-target", is_flag=True, help="Make the locks suit this machine too."),
-    click.option("--solver", type=click.Choice(["rattler", "conda-lock"]), default="rattler", help="rattler with uv, or stock conda-lock."),
+    click.option(
+        "--solver",
+        type=click.Choice(["rattler", "conda-lock"]),
+        default="rattler",
+        help="rattler with uv, or stock conda-lock.",
+    ),
     offline,
 )
 building = together(
@@ -87,14 +118,18 @@ def wishes_of(given: Given) -> Wishes:
     from envbuilder.workflows.planning import Wishes, relative_to_project
 
     packages = relative_to_project(given["packages"])
-    return Wishes(given["tf"], given["python"], given["source"], packages, given.get("portable"), given.get("add_target", False))
+    return Wishes(
+        given["tf"], given["python"], given["source"], packages, given.get("portable"), given.get("add_target", False)
+    )
 
 
 def slurm_of(given: Given, extra: tuple[str, ...]) -> Slurm | None:
     own = [f"--{key}={given[key]}" for key in ("account", "qos") if given[key]]
     if not given["slurm"]:
         if own or given["partition"] or extra:
-            raise click.UsageError(f"unexpected {extra[0]!r}" if extra else "--partition, --account and --qos go with --slurm")
+            raise click.UsageError(
+                f"unexpected {extra[0]!r}" if extra else "--partition, --account and --qos go with --slurm"
+            )
         return None
     if any(given.get(key) for key in ("via", "gpus", "driver", "system", "file")):
         raise click.UsageError("--slurm reads the nodes itself; leave out the other machine options")

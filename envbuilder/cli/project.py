@@ -26,7 +26,9 @@ def _show_files(paths: Sequence[Path], as_json: bool, **more: Any) -> None:
 
 @click.command()
 @options.name
-@click.option("--from", "imported", type=options.FILE, help="Bring in the packages of an environment.yml or requirements.txt.")
+@click.option(
+    "--from", "imported", type=options.FILE, help="Bring in the packages of an environment.yml or requirements.txt."
+)
 @options.hardware
 @options.constraints
 @click.option("--portable", is_flag=True, default=None, help="Lock with a variable in place of each registry's host.")
@@ -34,7 +36,9 @@ def _show_files(paths: Sequence[Path], as_json: bool, **more: Any) -> None:
 @click.option("--docker", is_flag=True, help="Add a Dockerfile.")
 @click.option("--kernel", is_flag=True, help="Add ipykernel and register a Jupyter kernel.")
 @options.as_json
-def init(name: str | None, imported: Path | None, github: bool, docker: bool, kernel: bool, as_json: bool, **given: Any) -> None:
+def init(
+    name: str | None, imported: Path | None, github: bool, docker: bool, kernel: bool, as_json: bool, **given: Any
+) -> None:
     """Add a manifest and make targets to the project in this folder."""
     from envbuilder.workflows import projects
 
@@ -51,7 +55,11 @@ def _show_locks(sets: Sequence[LockSet], as_json: bool) -> int:
     if as_json:
         files = [str(path) for one in sets for path in one.files]
         pins = [lock.stack.pins() for one in sets for lock in one.locks.values()]
-        document = {"files": files, "pins": pins[0] if pins else None, "changes": [line for one in sets for line in one.changes]}
+        document = {
+            "files": files,
+            "pins": pins[0] if pins else None,
+            "changes": [line for one in sets for line in one.changes],
+        }
         display.emit(document | {"findings": [item.to_json() for item in findings]})
     else:
         for one in (one for one in sets if not one.stale):
@@ -71,13 +79,23 @@ def _show_locks(sets: Sequence[LockSet], as_json: bool) -> int:
 @click.option("--no-install", is_flag=True, help="Only lock, even if the environment is installed.")
 @options.offline
 @options.as_json
-def add(packages: tuple[str, ...], name: str | None, conda: bool, editable: tuple[str, ...], no_install: bool, offline: bool, as_json: bool) -> int:
+def add(
+    packages: tuple[str, ...],
+    name: str | None,
+    conda: bool,
+    editable: tuple[str, ...],
+    no_install: bool,
+    offline: bool,
+    as_json: bool,
+) -> int:
     """Add packages to the manifest and the locks, and to the environment if it is installed."""
     from envbuilder.cli.build import report
     from envbuilder.workflows import building, locking, planning, projects
     from envbuilder.workflows.site import Site
 
-    texts = [f"conda:{text}" if conda else text for text in packages] + [f"-e {os.path.join('.', path)}" for path in editable]
+    texts = [f"conda:{text}" if conda else text for text in packages] + [
+        f"-e {os.path.join('.', path)}" for path in editable
+    ]
     if not texts:
         raise click.UsageError("name a package")
     wishes, how = planning.Wishes(packages=planning.relative_to_project(texts)), locking.How(offline=offline)
@@ -108,7 +126,9 @@ def lock(name: str | None, check: bool, as_json: bool, **given: Any) -> int:
 
 @click.command()
 @options.name
-@click.option("--output", "-o", type=click.Path(path_type=Path, file_okay=False), help="The folder; export/NAME by default.")
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path, file_okay=False), help="The folder; export/NAME by default."
+)
 @options.as_json
 def export(name: str | None, output: Path | None, as_json: bool) -> None:
     """Write the locks for stock conda and pip, with a Dockerfile and an sbatch script."""
@@ -119,7 +139,9 @@ def export(name: str | None, output: Path | None, as_json: bool) -> None:
 
 @click.command()
 @options.name
-@click.option("--output", "-o", type=click.Path(path_type=Path, dir_okay=False), help="The file; NAME.envbuilder.zip by default.")
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path, dir_okay=False), help="The file; NAME.envbuilder.zip by default."
+)
 @options.offline
 @options.as_json
 def bundle(name: str | None, output: Path | None, offline: bool, as_json: bool) -> None:
@@ -129,4 +151,6 @@ def bundle(name: str | None, output: Path | None, offline: bool, as_json: bool) 
     path = sharing.make_bundle(name, output, offline, display.steps())
     _show_files([path], as_json)
     if not as_json:
-        click.echo(f"It is {human_size(path.stat().st_size)}. On the other machine: envbuilder install --bundle {path.name}")
+        click.echo(
+            f"It is {human_size(path.stat().st_size)}. On the other machine: envbuilder install --bundle {path.name}"
+        )

@@ -59,10 +59,22 @@ def list_environments(as_json: bool) -> None:
         click.echo("There are no environments. Make one with `envbuilder create tf-gpu`.")
     else:
         for row in rows:
-            row["status"] += (" on a GPU" if row["gpu_verified"] else " on the CPU only") * (row["status"] == "verified")
+            row["status"] += (" on a GPU" if row["gpu_verified"] else " on the CPU only") * (
+                row["status"] == "verified"
+            )
         display.show_table(
             ["Name", "TensorFlow", "CUDA", "Status", "Project", "Prefix"],
-            [[r["name"], r["pins"]["tensorflow"] or "", r["pins"]["cuda"] or "", r["status"], r["project"], r["prefix"]] for r in rows],
+            [
+                [
+                    r["name"],
+                    r["pins"]["tensorflow"] or "",
+                    r["pins"]["cuda"] or "",
+                    r["status"],
+                    r["project"],
+                    r["prefix"],
+                ]
+                for r in rows
+            ],
         )
 
 
@@ -77,7 +89,9 @@ def remove(name: str | None, as_json: bool) -> None:
     if as_json:
         display.emit({"name": environment.name, "freed_bytes": freed})
     else:
-        click.echo(f"Removed {environment.name} and freed {human_size(freed)}. `envbuilder clean` frees its cached packages.")
+        click.echo(
+            f"Removed {environment.name} and freed {human_size(freed)}. `envbuilder clean` frees its cached packages."
+        )
 
 
 @click.command()

@@ -36,7 +36,9 @@ def guarded(check: Callable[[T], Iterator[Finding]], subject: T) -> list[Finding
         found.extend(check(subject))
     except Exception as error:  # broad on purpose: a later check may be the one that names the cause
         message = f"the check of {check.__name__.replace('_', ' ')} could not finish: {type(error).__name__}: {error}"
-        found.append(finding("check-crashed", "warning", message, "please report this, with `envbuilder doctor --report`"))
+        found.append(
+            finding("check-crashed", "warning", message, "please report this, with `envbuilder doctor --report`")
+        )
     return found
 
 
@@ -47,9 +49,13 @@ def gpu_memory(machine: Machine) -> Iterator[Finding]:
         if used > total / 2:
             largest = sorted(gpu.processes, key=lambda process: -(process[2] or 0))[:8]
             users = [f"{name} (process {pid})" + (f": {size} MiB" if size else "") for pid, name, size in largest]
-            message = f"other processes hold {used} of the {gpu.name}'s {total} MiB" + (f": {', '.join(users)}" if users else "")
+            message = f"other processes hold {used} of the {gpu.name}'s {total} MiB" + (
+                f": {', '.join(users)}" if users else ""
+            )
             fix = "end them, or choose another GPU with `envbuilder run --gpus N`\n" + MEMORY_FIX.partition("\n")[2]
-            yield finding("gpu-memory-held", "error" if total - used < max(500, total / 10) else "warning", message, fix)
+            yield finding(
+                "gpu-memory-held", "error" if total - used < max(500, total / 10) else "warning", message, fix
+            )
         if total < SMALL_MIB:
             yield finding("gpu-memory-small", "warning", f"the {gpu.name} has only {total} MiB of memory", MEMORY_FIX)
 
@@ -73,17 +79,29 @@ def watchdog(machine: Machine) -> Iterator[Finding]:
         limit = f"{settings.get('TdrDelay', 2)} s" if machine.os == "windows" else "a few seconds"
         message = f"the {watched[0].name} is under the display's watchdog, which ends any kernel that runs over {limit}"
         fix = "only if launches time out: see `envbuilder explain log-watchdog`"
-        yield finding("display-watchdog", "note", message, fix, *(f"{name} = {value}" for name, value in settings.items()))
+        yield finding(
+            "display-watchdog", "note", message, fix, *(f"{name} = {value}" for name, value in settings.items())
+        )
 
 
 def packages(examination: Examination) -> Iterator[Finding]:
     installed = examination.installed
     if not examination.listed.tensorflow:
         message = f"TensorFlow is not installed in {installed.prefix}"
-        yield finding("tensorflow-absent", "error", message, "name another environment with --env, or: envbuilder create")
+        yield finding(
+            "tensorflow-absent", "error", message, "name another environment with --env, or: envbuilder create"
+        )
     yield from libraries.overlapping(installed.packages)
-    by_pip = [name for manager, name, _, _ in installed.packages if manager == "pip" and re.match(r"nvidia-(cudnn|cublas|cuda-runtime)", name)]
-    by_conda = [name for manager, name, _, _ in installed.packages if manager == "conda" and re.fullmatch(r"cudatoolkit|cudnn|libcublas|cuda-cudart", name)]
+    by_pip = [
+        name
+        for manager, name, _, _ in installed.packages
+        if manager == "pip" and re.match(r"nvidia-(cudnn|cublas|cuda-runtime)", name)
+    ]
+    by_conda = [
+        name
+        for manager, name, _, _ in installed.packages
+        if manager == "conda" and re.fullmatch(r"cudatoolkit|cudnn|libcublas|cuda-cudart", name)
+    ]
     if by_pip and by_conda:
         message = f"CUDA libraries come from both pip ({', '.join(by_pip)}) and conda ({', '.join(by_conda)})"
         yield finding("cuda-from-two-sources", "warning", message, "keep one source, or build anew: envbuilder create")
@@ -102,10 +120,22 @@ def drift(examination: Examination) -> Iterator[Finding]:
         if (manager, name) not in present or numbers(present[manager, name]) != numbers(version)
     ]
     ours = {name for _, name in locked} | {normalise(local.name) for local in lock.local}
-    changes += [f"{name} {version} was added" for (manager, name), version in present.items() if name not in ours and _is_added(examination, manager, name)]
+    changes += [
+        f"{name} {version} was added"
+        for (manager, name), version in present.items()
+        if name not in ours and _is_added(examination, manager, name)
+    ]
     if changes:
-        message = f"the environment has drifted from its lock: {'; '.join(changes[:4])}" + ("; ..." if len(changes) > 4 else "")
-        yield finding("lock-drift", "warning", message, "envbuilder install --rebuild; add packages with `envbuilder add`", *changes[4:20])
+        message = f"the environment has drifted from its lock: {'; '.join(changes[:4])}" + (
+            "; ..." if len(changes) > 4 else ""
+        )
+        yield finding(
+            "lock-drift",
+            "warning",
+            message,
+            "envbuilder install --rebuild; add packages with `envbuilder add`",
+            *changes[4:20],
+        )
 
 
 def _is_added(examination: Examination, manager: str, name: str) -> bool:
@@ -124,21 +154,29 @@ def cuda_libraries(examination: Examination) -> Iterator[Finding]:
             message = f"{name} resolves to {path}, not to the environment's own in {unreached}"
             item = finding("library-outside", "warning", message, f"take {path.parent} off the library path")
         elif not path and unreached:
-            setting = f'set "PATH={unreached};%PATH%"' if sys.platform == "win32" else f"export LD_LIBRARY_PATH={shlex.quote(str(unreached))}:$LD_LIBRARY_PATH"
+            setting = (
+                f'set "PATH={unreached};%PATH%"'
+                if sys.platform == "win32"
+                else f"export LD_LIBRARY_PATH={shlex.quote(str(unreached))}:$LD_LIBRARY_PATH"
+            )
             message = f"{name} is in {unreached}, where TensorFlow does not look"
             item = finding("library-missing", "error", message, f"{setting}\nor: envbuilder create")
         elif not path:
             other = examination.other_version(stem)
-            item = libraries.missing_library(name, other and other.name, f"found {other}" if other else "")
+            item = libraries.missing_library(name, other.name if other else None, f"found {other}" if other else "")
         if item:
             first = by_code.setdefault(item.code, item)
-            by_code[item.code] = first if first is item else first._replace(evidence=(*first.evidence, f"likewise {name}"))
+            by_code[item.code] = (
+                first if first is item else first._replace(evidence=(*first.evidence, f"likewise {name}"))
+            )
     yield from by_code.values()
 
 
 def stack(examination: Examination) -> Iterator[Finding]:
     machine = examination.machine._replace(gpus=examination.machine.gpus or examination.machine.hidden_gpus)
-    yield from (item for item in judge(machine, examination.stack, examination.catalog) if item.code != "patch-inherits")
+    yield from (
+        item for item in judge(machine, examination.stack, examination.catalog) if item.code != "patch-inherits"
+    )
 
 
 def driver_library(examination: Examination) -> Iterator[Finding]:
@@ -148,11 +186,26 @@ def driver_library(examination: Examination) -> Iterator[Finding]:
     first = installed.resolve(name)
     copies = [folder / name for folder in installed.search_path if (folder / name).is_file()]
     for path in dict.fromkeys(copies if is_windows else copies[:1]):
-        is_stray = path.parent.name.lower() != "system32" if is_windows else "stubs" in path.resolve().parts or installed.owns(path)
-        if is_stray and not any(item.code == "libcuda-shadowed" and str(path) in item.message for item in examination.machine.findings):
+        is_stray = (
+            path.parent.name.lower() != "system32"
+            if is_windows
+            else "stubs" in path.resolve().parts or installed.owns(path)
+        )
+        if is_stray and not any(
+            item.code == "libcuda-shadowed" and str(path) in item.message for item in examination.machine.findings
+        ):
             effect = "is loaded in place of" if path == first else "may be loaded by some programs in place of"
-            fix = f"delete or rename {path}" if is_windows or installed.owns(path) else f"take {path.parent} off LD_LIBRARY_PATH"
-            yield finding("libcuda-shadowed", "error" if path == first else "warning", f"{path} {effect} the driver's own library", fix)
+            fix = (
+                f"delete or rename {path}"
+                if is_windows or installed.owns(path)
+                else f"take {path.parent} off LD_LIBRARY_PATH"
+            )
+            yield finding(
+                "libcuda-shadowed",
+                "error" if path == first else "warning",
+                f"{path} {effect} the driver's own library",
+                fix,
+            )
 
 
 def windows_dlls(examination: Examination) -> Iterator[Finding]:
@@ -163,7 +216,13 @@ def windows_dlls(examination: Examination) -> Iterator[Finding]:
     if len(toolkits) > 1 and not installed.owns(toolkits[0]):
         message = f"{len(toolkits)} CUDA toolkits are on PATH, and DLLs of the same name come from the first"
         listed = [f"{folder}: {next(folder.glob('cudart64_*.dll')).name}" for folder in toolkits]
-        yield finding("several-toolkits", "warning", message, "keep one on PATH, or use `envbuilder run`, which puts its own first", *listed)
+        yield finding(
+            "several-toolkits",
+            "warning",
+            message,
+            "keep one on PATH, or use `envbuilder run`, which puts its own first",
+            *listed,
+        )
     needed = ["msvcp140_1.dll"] if numbers(examination.listed.tensorflow or "") >= (2, 1) else []
     needed += ["zlibwapi.dll"] if (8, 3) <= (examination.cudnn or ()) < (9, 2) else []
     yield from filter(None, (libraries.missing_library(name, None) for name in needed if not installed.resolve(name)))
@@ -173,23 +232,46 @@ def xla_tools(examination: Examination) -> Iterator[Finding]:
     installed, build = examination.installed, examination.build
     if not (build and build.code and build.minor >= (2, 4)):
         return
-    flag = re.findall(r"""--xla_gpu_cuda_data_dir=(?:'([^']*)'|"([^"]*)"|(\S+))""", installed.variables.get("XLA_FLAGS", ""))
+    flag = re.findall(
+        r"""--xla_gpu_cuda_data_dir=(?:'([^']*)'|"([^"]*)"|(\S+))""", installed.variables.get("XLA_FLAGS", "")
+    )
     named = [Path("".join(flag[-1]))] if flag else []
-    system = [Path(installed.variables[name]) for name in ("CUDA_DIR", "CUDA_HOME") if installed.variables.get(name)] + [Path("/usr/local/cuda")]
+    system = [
+        Path(installed.variables[name]) for name in ("CUDA_DIR", "CUDA_HOME") if installed.variables.get(name)
+    ] + [Path("/usr/local/cuda")]
     wheels = [site / "nvidia" / "cuda_nvcc" for site in installed.sites if build.minor >= (2, 15)]
     own = [root for root in (*wheels, installed.prefix) if any(root.glob("bin/ptxas*"))]
     setting = f"export XLA_FLAGS=--xla_gpu_cuda_data_dir={shlex.quote(str(own[0]))}" if own else "envbuilder create"
     if not any(any(root.glob("nvvm/libdevice/libdevice*.bc")) for root in named or [*system, *wheels]):
-        yield finding("libdevice-missing", "warning", "XLA will not find libdevice.10.bc, so some operations and optimisers fail", setting)
-    folders = [*(root / "bin" for root in named), *installed.path_folders(), *(root / "bin" for root in (*system, *wheels))]
-    ptxas = next((path for folder in folders for path in (folder / "ptxas", folder / "ptxas.exe") if path.is_file()), None)
+        yield finding(
+            "libdevice-missing",
+            "warning",
+            "XLA will not find libdevice.10.bc, so some operations and optimisers fail",
+            setting,
+        )
+    folders = [
+        *(root / "bin" for root in named),
+        *installed.path_folders(),
+        *(root / "bin" for root in (*system, *wheels)),
+    ]
+    ptxas = next(
+        (path for folder in folders for path in (folder / "ptxas", folder / "ptxas.exe") if path.is_file()), None
+    )
     if not ptxas:
-        yield finding("ptxas-missing", "warning" if build.minor >= (2, 11) else "note", "XLA will find no ptxas", setting)
+        yield finding(
+            "ptxas-missing", "warning" if build.minor >= (2, 11) else "note", "XLA will find no ptxas", setting
+        )
     elif not installed.owns(ptxas):
         offered = processes.run([str(ptxas), "--help"], timeout=20)[1]
-        refused = [gpu.name for gpu in examination.machine.gpus if gpu.capability and "sm_{}{}".format(*gpu.capability) not in offered]
+        refused = [
+            gpu.name
+            for gpu in examination.machine.gpus
+            if gpu.capability and "sm_{}{}".format(*gpu.capability) not in offered
+        ]
         if refused or own:
-            message = f"XLA may take {ptxas}, from outside the environment" + (f", which has no target for the {refused[0]}" if refused else "")
+            message = f"XLA may take {ptxas}, from outside the environment" + (
+                f", which has no target for the {refused[0]}" if refused else ""
+            )
             yield finding("foreign-ptxas", "warning", message, setting)
 
 
@@ -200,13 +282,28 @@ def importing(examination: Examination) -> Iterator[Finding]:
         return
     with tempfile.TemporaryDirectory() as neutral:
         command = [str(installed.python), "-c", "import os, tensorflow; os._exit(0)"]
-        status, _, errors = processes.run(command, env=installed.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, cwd=Path(neutral), timeout=300)
+        status, _, errors = processes.run(
+            command, env=installed.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, cwd=Path(neutral), timeout=300
+        )
     if status != 0:
         ending = "did not finish in 300 s" if status is None else processes.describe_exit(status)
-        found = diagnose_text(f"{errors}\nimport {ending}", examination.known, stack=examination.listed._replace(tensorflow=None), gpu_expected=False)
+        found = diagnose_text(
+            f"{errors}\nimport {ending}",
+            examination.known,
+            stack=examination.listed._replace(tensorflow=None),
+            gpu_expected=False,
+        )
         causes = [item for item in found.findings if item.severity == "error"]
         last = errors.strip().splitlines()[-3:]
-        yield from causes or [finding("import-failed", "error", f"`import tensorflow` {ending}, for a reason that is not recognised", "envbuilder create", *last)]
+        yield from causes or [
+            finding(
+                "import-failed",
+                "error",
+                f"`import tensorflow` {ending}, for a reason that is not recognised",
+                "envbuilder create",
+                *last,
+            )
+        ]
 
 
 MACHINE_CHECKS = (gpu_memory, watchdog)

@@ -37,7 +37,11 @@ class Examination:
         site, version = self.installed.tensorflow_site, self.listed.tensorflow
         if not (site and version):
             return None
-        scan = asdict(scanner.scan(site, _CORE)) | {"name": "tensorflow", "version": version, "file": str(site / "tensorflow")}
+        scan = asdict(scanner.scan(site, _CORE)) | {
+            "name": "tensorflow",
+            "version": version,
+            "file": str(site / "tensorflow"),
+        }
         if not any(site.glob("tensorflow*/python/_pywrap_tensorflow_internal.*")):
             return None
         row = entries.entry(scan, {version: [show(self.installed.version)]})[1]
@@ -48,7 +52,11 @@ class Examination:
     def wanted(self) -> dict[str, str]:
         """The files that TensorFlow opens, by library."""
         build = self.build
-        return library_files(self.known, build.cuda, build.cudnn, self.machine.os, parts=True) if build and build.code else {}
+        return (
+            library_files(self.known, build.cuda, build.cudnn, self.machine.os, parts=True)
+            if build and build.code
+            else {}
+        )
 
     @functools.cached_property
     def resolved(self) -> dict[str, Path | None]:
@@ -69,7 +77,9 @@ class Examination:
     def cudnn(self) -> Numbers | None:
         if not (path := self.resolved.get("cudnn")):
             return None
-        _, output, _ = processes.run([sys.executable, "-I", "-c", _VERSION, str(path)], env=self.installed.variables, timeout=60)
+        _, output, _ = processes.run(
+            [sys.executable, "-I", "-c", _VERSION, str(path)], env=self.installed.variables, timeout=60
+        )
         asked = parse_cudnn(output) if output.strip().isdecimal() else None
         listed = self.listed.cudnn
         return listed if listed and (not asked or listed[:3] == asked) else asked
@@ -92,19 +102,29 @@ class Examination:
     def catalog(self) -> Catalog:
         if not self.build:
             return self.known
-        core = next((self.resolved[stem] for stem in ("cudnn_ops", "cudnn_ops_infer", "cudnn") if stem in self.resolved), None)
+        core = next(
+            (self.resolved[stem] for stem in ("cudnn_ops", "cudnn_ops_infer", "cudnn") if stem in self.resolved), None
+        )
         own = self._library("cudnn", core, self.cudnn, self.build.cuda[:1])
         own += self._library("cublas", self.resolved.get("cublas"), self.cuda, self.cuda or ())
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
         defects = [d for d in self.known.knowledge["defects"] if not d.get("remedied") and d.get("installable", True)]
         knowledge = self.known.knowledge | {"defects": defects}
-        return replace(self.known, builds=[self.build, *self.known.builds], libraries=own + self.known.libraries, knowledge=knowledge, runs={})
+        return replace(
+            self.known,
+            builds=[self.build, *self.known.builds],
+            libraries=own + self.known.libraries,
+            knowledge=knowledge,
+            runs={},
+        )
 
     @property
     def stack(self) -> Stack:
         if not self.build:
             return self.listed
-        return self.listed._replace(cuda=self.cuda, cudnn=self.cudnn, package=None if self.build.code else self.listed.package)
+        return self.listed._replace(
+            cuda=self.cuda, cudnn=self.cudnn, package=None if self.build.code else self.listed.package
+        )
 
     def summary(self) -> Stack:
         """The stack, or as much of it as can be had when reading the files fails; a check then reports why."""
@@ -116,4 +136,8 @@ class Examination:
     def details(self) -> list[str]:
         """Which file each library resolves to. Empty if no check got as far as that."""
         found: dict[str, Path | None] = vars(self).get("resolved", {})
-        return [f"{self.wanted[stem]}: {path.resolve() if path else 'not found'}" for stem, path in found.items() if "_" not in stem]
+        return [
+            f"{self.wanted[stem]}: {path.resolve() if path else 'not found'}"
+            for stem, path in found.items()
+            if "_" not in stem
+        ]

@@ -22,7 +22,8 @@ _NAMES = (
 )
 _RELEASE = r"[012]\.\d{1,2}(?:\.\d{1,2})?(?:[-._]?(?:rc|dev|post|a|b)\d{1,8})?"
 # What may stand between a name and its version, on one line or as an issue form's heading and answer.
-_GAP = r"""(?:[ _]{0,2}(?:toolkit|version|release|ver\.?|\u7248\u672c|is|\([^)\n]{0,40}\)|__version__)){0,3}[\s:="'.v(-]{0,8}"""
+_FILLER = r"toolkit|version|release|ver\.?|\u7248\u672c|is|\([^)\n]{0,40}\)|__version__"
+_GAP = rf"""(?:[ _]{{0,2}}(?:{_FILLER})){{0,3}}[\s:="'.v(-]{{0,8}}"""
 _OPENED = r"successfullyopened(?:dynamic|cuda)library"
 LIBRARY = r"(?:lib[a-z_+]{1,30}?\.so(?:\.\d{1,2}){0,2}|[a-z][a-z_]{2,30}(?:64_\d{1,3}|\d{3}(?:_\d)?)?\.dll)"
 
@@ -30,7 +31,8 @@ LIBRARY = r"(?:lib[a-z_+]{1,30}?\.so(?:\.\d{1,2}){0,2}|[a-z][a-z_]{2,30}(?:64_\d
 def packages_in(pasted: Pasted) -> list[Listed]:
     """From `pip list`, `pip freeze`, `conda list` and pip's own report."""
     found: list[Listed] = []
-    row = rf"(?im)^[ \t-]{{0,8}}({_NAMES})(?:\[[\w-]+\])?(?:[ \t]{{2,80}}|==?|[ \t])(\d[\w.+]*)(?:(?:[ \t]{{2,80}}|=)(\w+)(?:[ \t]+([\w-]+))?)?[ \t]*$"
+    row = rf"(?im)^[ \t-]{{0,8}}({_NAMES})(?:\[[\w-]+\])?(?:[ \t]{{2,80}}|==?|[ \t])(\d[\w.+]*)"
+    row += r"(?:(?:[ \t]{2,80}|=)(\w+)(?:[ \t]+([\w-]+))?)?[ \t]*$"
     for name, version, build, channel in re.findall(row, pasted.text):
         is_conda = build and "pypi" not in (build + channel) and build != "pip"
         found.append(("conda" if is_conda else "pip", name, version.rstrip("."), build))
@@ -74,11 +76,13 @@ def read_stack(pasted: Pasted, catalog: Catalog) -> Stack:
     # nvidia-smi's banner and XLA's note give the driver's ceiling; advice in error messages gives what is wanted.
     noise = (
         r"(?i)(?:Driver|KMD) Version {0,60}: *[\d.]+(?: {2,60}|(?=\n)\s{1,2})CUDA (?:UMD )?Version {4,60}: *[\d.]+"
-        r"|NVIDIA-SMI[^\n]*|driver's\s+CUDA\s+version\s+is\s+[\d.]+|CUDA Driver Version[^\n]*|install CUDA [\d.]+|install cuDNN \d+"
-        r"|TensorFlow >= ?[\d.]+|removed in TensorFlow [\d.]+"
+        r"|NVIDIA-SMI[^\n]*|driver's\s+CUDA\s+version\s+is\s+[\d.]+|CUDA Driver Version[^\n]*"
+        r"|install CUDA [\d.]+|install cuDNN \d+|TensorFlow >= ?[\d.]+|removed in TensorFlow [\d.]+"
     )
     text = re.sub(noise, " ", pasted.text)
-    pair = re.search(rf"(?i)CUDA ?/ ?cuDNN{_GAP}(\d{{1,2}}(?:\.\d{{1,3}}){{0,2}}) ?[/,&] ?v?(\d(?:\.\d{{1,3}}){{0,3}})", text)
+    pair = re.search(
+        rf"(?i)CUDA ?/ ?cuDNN{_GAP}(\d{{1,2}}(?:\.\d{{1,3}}){{0,2}}) ?[/,&] ?v?(\d(?:\.\d{{1,3}}){{0,3}})", text
+    )
     text = f"CUDA {pair[1]} cuDNN {pair[2]}\n{text}" if pair else text
     cuda = listed.cuda or _first(
         text,
@@ -92,12 +96,22 @@ def read_stack(pasted: Pasted, catalog: Catalog) -> Stack:
         if found := re.fullmatch(r"(?:libcudart\.so\.|cudart)([\d._]+?)(?:\.dll)?", name):
             loaded = numbers(dotted(found[1]))
             # From 11 the file's name gives only the major.
-            cuda = cuda if cuda and loaded[0] >= 11 and cuda[0] == loaded[0] else loaded[:1] if loaded[0] >= 11 else loaded
+            cuda = (
+                cuda if cuda and loaded[0] >= 11 and cuda[0] == loaded[0] else loaded[:1] if loaded[0] >= 11 else loaded
+            )
     number = r"(9\d{4}|[5-8]\d{3}|\d\.\d{1,2}\.\d)"
     cudnn = _first(pasted.flat, parse_cudnn, rf"loadedcudnnversion{number}", rf"loadedruntimecudnnlibrary:{number}")
-    cudnn = cudnn or listed.cudnn or _first(text, parse_cudnn, rf"(?<![/\\\w])cudnn{_GAP}([5-9](?:\.\d{{1,3}}){{0,3}})(?!\d)")
+    cudnn = (
+        cudnn
+        or listed.cudnn
+        or _first(text, parse_cudnn, rf"(?<![/\\\w])cudnn{_GAP}([5-9](?:\.\d{{1,3}}){{0,3}})(?!\d)")
+    )
     python = listed.python or _first(text, numbers, rf"\bpython{_GAP}([23]\.\d{{1,2}})(?!\d)")
-    origin = re.search(r"(?i)(?:installed from|source|installed with)[^:\n]{0,30}: *(source|conda|anaconda)\b|(built|compiled) from source\b|(conda)'s", text)
+    origin = re.search(
+        r"(?i)(?:installed from|source|installed with)[^:\n]{0,30}: *(source|conda|anaconda)\b"
+        r"|(built|compiled) from source\b|(conda)'s",
+        text,
+    )
     told = origin and ("conda" if "conda" in origin[0].lower().rpartition(":")[2] else "custom")
     version = listed.tensorflow or _tensorflow(text)
     # A bare "tensorflow 1.15" in a sentence need not mean the CPU package of that name.

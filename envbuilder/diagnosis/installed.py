@@ -73,10 +73,16 @@ class Installed:
         if sys.platform == "win32":
             windows = Path(os.environ.get("WINDIR", "C:/Windows"))
             return [self.python.parent, windows / "System32", windows, Path.cwd(), *self.path_folders()]
-        opener = next(self.tensorflow_site.glob("tensorflow*/libtensorflow_framework.so*"), None) if self.tensorflow_site else None
+        opener = (
+            next(self.tensorflow_site.glob("tensorflow*/libtensorflow_framework.so*"), None)
+            if self.tensorflow_site
+            else None
+        )
         (own, is_rpath), (pythons, is_inherited) = _search_entries(opener), _search_entries(self.python)
         origin = str(self.python.resolve().parent)
-        variable = [Path(f.replace("$ORIGIN", origin)) for f in self.variables.get("LD_LIBRARY_PATH", "").split(":") if f]
+        variable = [
+            Path(f.replace("$ORIGIN", origin)) for f in self.variables.get("LD_LIBRARY_PATH", "").split(":") if f
+        ]
         # An RPATH comes before the variable and is inherited from Python. A RUNPATH comes after, and shuts that out.
         inherited = pythons if is_inherited and (is_rpath or not own) else []
         return [*(own if is_rpath else []), *inherited, *variable, *([] if is_rpath else own), *_system_folders()]
@@ -87,7 +93,9 @@ class Installed:
     @functools.cached_property
     def library_folders(self) -> list[Path]:
         """Where the environment keeps CUDA's libraries, whether or not the loader looks there."""
-        vendor = [folder for site in self.sites for kind in ("lib", "bin") for folder in sorted(site.glob(f"nvidia/*/{kind}"))]
+        vendor = [
+            folder for site in self.sites for kind in ("lib", "bin") for folder in sorted(site.glob(f"nvidia/*/{kind}"))
+        ]
         return [*vendor, self.prefix / "lib", self.prefix / "Library" / "bin"]
 
 

@@ -21,7 +21,9 @@ def stem_of(name: str) -> str | None:
 def missing_library(name: str, instead: str | None, *evidence: str) -> Finding | None:
     """`instead` is the same library's file that is there under another version. None if it does not matter."""
     if name in ("libcuda.so.1", "nvcuda.dll"):
-        fix = "install NVIDIA's driver and reboot; start a container with --gpus all. A toolkit does not bring this file"
+        fix = (
+            "install NVIDIA's driver and reboot; start a container with --gpus all. A toolkit does not bring this file"
+        )
         return finding("libcuda-missing", "error", f"{name}, the driver's own library, is missing", fix, *evidence)
     if name == "libcuda.so":
         fix = "link it to the driver's library: ln -s libcuda.so.1 libcuda.so, in the folder that holds that"
@@ -36,7 +38,9 @@ def missing_library(name: str, instead: str | None, *evidence: str) -> Finding |
         return None
     part = "cuDNN" if stem.startswith("cudnn") else "CUDA"
     if instead and instead != name:
-        fix = f"install the {part} that has {name}, and do not rename files; or `envbuilder create`, which brings its own"
+        fix = (
+            f"install the {part} that has {name}, and do not rename files; or `envbuilder create`, which brings its own"
+        )
         message = f"TensorFlow wants {name}, and the installed {part} has {instead}"
         return finding(f"{part.lower()}-library-other-version", "error", message, fix, *evidence)
     variable = "PATH" if name.endswith(".dll") else "LD_LIBRARY_PATH"

@@ -22,16 +22,33 @@ from envbuilder.versions import numbers
 
 Scored = tuple[float, Finding]
 
-_GPU_IN_USE = ("Created device /job", "Created TensorFlow device", "Adding visible gpu devices: 0", "Loaded cuDNN version", "device_type='GPU'")
+_GPU_IN_USE = (
+    "Created device /job",
+    "Created TensorFlow device",
+    "Adding visible gpu devices: 0",
+    "Loaded cuDNN version",
+    "device_type='GPU'",
+)
 _WORK_DONE = r"/step-?(loss|accuracy|acc)|s/step|tf\.tensor\(|compiledclusterusingxla"
-_FAILURE = r"traceback\(mostrecentcalllast\)|segmentationfault|coredumped|checkfailed:|fatalpythonerror|kerneldied|waskilledby"
-_ERROR_LINE = r"(?m)^\W{0,4}(?:[\w.]{0,80}(?:Error|Exception)(?::| \(|$)|(?i:error|fatal):|(?:[\d: .-]{20,30})?[EF](?:\d{4})? .{0,120}\.cc:\d+\])"
+_FAILURE = (
+    r"traceback\(mostrecentcalllast\)|segmentationfault|coredumped|checkfailed:|fatalpythonerror|kerneldied|waskilledby"
+)
+_ERROR_LINE = (
+    r"(?m)^\W{0,4}(?:[\w.]{0,80}(?:Error|Exception)(?::| \(|$)|(?i:error|fatal):"
+    r"|(?:[\d: .-]{20,30})?[EF](?:\d{4})? .{0,120}\.cc:\d+\])"
+)
 _MISSING = (
     rf"(?:couldnotloaddynamiclibrary|couldnotloadlibrary|couldnotlocate|couldnotfind(?:thedll\(s\))?|couldn'topencudalibrary"
     rf"|couldnotdlopenlibrary|unabletoloadanyof\{{|dlerror:|error:)'?({facts.LIBRARY})"
 )
 # These stop TensorFlow before it has a GPU, so a log that shows one in use refutes them.
-_BEFORE_THE_GPU = ("cuda-version-mismatch", "cpu-only-package", "windows-native-unsupported", "no-driver", "no-device-visible")
+_BEFORE_THE_GPU = (
+    "cuda-version-mismatch",
+    "cpu-only-package",
+    "windows-native-unsupported",
+    "no-driver",
+    "no-device-visible",
+)
 _CERTAIN = ("windows-native-unsupported", "cpu-only-package")
 
 
@@ -55,7 +72,9 @@ class _Log:
 
     def _crash(self) -> str:
         """A line that shows a failure and is not known noise."""
-        noise = [phrase for signature in signatures.signatures() if signature.is_harmless for phrase in signature.phrases]
+        noise = [
+            phrase for signature in signatures.signatures() if signature.is_harmless for phrase in signature.phrases
+        ]
         noise += [phrase for signature, _ in self.problems if signature.soft for phrase in signature.phrases]
         text, lines = self.pasted.text, []
         for found in list(re.finditer(_ERROR_LINE, text))[-200:]:
@@ -82,16 +101,31 @@ def diagnose_text(
     if not gpu_expected:  # the GPU was hidden on purpose
         suspects = [pair for pair in suspects if pair[1].cause not in ("no-driver", "no-device-visible")]
     if not any(item.severity == "error" for _, item in suspects):
-        suspects += _unrecognised(log, is_blank=not (suspects or log.has_gpu or log.went_on or stack.tensorflow or merged.gpus))
+        suspects += _unrecognised(
+            log, is_blank=not (suspects or log.has_gpu or log.went_on or stack.tensorflow or merged.gpus)
+        )
     ranked = [item for _, item in sorted(suspects, key=lambda pair: (pair[1].severity != "error", -pair[0]))]
     return Diagnosis(merged, stack, list({(item.code, item.message): item for item in ranked}.values()))
 
 
 def _unrecognised(log: _Log, is_blank: bool) -> list[Scored]:
-    fix = "`envbuilder doctor` on that machine examines the environment itself; the whole log, from the import on, may say more"
+    fix = "run `envbuilder doctor` on that machine, or give the whole log, from the import on"
     if log.crash:
-        return [(100, finding("not-recognised", "warning", "not recognised: this failure is none that envbuilder knows", fix, log.crash))]
-    return [(0, finding("not-recognised", "note", "not recognised: the text shows nothing of TensorFlow or a GPU", fix))] * is_blank
+        return [
+            (
+                100,
+                finding(
+                    "not-recognised",
+                    "warning",
+                    "not recognised: this failure is none that envbuilder knows",
+                    fix,
+                    log.crash,
+                ),
+            )
+        ]
+    return [
+        (0, finding("not-recognised", "note", "not recognised: the text shows nothing of TensorFlow or a GPU", fix))
+    ] * is_blank
 
 
 def _missing_libraries(log: _Log, case: Case) -> Iterator[Scored]:
@@ -104,7 +138,11 @@ def _missing_libraries(log: _Log, case: Case) -> Iterator[Scored]:
         # "11" alone does not say which cuSOLVER is there.
         present = library_files(case.catalog, stack.cuda or (), stack.cudnn or (), system, parts=True)
         instead = None if stack.cuda == (11,) and stem == "cusolver" else present.get(stem or "")
-        if name in ("libcusolver.so.10", "cusolver64_10.dll") and not instead and any("blas" in n and "11" in n for n in opened):
+        if (
+            name in ("libcusolver.so.10", "cusolver64_10.dll")
+            and not instead
+            and any("blas" in n and "11" in n for n in opened)
+        ):
             instead = name.replace("10", "11")  # the rest of CUDA 11 is there, so it is 11.1 or later
         if stem and stem.startswith("cudnn_cnn") and system == "windows" and re.match(r"\.errorcode(126|193)", after):
             name = "zlibwapi.dll" if (stack.cudnn or (8, 3)) >= (8, 3) else name  # Windows names the importer
@@ -115,9 +153,9 @@ def _missing_libraries(log: _Log, case: Case) -> Iterator[Scored]:
             by_stem.setdefault(stem or name, (weight, item))
     # Seven missing libraries are one problem.
     merged: dict[str, Scored] = {}
-    for weight, item in by_stem.values():
-        first = merged.setdefault(item.code, (weight, item))[1]
-        merged[item.code] = weight, first._replace(evidence=tuple(dict.fromkeys(first.evidence + item.evidence))[:4])
+    for score, item in by_stem.values():
+        first = merged.setdefault(item.code, (score, item))[1]
+        merged[item.code] = score, first._replace(evidence=tuple(dict.fromkeys(first.evidence + item.evidence))[:4])
     yield from merged.values()
 
 
@@ -127,7 +165,11 @@ def _from_rules(log: _Log, case: Case) -> Iterator[Scored]:
     for item in [*libraries.overlapping(facts.packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
         is_refuted = log.reached_gpu and item.cause in _BEFORE_THE_GPU
         # The versions in a post are often those of several attempts, and a Python that it ran on is not the fault.
-        is_refuted |= item.cause == "python-dependency" and (log.reached_gpu or item.code == "python-unsupported") and bool(log.hits)
+        is_refuted |= (
+            item.cause == "python-dependency"
+            and (log.reached_gpu or item.code == "python-unsupported")
+            and bool(log.hits)
+        )
         if item.severity == "error" and (is_refuted or (is_healthy and log.has_gpu)):
             message = item.message + " (but the log shows that it got past this)"
             yield 12, item._replace(severity="warning", message=message)
@@ -189,8 +231,17 @@ def _adjusted(signature: Signature, case: Case) -> Signature:
 
 def _from_memory(log: _Log, machine: Machine) -> Iterator[Scored]:
     """Figures that show the memory was gone before the program started."""
-    full = [f"{g.name}: {g.used_mib} of {g.memory_mib} MiB in use" for g in machine.gpus if (g.used_mib or 0) > 0.85 * (g.memory_mib or 1e9)]
+    full = [
+        f"{g.name}: {g.used_mib} of {g.memory_mib} MiB in use"
+        for g in machine.gpus
+        if (g.used_mib or 0) > 0.85 * (g.memory_mib or 1e9)
+    ]
     pattern = r"device:gpu:\d+with(\d{1,6})mbmemory|freememory:(\d{1,4})\.\d+mib"
     full += [log.pasted.quote(*m.span()) for m in re.finditer(pattern, log.pasted.flat) if int(m[1] or m[2]) < 600][:2]
     if full and any(signature.cause == "gpu-memory" for signature, _ in log.problems):
-        yield 76, finding("gpu-memory-held", "error", "almost none of the GPU's memory was free", signatures.MEMORY_FIX, *full)
+        yield (
+            76,
+            finding(
+                "gpu-memory-held", "error", "almost none of the GPU's memory was free", signatures.MEMORY_FIX, *full
+            ),
+        )

@@ -21,7 +21,13 @@ _MAX_SHAPES = 20_000
 _OTHER_ANCHORS = (
     *("computecapability", "driverversion", "loadedcudnnversion", "successfullyopened", "successfullyinstalled"),
     *("couldnotloaddynamic", "couldnotloadlibrary", "couldnotlocate", "cannotopensharedobject", "couldnotfind"),
-    *("createddevice", "traceback(mostrecent", "segmentationfault", "communicatewiththenvidia", "failedtoinitializenvml"),
+    *(
+        "createddevice",
+        "traceback(mostrecent",
+        "segmentationfault",
+        "communicatewiththenvidia",
+        "failedtoinitializenvml",
+    ),
 )
 _NO_DIGITS = b"0123456789=>."
 
@@ -65,10 +71,12 @@ def _excerpts(text: str, wanted: dict[str, set[str]]) -> list[str]:
     flat = squash(text)
     letters = {letter for letter in map(chr, range(33, 127)) if letter in flat}
     present = [anchor for anchor, needs in wanted.items() if needs <= letters and anchor in flat]
+    for anchor in present:
+        del wanted[anchor]
     found = []
     for start in range(0, len(text) if present else 0, _AROUND):
         window = squash(text[start : start + 2 * _AROUND])
-        if hits := [anchor for anchor in present if anchor in window and wanted.pop(anchor, None)]:
+        if hits := [anchor for anchor in present if anchor in window]:
             found.append(text[max(0, start - _AROUND) : start + 3 * _AROUND])
             present = [anchor for anchor in present if anchor not in hits]
     return found

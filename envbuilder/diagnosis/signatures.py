@@ -12,7 +12,8 @@ from envbuilder.findings import Finding, Severity
 from envbuilder.pasted import Pasted, squash
 from envbuilder.textio import package_toml
 
-MEMORY_FIX = """close other programs and notebook kernels that hold the GPU (nvidia-smi lists them), and use a smaller batch
+MEMORY_FIX = """\
+close other programs and notebook kernels that hold the GPU (nvidia-smi lists them), and use a smaller batch
 take memory only as needed, as `envbuilder run` does: set TF_FORCE_GPU_ALLOW_GROWTH=true
 or set a hard limit, before anything else uses the GPU. TensorFlow 2:
     gpu = tf.config.list_physical_devices("GPU")[0]

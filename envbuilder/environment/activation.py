@@ -19,7 +19,8 @@ _STEMS += ("nccl", "nvrtc", "nvJitLink", "nvToolsExt", "nvperf", "nvshmem")
 _PHASES = ("activate", "deactivate")
 _SCRIPT_KINDS = ("bat", "ps1") if WINDOWS else ("sh", "fish")
 _DLL_HOOK = (
-    "import os, sys; sys._envbuilder_dlls = [os.add_dll_directory(p) for p in [os.path.join(sys.prefix, 'Library', 'bin')]"
+    "import os, sys; sys._envbuilder_dlls = [os.add_dll_directory(p) "
+    "for p in [os.path.join(sys.prefix, 'Library', 'bin')]"
     " if hasattr(os, 'add_dll_directory') and os.path.isdir(p)]\n"
 )
 
@@ -135,6 +136,8 @@ def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
         for kind in _SCRIPT_KINDS:
             text = render(f"activation.{kind}", phase=phase, **values)
             # Windows PowerShell reads a script without a byte-order mark in the legacy code page.
-            (folder / f"envbuilder.{kind}").write_text(text, "utf-8-sig" if kind == "ps1" else "utf-8", "surrogateescape")
+            (folder / f"envbuilder.{kind}").write_text(
+                text, "utf-8-sig" if kind == "ps1" else "utf-8", "surrogateescape"
+            )
     if not WINDOWS:
         (own / "bashrc").write_text(render("bashrc"))

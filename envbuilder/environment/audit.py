@@ -56,7 +56,11 @@ def _conda_listing(info: Path) -> list[Listed] | None:
         return []  # the oldest packages list only names
     try:
         paths = json.loads((info / "paths.json").read_bytes())["paths"]
-        return [(p["_path"], p["size_in_bytes"], p["sha256"]) for p in paths if p["path_type"] == "hardlink" and "sha256" in p]
+        return [
+            (p["_path"], p["size_in_bytes"], p["sha256"])
+            for p in paths
+            if p["path_type"] == "hardlink" and "sha256" in p
+        ]
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

@@ -67,7 +67,9 @@ class Bundle:
             self.name = check_name(str(index["name"]), str(path))
             self.texts: Texts = {name: str(text) for name, text in index["locks"].items()}
         except (*_UNREADABLE, OSError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"not a whole envbuilder bundle ({error})", where=str(path), hint="copy it again") from None
+            raise InputError(
+                f"not a whole envbuilder bundle ({error})", where=str(path), hint="copy it again"
+            ) from None
         for name in self.texts:
             if not re.fullmatch(r"(\w[\w.-]*/)?(conda-lock|environment)\.yml", name, re.ASCII):
                 raise InputError(f"{name!r} cannot be a lock's name", where=str(path))
@@ -75,7 +77,9 @@ class Bundle:
     def __enter__(self) -> Bundle:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         self._archive.close()
 
     def unpack(self, packages: Sequence[Package], progress: Progress) -> None:

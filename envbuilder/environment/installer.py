@@ -26,7 +26,9 @@ def missing_from_cache(lock: Lock) -> list[Package]:
     return [package for package in lock.packages if not package.is_git and not artifact_of(package).is_cached()]
 
 
-def install(lock: Lock, missing: Sequence[Package], prefix: Path, root: Path, settings: Settings, progress: Progress) -> Generation:
+def install(
+    lock: Lock, missing: Sequence[Package], prefix: Path, root: Path, settings: Settings, progress: Progress
+) -> Generation:
     """Wheels need only Python, so they go in while conda's large CUDA packages are still unpacking."""
     conda, pip = ([package for package in lock.packages if package.manager == kind] for kind in ("conda", "pip"))
     slow = [package for package in conda if package.size > _LARGE and not unpacked_mark(package).exists()]
@@ -71,7 +73,12 @@ def install(lock: Lock, missing: Sequence[Package], prefix: Path, root: Path, se
 
 
 def _link_conda(
-    packages: Sequence[Package], new: Sequence[Package], lock: Lock, prefix: Path, settings: Settings, progress: Progress
+    packages: Sequence[Package],
+    new: Sequence[Package],
+    lock: Lock,
+    prefix: Path,
+    settings: Settings,
+    progress: Progress,
 ) -> None:
     for package in audit.damaged_conda(new):
         progress.note(f"the cached copy of {package.name} is damaged; unpacking it again")
@@ -125,7 +132,9 @@ def _install_pip(
         if not damaged:
             raise
     if damaged:
-        progress.note(f"the cached copy of {', '.join(package.name for package in damaged[:5])} is damaged; unpacking it again")
+        progress.note(
+            f"the cached copy of {', '.join(package.name for package in damaged[:5])} is damaged; unpacking it again"
+        )
         for package in damaged:
             # uv knows a local wheel by its time, so this makes it unpack anew, and other installs are not disturbed.
             artifact_of(package).path.touch()

@@ -60,7 +60,9 @@ def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours
     if not program:
         raise CommandNotFound(f"{command[0]}: no such command in the environment or on PATH")
     suffix = "bat" if activation.WINDOWS else "sh"
-    scripts = [str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if ours_too or p.stem != "envbuilder"]
+    scripts = [
+        str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if ours_too or p.stem != "envbuilder"
+    ]
     if scripts and activation.WINDOWS:
         env.update(_after_batch_files(scripts, env))
     elif scripts:

@@ -75,7 +75,12 @@ class Environment:
 
     def __init__(self, folder: Path, name: str = "", project: Path | None = None) -> None:
         self.folder = folder
-        self.state = _read(folder / "state.json") or {"name": name, "project": str(project), "current": {}, "failed": {}}
+        self.state = _read(folder / "state.json") or {
+            "name": name,
+            "project": str(project),
+            "current": {},
+            "failed": {},
+        }
         self.name: str = self.state["name"]
         self.project = Path(self.state["project"])
 
@@ -153,8 +158,12 @@ class Environment:
         generation.update(published=True)
         kept = {name: path for name, path in self.state["current"].items() if name in groups}
         self.state["current"] = kept | {group: str(generation.prefix)}
-        self.state["failed"] = {name: path for name, path in self.state["failed"].items() if name in groups and name != group}
-        self.state["links"] = sorted({*self.state.get("links", []), *(str(self.link(g)) for g in self.state["current"])})
+        self.state["failed"] = {
+            name: path for name, path in self.state["failed"].items() if name in groups and name != group
+        }
+        self.state["links"] = sorted(
+            {*self.state.get("links", []), *(str(self.link(g)) for g in self.state["current"])}
+        )
         self.save()
         self.mend_links()
 
@@ -173,7 +182,9 @@ class Environment:
             if link.is_dir() and not files.is_link(link) and not any(link.iterdir()):
                 link.rmdir()
             if os.path.lexists(link) and not self._is_our_link(link):
-                raise EnvbuilderError(f"{link} is in the way, and is not envbuilder's", hint="move it and run this again")
+                raise EnvbuilderError(
+                    f"{link} is in the way, and is not envbuilder's", hint="move it and run this again"
+                )
             _point(link, prefix)
 
     def usable_path(self, group: str, generation: Generation) -> Path:
@@ -232,5 +243,7 @@ def resolve(name: str, project: Path, defined_here: bool) -> Environment:
         raise InputError(f"there is no environment {name!r}", hint=hint)
     if len(found) > 1:
         listed = "".join(f"\n  {environment.folder.name}  ({environment.project})" for environment in found)
-        raise InputError(f"several projects have a {name!r}:{listed}", hint="use one of these names, or go to its project")
+        raise InputError(
+            f"several projects have a {name!r}:{listed}", hint="use one of these names, or go to its project"
+        )
     return found[0]

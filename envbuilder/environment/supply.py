@@ -34,7 +34,9 @@ def _existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
-def check_space(packages: Sequence[Package], missing: Sequence[Package], prefix: Path | None, progress: Progress) -> None:
+def check_space(
+    packages: Sequence[Package], missing: Sequence[Package], prefix: Path | None, progress: Progress
+) -> None:
     def size(chosen: Sequence[Package]) -> int:
         return sum(package.size or _SMALL_PACKAGE for package in chosen)
 

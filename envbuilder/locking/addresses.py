@@ -66,9 +66,12 @@ def reachable(packages: Sequence[Package], lock: Lock, settings: Settings) -> di
         elsewhere = (settings.index or settings.no_index) and urlsplit(package.url).hostname not in hosts
         if package.manager == "conda":
             found[package] = _conda_address(package, lock, settings)
-        elif package.name in lock.direct or package.is_git or not (portable or elsewhere):
-            found[package] = _expand(package.url)
-        elif portable and os.environ.get(PYPI_VARIABLE):
+        elif (
+            package.name in lock.direct
+            or package.is_git
+            or not (portable or elsewhere)
+            or (portable and os.environ.get(PYPI_VARIABLE))
+        ):
             found[package] = _expand(package.url)
         else:
             unknown.append(package)  # mirrors lay their files out differently, so the index is asked

@@ -59,7 +59,7 @@ class Local(NamedTuple):
 
 
 class Lock:
-    """The head is read at once and the packages on first use, since a command with nothing to do needs only the head."""
+    """The packages are read on first use, since a command with nothing to do needs only the head."""
 
     def __init__(self, text: str, path: Path, platform: str | None = None) -> None:
         self.text, self.path, where = text, path, str(path)

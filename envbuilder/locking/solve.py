@@ -50,7 +50,9 @@ def group_names(groups: Sequence[Group]) -> list[str]:
     if len(groups) == 1:
         return [""]
     names = [f"{g.candidate.build.platform.removesuffix('-64')}-tf{show(g.candidate.build.minor)}" for g in groups]
-    return [name if names.count(name) == 1 else f"{name}-{min(g.targets)}" for name, g in zip(names, groups, strict=True)]
+    return [
+        name if names.count(name) == 1 else f"{name}-{min(g.targets)}" for name, g in zip(names, groups, strict=True)
+    ]
 
 
 def lock_groups(groups: Sequence[Group], job: Job) -> lockset.Texts:
@@ -84,7 +86,9 @@ def lock_groups(groups: Sequence[Group], job: Job) -> lockset.Texts:
         channels = [base if base.startswith("$") else channel for base, channel in bases.items()]
         platform, within = group.candidate.build.platform, PurePosixPath(name)
         texts[str(within / LOCK_NAME)] = write_lock(packages, platform, channels, inputs, facts)
-        texts[str(within / ENVIRONMENT_NAME)] = generated.stamp(_environment_yml(group, job, "../" * (3 if name else 2)))
+        texts[str(within / ENVIRONMENT_NAME)] = generated.stamp(
+            _environment_yml(group, job, "../" * (3 if name else 2))
+        )
     return texts
 
 

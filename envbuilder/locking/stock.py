@@ -37,7 +37,9 @@ def solve_with_conda_lock(
         (folder / "virtual-packages.yml").write_text(json.dumps({"subdirs": {target.platform: {"packages": virtual}}}))
         (folder / "names.json").write_text("{}")  # the default mapping is fetched from GitHub
         if settings.index:
-            (folder / "pyproject.toml").write_text("[project]\nname='x'\nversion='0'\n[tool.conda-lock]\nallow-pypi-requests=false\n")
+            (folder / "pyproject.toml").write_text(
+                "[project]\nname='x'\nversion='0'\n[tool.conda-lock]\nallow-pypi-requests=false\n"
+            )
         command = [sys.executable, "-m", "conda_lock", "lock", f"--conda={tool}", f"--platform={target.platform}"]
         command += [f"--file={name}" for name in (ENVIRONMENT_NAME, "pyproject.toml") if (folder / name).exists()]
         command += [f"--channel={settings.channel_url(channel)}" for channel in channels]

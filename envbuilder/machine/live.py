@@ -21,7 +21,9 @@ Json = dict[str, Any]
 _NVML_NOT_LOADED, _NVML_LOST, _NVML_MISMATCH = 9, 15, 18
 _CUDA_STUB, _CUDA_NO_DEVICE, _CUDA_BAD_DEVICE, _CUDA_MISMATCH, _CUDA_NO_COMPAT = 34, 100, 101, 803, 804
 REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
-_RESET = "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
+_RESET = (
+    "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
+)
 
 
 def pynvml_path() -> str:
@@ -46,7 +48,9 @@ def visible_among(gpus: list[Gpu], variable: str | None) -> list[Gpu]:
         if number := re.match(r"\+?\d{1,6}", entry, re.ASCII):
             fitting = [int(number[0])] if int(number[0]) < len(gpus) else []
         else:
-            fitting = [i for i, gpu in enumerate(gpus) if entry.startswith("GPU-") and (gpu.uuid or "").startswith(entry)]
+            fitting = [
+                i for i, gpu in enumerate(gpus) if entry.startswith("GPU-") and (gpu.uuid or "").startswith(entry)
+            ]
         if len(fitting) != 1 or fitting[0] in indices:
             break
         indices.append(fitting[0])
@@ -159,8 +163,12 @@ def _faults(readings: Json) -> Iterator[Finding]:
     if hung := [name for name, reading in sources.items() if reading["status"] is None]:
         message = f"the NVIDIA driver hangs: no answer from {' or '.join(hung)} in {probe.TIME_LIMIT:.0f} s"
         yield finding("driver-hung", "error", message, _RESET)
-    if crashed := [f"{name}: status {sources[name]['status']}" for name in ("NVML", "libcuda") if sources[name]["status"]]:
-        yield finding("driver-crashed", "error", "the NVIDIA driver crashed the process that asked it", _RESET, *crashed)
+    if crashed := [
+        f"{name}: status {sources[name]['status']}" for name in ("NVML", "libcuda") if sources[name]["status"]
+    ]:
+        yield finding(
+            "driver-crashed", "error", "the NVIDIA driver crashed the process that asked it", _RESET, *crashed
+        )
     if nvml.get("lost") or nvml.get("error") == _NVML_LOST:
         which = f"GPU {', '.join(map(str, nvml['lost']))}" if nvml.get("lost") else "a GPU"
         yield finding("gpu-lost", "error", f"{which} has fallen off the bus", _RESET, "NVML: GPU is lost")
@@ -170,7 +178,9 @@ def _faults(readings: Json) -> Iterator[Finding]:
     signs += [f"libraries: {library}"] if module and library and numbers(module) != numbers(library) else []
     if signs:
         message = "the NVIDIA kernel module and the driver's libraries are of different versions"
-        yield finding("driver-library-mismatch", "error", message, REBOOT, *signs, f"module: {module}" if module else "")
+        yield finding(
+            "driver-library-mismatch", "error", message, REBOOT, *signs, f"module: {module}" if module else ""
+        )
     elif cuda.get("error") == _CUDA_NO_COMPAT:
         message = f"{cuda['path']} is a forward-compatibility library, which this GPU does not support"
         fix = "take the cuda-compat folder off LD_LIBRARY_PATH, or reboot if the driver was just updated"
@@ -194,7 +204,11 @@ def _absences(readings: Json, machine: Machine) -> list[Finding]:
         return [_cuda_failure(readings)]
     if nvml.get("error") == _NVML_NOT_LOADED and not (system.get("container") and system.get("module")):
         fix = "run `sudo modprobe nvidia` (Secure Boot refuses unsigned modules), or reinstall the driver and reboot"
-        fix += "" if machine.has_hardware else "; on a login node, describe the GPU nodes with --gpu and --driver, or --via"
+        fix += (
+            ""
+            if machine.has_hardware
+            else "; on a login node, describe the GPU nodes with --gpu and --driver, or --via"
+        )
         message = "the NVIDIA driver is installed and not running"
         return [finding("driver-not-loaded", "error", message, fix, "NVML: driver not loaded")]
     if nvml.get("error"):
@@ -218,7 +232,9 @@ def _cuda_failure(readings: Json) -> Finding:
     cuda = readings["cuda"]
     if "path" not in cuda:
         message = "the driver lists a GPU, and its CUDA library (libcuda.so.1 or nvcuda.dll) is missing"
-        fix = "install the whole driver (libcuda1 on Debian); in a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES"
+        fix = (
+            "install the whole driver (libcuda1 on Debian); in a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES"
+        )
         return finding("libcuda-missing", "error", message, fix)
     path, error = cuda["path"], cuda.get("error")
     evidence = f"cuInit: error {error} from {path}"

@@ -49,7 +49,7 @@ def _windows_folders() -> "List[str]":
 def _load(linux: str, windows: str) -> "Optional[ctypes.CDLL]":
     """By the loader's own search first, since that is the file TensorFlow would get."""
     name, folders = (windows, _windows_folders()) if os.name == "nt" else (linux, list(_FOLDERS))
-    options = {"winmode": 0} if os.name == "nt" and sys.hexversion >= 0x03080000 else {}  # type: Json
+    options: Json = {"winmode": 0} if os.name == "nt" and sys.hexversion >= 0x03080000 else {}
     for path in [name] + [os.path.join(folder, name) for folder in folders]:
         try:
             return ctypes.CDLL(path, **options)
@@ -181,7 +181,7 @@ def _pci_name(device: str, root: str) -> str:
 
 def _windows_adapters() -> "List[Json]":
     """NVIDIA's entries among Device Manager's display adapters."""
-    found = []  # type: List[Json]
+    found: List[Json] = []
     if sys.platform == "win32":
         import winreg
 
@@ -199,7 +199,7 @@ def _windows_adapters() -> "List[Json]":
 
 def read_system(root: str = "") -> "Json":
     """What can be learnt without calling the driver. `root` is where /proc and /sys are."""
-    reading = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "platform": sys.platform}  # type: Json
+    reading: Json = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "platform": sys.platform}
     if sys.platform == "win32":
         arch = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "")
         # Older Windows answers no for features that it has not heard of, so only a yes counts.
@@ -234,7 +234,9 @@ def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[s
 
     def watch(command: "List[str]", result: "Json") -> None:
         try:
-            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env)
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env
+            )
         except OSError:
             result["status"] = 127
             return
@@ -243,8 +245,8 @@ def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[s
             result["output"] += line.decode(errors="replace")
         result["status"] = child.wait()
 
-    children = []  # type: List[subprocess.Popen[bytes]]
-    results = [{"status": None, "output": ""} for _ in commands]  # type: List[Json]
+    children: List[subprocess.Popen[bytes]] = []
+    results: List[Json] = [{"status": None, "output": ""} for _ in commands]
     threads = [threading.Thread(target=watch, args=(c, results[i]), daemon=True) for i, c in enumerate(commands)]
     try:
         for thread in threads:
@@ -262,7 +264,7 @@ def last_reading(output: str) -> "Optional[Json]":
     for line in reversed(output.splitlines()):
         if MARK + "{" in line:
             try:
-                reading = json.JSONDecoder().raw_decode(line.partition(MARK)[2])[0]  # type: Json
+                reading: Json = json.JSONDecoder().raw_decode(line.partition(MARK)[2])[0]
             except ValueError:
                 continue
             return reading
@@ -276,7 +278,10 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
     deadline = time.monotonic() + TIME_LIMIT
 
     def children(*sources: str) -> "List[Json]":
-        commands = [[python, "-I", "-S", *(["-B"] if env else []), os.path.abspath(__file__), source, pynvml_folder] for source in sources]
+        commands = [
+            [python, "-I", "-S", *(["-B"] if env else []), os.path.abspath(__file__), source, pynvml_folder]
+            for source in sources
+        ]
         return [dict(last_reading(r["output"]) or {}, status=r["status"]) for r in _run_all(commands, deadline, env)]
 
     readings = {"system": read_system()}
@@ -306,8 +311,8 @@ def main(source: str, pynvml_folder: str) -> None:
         else:
             ctypes.CDLL(None).alarm(int(TIME_LIMIT) + 2)  # ends us even if the parent was killed
         sys.path.append(pynvml_folder)
-        readers = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}  # type: Dict[str, Callable[..., None]]
-        reading = {}  # type: Json
+        readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
+        reading: Json = {}
         try:
             readers[source](reading)
         except Exception as error:  # our fault or the library's, not the driver's: the other sources still count

@@ -98,7 +98,9 @@ def detect_via(via: Sequence[str], wait: float) -> Machine:
     if tail[1] == "127":
         raise EnvbuilderError(f"`{shlex.join(via)}` reaches a machine with neither Python 3.6+ nor nvidia-smi")
     machine = read_machine(Pasted(output), prose=False)
-    hung = [finding("driver-hung", "error", "the NVIDIA driver hangs: no answer from nvidia-smi", "reboot that machine")]
+    hung = [
+        finding("driver-hung", "error", "the NVIDIA driver hangs: no answer from nvidia-smi", "reboot that machine")
+    ]
     machine = machine._replace(
         os=machine.os or "linux",
         gpus=tuple(live.visible_among(list(machine.gpus), None if tail[4] == "all" else tail[4])),

@@ -66,7 +66,9 @@ def parse_sinfo(text: str) -> list[NodeKind]:
         groups.setdefault((node.gres, frozenset(node.features.split(",")), place), []).append(node)
     kinds: dict[str, NodeKind] = {}
     for members in groups.values():
-        stem = re.sub(r"[^a-z\d]+", "-", (_gpu_types(members[0]) or members[0].partition).lower()).strip("-")[:56] or "gpu"
+        stem = (
+            re.sub(r"[^a-z\d]+", "-", (_gpu_types(members[0]) or members[0].partition).lower()).strip("-")[:56] or "gpu"
+        )
         name = next(key for key in (stem, *(f"{stem}-{n}" for n in range(2, len(kinds) + 3))) if key not in kinds)
         kinds[name] = NodeKind(name, tuple(members))
     return list(kinds.values())
@@ -79,7 +81,9 @@ def _gpu_types(node: Node) -> str:
 def node_kinds(partition: str | None) -> list[NodeKind]:
     command = ["sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%f"]
     try:
-        status, output, errors = processes.run(command + ([f"--partition={partition}"] if partition else []), timeout=60)
+        status, output, errors = processes.run(
+            command + ([f"--partition={partition}"] if partition else []), timeout=60
+        )
     except OSError:
         raise EnvbuilderError("sinfo was not found", hint="run this on a login node, or use --via 'ssh HOST'") from None
     if status != 0:

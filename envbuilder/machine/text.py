@@ -16,7 +16,10 @@ from envbuilder.versions import Driver, Numbers, is_device_manager_version, numb
 _DRIVER = r"\d{3}\.\d{1,3}(?:\.\d{1,3})?"
 _DEVICE_MANAGER = r"\d{1,2}\.\d{1,2}\.1\d\.\d{1,4}"
 # "Driver" in the languages that most reports come in.
-_DRIVER_WORD = r"(?:drivers?|treiber|pilote|controlador|\u9a71\u52a8|\u30c9\u30e9\u30a4\u30d0|\u0434\u0440\u0430\u0439\u0432\u0435\u0440)"
+_DRIVER_WORD = (
+    r"(?:drivers?|treiber|pilote|controlador"
+    r"|\u9a71\u52a8|\u30c9\u30e9\u30a4\u30d0|\u0434\u0440\u0430\u0439\u0432\u0435\u0440)"
+)
 _FAILURES = {
     "driver/libraryversionmismatch": (
         "driver-library-mismatch",
@@ -50,7 +53,10 @@ def read_machine(pasted: Pasted, prose: bool = True) -> Machine:
         if found and (not gpus or (_unsettled(gpus) and not _unsettled(found) and len(found) == len(gpus))):
             memory = [gpu.memory_mib for gpu in gpus or found]
             used = [gpu.used_mib for gpu in gpus or found]
-            gpus = [g._replace(memory_mib=m or g.memory_mib, used_mib=u) for g, m, u in zip(found, memory, used, strict=True)]
+            gpus = [
+                g._replace(memory_mib=m or g.memory_mib, used_mib=u)
+                for g, m, u in zip(found, memory, used, strict=True)
+            ]
     if prose and (not gpus or (len(gpus) == 1 and _unsettled(gpus))):
         told = _mentioned(pasted)
         start = gpus[0].name.lower().removeprefix("nvidia ").removeprefix("geforce ").rstrip(". ") if gpus else ""
@@ -172,7 +178,8 @@ def _mentioned(pasted: Pasted) -> list[Gpu]:
     stated = re.search(r"(?i)compute[ _]capability[ :=]{1,3}(\d{1,2}\.\d)", text)
     labelled = re.findall(r"(?im)^\W{0,6}(?:gpu|graphics card)[a-z /]{0,20}: *(\S[^\n,;]{1,60})", text)
     spoken = re.findall(
-        r"(?ia)\b(?:(?:geforce|quadro|tesla|rtx|gtx|gt|titan)[ -]?){1,3}(?:pro )?(?:[a-z]{0,2}\d{1,4}[a-z]{0,2}|xp?|v|rtx)"
+        r"(?ia)\b(?:(?:geforce|quadro|tesla|rtx|gtx|gt|titan)[ -]?){1,3}(?:pro )?"
+        r"(?:[a-z]{0,2}\d{1,4}[a-z]{0,2}|xp?|v|rtx)"
         r"(?: ?(?:ti|super|ada))?\b|\b(?:[AHVPB][12]00|A10G?|A[34]0|L40S?|K80)\b",
         text,
     )
@@ -215,7 +222,9 @@ def _max_cuda(pasted: Pasted) -> Numbers | None:
 
 def _system(pasted: Pasted, prose: bool) -> str | None:
     text = pasted.text
-    told = re.search(r"(?im)^\W{0,6}(?:os|operating system|platform)\b[^:\n]{0,70}:([^\n]{1,80})", text) if prose else None
+    told = (
+        re.search(r"(?im)^\W{0,6}(?:os|operating system|platform)\b[^:\n]{0,70}:([^\n]{1,80})", text) if prose else None
+    )
     for sample in filter(None, [told and told[1], text]):
         # TensorFlow's own advice to Windows users, and the issue form's examples, say nothing of this machine.
         sample = re.sub(r"(?i)non-windows|please use wsl2?|native windows|\(e\.g\.[^)\n]{0,80}\)", "", sample)
@@ -223,7 +232,9 @@ def _system(pasted: Pasted, prose: bool) -> str | None:
         if re.search(r"(?i)\bwsl ?2?\b|microsoft-standard|built without NUMA support|/mnt/c/", sample):
             return "wsl"
         manager = any(map(is_device_manager_version, re.findall(rf"(?i)driver\D{{0,24}}({_DEVICE_MANAGER})", sample)))
-        if manager or re.search(r"(?i)\.(dll|pyd)\b|\b[c-f]:\\|TCC/WDDM|Driver-Model|win_amd64|DLL load failed", sample):
+        if manager or re.search(
+            r"(?i)\.(dll|pyd)\b|\b[c-f]:\\|TCC/WDDM|Driver-Model|win_amd64|DLL load failed", sample
+        ):
             return "windows"
         if re.search(r"\.so\b|/usr/|/home/|/proc/", sample):
             return "linux"

@@ -57,7 +57,9 @@ class Manifest(NamedTuple):
     def spec(self, name: str) -> Spec:
         if name not in self.environments:
             hint = did_you_mean(name, self.environments, f"make it with `envbuilder create {name}`")
-            raise InputError(f"no environment {name!r} is defined", where=str(self.path) if self.text else "", hint=hint)
+            raise InputError(
+                f"no environment {name!r} is defined", where=str(self.path) if self.text else "", hint=hint
+            )
         return self.environments[name]
 
 
@@ -155,7 +157,9 @@ def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., 
 
     def target(text: str, where: str) -> str:
         if text not in (*targets, DEFAULT_TARGET):
-            raise InputError(f"no target {text!r}", where=where, hint=did_you_mean(text, targets, f"add [targets.{text}]"))
+            raise InputError(
+                f"no target {text!r}", where=where, hint=did_you_mean(text, targets, f"add [targets.{text}]")
+            )
         return text
 
     pip = many("pip", lambda text, where: refuse_stack_package(parse_pip(text, where), where))
@@ -170,7 +174,9 @@ def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., 
     packages = tuple((extra.name, extra.specifier) for extra in (*pip, *conda) if extra.specifier)
     return Spec(
         name,
-        Constraints(one("tensorflow", parse_specifier, ""), one("python", parse_python), one("source", parse_source), packages),
+        Constraints(
+            one("tensorflow", parse_specifier, ""), one("python", parse_python), one("source", parse_source), packages
+        ),
         pip,
         conda,
         many("channels", check_channel),

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from envbuilder.errors import InputError
 from envbuilder.redact import redact
 
-TENSORFLOW = r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
+TENSORFLOW = (
+    r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
+)
 CUDA = (
     r"cudatoolkit(-dev)?|(lib)?cudnn(-dev)?|cuda(-(version|toolkit|runtime|cudart|nvcc|libraries))?|libcu(blas|fft|rand|solver|sparse)"
     r"|nvidia-(cudnn|cublas|cufft|curand|cusolver|cusparse|nccl|nvjitlink|cuda-(runtime|nvcc|nvrtc|cupti))(-cu\d+)?"
@@ -36,7 +38,9 @@ def _one_line(text: str, where: str) -> str:
     if not text.strip() or len(text) > 2000 or not text.replace("\t", " ").isprintable():
         raise InputError(f"{text[:80]!r} is not a package", where=where, hint="give one package, on one line")
     if redact(text) != text:
-        raise InputError("a package's address holds a credential", where=where, hint="keep it in .netrc or git's helper")
+        raise InputError(
+            "a package's address holds a credential", where=where, hint="keep it in .netrc or git's helper"
+        )
     return text.strip()
 
 
@@ -52,7 +56,9 @@ def parse_pip(text: str, where: str = "") -> Extra:
         raise InputError(f"{text!r} is not a package", where=where, hint="leave out options, comments and variables")
     if re.match(r"\.|/|~|[A-Za-z]:[\\/]|file:|[^:]*@ *file:", rest) or re.fullmatch(r"[^:@]+\.(whl|tar\.gz)", rest):
         if re.match(r"/|~|[A-Za-z]:[\\/]|(.*@ *)?file:", rest):
-            raise InputError(f"{rest!r} is an absolute path", where=where, hint="write it relative to the project: ./lib")
+            raise InputError(
+                f"{rest!r} is an absolute path", where=where, hint="write it relative to the project: ./lib"
+            )
         return Extra("-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable))
     if re.fullmatch(r"(git\+\w+|https?)://\S+", rest):
         return Extra(rest)

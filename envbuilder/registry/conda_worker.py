@@ -53,7 +53,7 @@ async def query(request: Json) -> list[Json]:
 
 async def solve(request: Json) -> list[Json]:
     gateway, channels = _sources(request)
-    platforms = [request["platform"], "noarch"]
+    platforms = [rattler.Subdir(request["platform"]), rattler.Subdir("noarch")]
     kept: list[rattler.RepoDataRecord] = []
     if request["keep"]:
         found = await gateway.query(channels, platforms, list(request["keep"]), recursive=False)

@@ -65,7 +65,9 @@ def losses(machines: Sequence[Machine], losers: Sequence[Attempt], catalog: Cata
         }
 
 
-def advise(machines: Sequence[Machine], wanted: Constraints, selection: Selection, catalog: Catalog) -> Iterator[Finding]:
+def advise(
+    machines: Sequence[Machine], wanted: Constraints, selection: Selection, catalog: Catalog
+) -> Iterator[Finding]:
     best = selection.best
     if any(item.cause == "driver-too-old" for loser in selection.losers for item in errors_in(loser.findings)):
         better = select(_any_driver(machines), wanted, catalog).best

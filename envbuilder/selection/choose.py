@@ -30,7 +30,12 @@ class Attempt(NamedTuple):
     def rank(self) -> tuple[bool, int, bool, tuple[int, ...]]:
         """Lower is better. A build that we only read about loses to one that we scanned."""
         newest = tuple(-part for part in numbers(self.stack.tensorflow or "")[:3])
-        return self.build.source != "pypi", VERDICTS.index(verdict(self.findings)), self.build.grade != "scanned", newest
+        return (
+            self.build.source != "pypi",
+            VERDICTS.index(verdict(self.findings)),
+            self.build.grade != "scanned",
+            newest,
+        )
 
 
 class Selection(NamedTuple):
@@ -42,7 +47,9 @@ def judge_all(machines: Sequence[Machine], stack: Stack, catalog: Catalog) -> li
     return worst_first(item for machine in machines for item in judge(machine, stack, catalog))
 
 
-def attempt(machines: Sequence[Machine], build: Build, partial: Stack, wanted: Constraints, catalog: Catalog) -> Attempt:
+def attempt(
+    machines: Sequence[Machine], build: Build, partial: Stack, wanted: Constraints, catalog: Catalog
+) -> Attempt:
     findings = judge_all(machines, partial, catalog)
     # `check` doubts a Python that a conda channel was not seen to have; `plan` does not gamble on it.
     findings = [f._replace(severity="error") if f.code == "python-unsupported" else f for f in findings]

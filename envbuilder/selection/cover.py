@@ -53,7 +53,9 @@ class Plan(NamedTuple):
             "pins": first.pins() if first else None,
             "source": first.source if first else None,
             "verdict": verdict(self.findings),
-            "groups": [{"targets": list(g.targets), "pins": g.stack.pins(), "source": g.stack.source} for g in self.groups],
+            "groups": [
+                {"targets": list(g.targets), "pins": g.stack.pins(), "source": g.stack.source} for g in self.groups
+            ],
             "findings": [item.to_json() for item in self.findings],
         }
 
@@ -69,7 +71,7 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
             found[0] = found[0]._replace(message=f"{name}: {found[0].message}") if len(targets) > 1 else found[0]
             return Plan([], found, ([machine], alone[_kind(machine)].losers))
     shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
-    groups, notes = [], []
+    groups, notes = list[Group](), list[Finding]()
     for platform in sorted({machine.platform for machine in kinds.values()}):
         here = [machine for machine in kinds.values() if machine.platform == platform]
         for machines in _partition(here, shared, catalog):
@@ -106,7 +108,9 @@ def _partition(machines: list[Machine], wanted: Constraints, catalog: Catalog) -
     # For each set of machines that some stack serves, the best such stack. There are few distinct sets.
     served: dict[frozenset[int], tuple[object, ...]] = {}
     for order, (build, partial) in enumerate(releases(catalog, wanted, machines[0].platform)):
-        possible = [i for i, machine in enumerate(machines) if attempt([machine], build, partial, wanted, catalog).candidate]
+        possible = [
+            i for i, machine in enumerate(machines) if attempt([machine], build, partial, wanted, catalog).candidate
+        ]
         for candidate in variants(catalog, build, partial) if possible else ():
             verdicts = {i: verdict(judge(machines[i], candidate.stack, catalog)) for i in possible}
             for risky in (False, True):
@@ -135,7 +139,9 @@ def _assumptions(group: Group, given: Targets, catalog: Catalog) -> Iterator[Fin
             low, high = (show(machine.gpus[end].capability or ()) for end in (0, -1))
             message = f"{prefix}no GPU is known, so this is for compute capabilities {low} to {high}"
             if len(machine.gpus) < len(DEFAULT_RANGE):
-                message += f", the part of the default range (6.0 to 9.0) that TensorFlow {group.stack.tensorflow} serves"
+                message += (
+                    f", the part of the default range (6.0 to 9.0) that TensorFlow {group.stack.tensorflow} serves"
+                )
             yield finding("assumed-gpus", "note", message, "describe the real machine with --gpu and --driver")
         if not machine.driver and not machine.max_cuda:
             ends = [machine._replace(gpus=gpus) for gpus in (machine.gpus[:1], machine.gpus)]
@@ -151,7 +157,7 @@ def _held_back(group: Group, targets: Targets, alone: Mapping[tuple[object, ...]
     others = [name for name in group.targets if own[name] > chosen]
     culprits = [name for name in group.targets if own[name] <= chosen] or [n for n in targets if own[n] == chosen]
     if others and culprits:
-        best = show(min(own[name] for name in others))
+        newest = show(min(own[name] for name in others))
         message = f"{', '.join(culprits)} holds {', '.join(others)} back at TensorFlow {group.stack.tensorflow}"
-        fix = f"give {', '.join(culprits)} an environment of its own, and the rest can have {best}"
+        fix = f"give {', '.join(culprits)} an environment of its own, and the rest can have {newest}"
         yield finding("target-holds-back", "note", message, fix)

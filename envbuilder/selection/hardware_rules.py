@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envbuilder.catalog.model import Code
+from envbuilder.catalog.model import Build, Code, Library
 from envbuilder.findings import Finding, Severity, finding
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
@@ -69,7 +69,9 @@ def driver_knows_gpus(case: Case) -> Iterator[Finding]:
             yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.source())
 
 
-def _code(case: Case, part: str, name: str, code: Code, gpu: Gpu, evidence: str, jit: Severity | None) -> Iterator[Finding]:
+def _code(
+    case: Case, part: str, name: str, code: Code, gpu: Gpu, evidence: str, jit: Severity | None
+) -> Iterator[Finding]:
     """`part` starts the finding's code. `jit` is how much running on PTX matters; None if it does not work."""
     how = support(code, gpu.capability or ())
     if how == "native":
@@ -83,7 +85,9 @@ def _code(case: Case, part: str, name: str, code: Code, gpu: Gpu, evidence: str,
         message = f"{name} has no code that runs on the {gpu}, which is newer"
         yield finding(f"{part}-gpu-too-new", fatal, message, _REPLAN, *proof)
     elif ceiling and drivers.isa_of(ceiling) < code.isa:
-        message = f"{name} has only PTX {show(code.isa)} for the {gpu}; the driver compiles {show(drivers.isa_of(ceiling))}"
+        message = (
+            f"{name} has only PTX {show(code.isa)} for the {gpu}; the driver compiles {show(drivers.isa_of(ceiling))}"
+        )
         fix = _update(case.machine, drivers.first_driver_for_isa(code.isa, case.machine.os))
         yield finding("ptx-newer-than-driver", fatal, message, fix, *proof, drivers.source())
     else:
@@ -138,7 +142,9 @@ def toolkit_code(case: Case) -> Iterator[Finding]:
             yield finding("toolkit-dropped-gpu", "error", message, _REPLAN, drivers.source())
             continue
         if case.cublas:
-            yield from _code(case, "cublas", f"cuBLAS of {name}", case.cublas.code, gpu, case.cublas.evidence, "warning")
+            yield from _code(
+                case, "cublas", f"cuBLAS of {name}", case.cublas.code, gpu, case.cublas.evidence, "warning"
+            )
         if case.cuda[0] < era.first_cuda[0]:
             message = f"{name} is older than the {gpu}: {era.name} came with CUDA {show(era.first_cuda)}"
             yield finding("toolkit-predates-gpu", "warning", message, _REPLAN, drivers.source())
@@ -159,8 +165,13 @@ def host(case: Case) -> Iterator[Finding]:
         message = f"{case.name} needs AVX instructions, which this processor lacks"
         yield finding("cpu-lacks-avx", case.fatal, message, fix, "documented: TensorFlow 1.6 release notes")
     # Wheels say in their names which glibc they need. A library that came another way may need another.
-    parts = [build, *(x for x in (case.cudnn, case.cublas) if x and case.stack.activated and build.recipe == "wheels")]
+    parts: list[Build | Library] = [
+        build,
+        *(x for x in (case.cudnn, case.cublas) if x and case.stack.activated and build.recipe == "wheels"),
+    ]
     part = max(parts, key=lambda part: part.glibc)
     if machine.glibc and machine.glibc < part.glibc:
         message = f"{part.package} {part.version} needs glibc {show(part.glibc)}; the machine has {show(machine.glibc)}"
-        yield finding("glibc-too-old", case.fatal, message, f"use a newer system or a container; {_REPLAN}", part.evidence)
+        yield finding(
+            "glibc-too-old", case.fatal, message, f"use a newer system or a container; {_REPLAN}", part.evidence
+        )

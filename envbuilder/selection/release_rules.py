@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from envbuilder.catalog.model import Catalog, satisfies
-from envbuilder.findings import Finding, finding
+from envbuilder.findings import Finding, Severity, finding
 from envbuilder.machine import drivers
 from envbuilder.selection.case import Case
 from envbuilder.selection.stack import accepts_cudnn, declared
@@ -35,14 +35,18 @@ def gpu_package(case: Case) -> Iterator[Finding]:
             message = f"{stack.package} {stack.tensorflow or ''} is a CPU-only build"
             yield finding("cpu-only-build", "error", message, f"replace it with {wanted}: envbuilder create")
     elif case.entry and not case.build:
-        yield finding("cpu-only-build", "error", f"{case.name} holds no GPU code", "envbuilder create", case.entry.evidence)
+        yield finding(
+            "cpu-only-build", "error", f"{case.name} holds no GPU code", "envbuilder create", case.entry.evidence
+        )
 
 
 def file_name(library: str, version: str, os: str | None) -> str:
     return f"{library}64_{version.replace('.', '')}.dll" if os == "windows" else f"lib{library}.so.{version}"
 
 
-def library_files(catalog: Catalog, cuda: Numbers, cudnn: Numbers, os: str | None, parts: bool = False) -> dict[str, str]:
+def library_files(
+    catalog: Catalog, cuda: Numbers, cudnn: Numbers, os: str | None, parts: bool = False
+) -> dict[str, str]:
     """The file that TensorFlow opens for each library. `parts` adds those that cuDNN opens for a convolution."""
     versions = catalog.file_versions(cuda) if cuda else {}
     if cudnn:
@@ -59,7 +63,9 @@ def cuda_version(case: Case) -> Iterator[Finding]:
     fix = f"install CUDA {show(build.cuda)}, or let `envbuilder create --tf {show(build.minor)}` bring its own"
     if library := next((name for name in wanted if wanted[name] != present[name]), None):
         needs, has = (file_name(library, names[library], case.machine.os) for names in (wanted, present))
-        message = f"{case.name} was built for CUDA {show(build.cuda)} and loads {needs}; CUDA {show(cuda[:2])} has {has}"
+        message = (
+            f"{case.name} was built for CUDA {show(build.cuda)} and loads {needs}; CUDA {show(cuda[:2])} has {has}"
+        )
         yield finding("cuda-libraries-differ", case.fatal, message, fix, build.evidence)
     elif cuda[:2] < build.cuda:
         message = f"{case.name} was built for CUDA {show(build.cuda)} and may use functions that {show(cuda[:2])} lacks"
@@ -96,7 +102,9 @@ def dependencies(case: Case) -> Iterator[Finding]:
     for name in (name for name in _WATCHED if name in own and name in installed and not case.borrowed):
         if not satisfies(installed[name], own[name]):
             message = f"{case.name} requires {name}{own[name]}, and {installed[name]} is installed"
-            yield finding("dependency-out-of-range", "error", message, f'pip install "{name}{own[name]}"', entry.evidence)
+            yield finding(
+                "dependency-out-of-range", "error", message, f'pip install "{name}{own[name]}"', entry.evidence
+            )
             del installed[name]
     for pin in case.catalog.side_pins(entry.version, case.stack.python):
         ((name, specifier),) = declared((pin["require"],)).items()
@@ -122,12 +130,18 @@ def defects(case: Case) -> Iterator[Finding]:
             fix = "none needed: envbuilder's activation mends it"
             yield Finding(defect["code"], defect["cause"], "note", defect["message"], fix, (defect["evidence"],))
         elif applies:
-            severity = "error" if stack.activated and defect.get("installable") is False else defect["severity"]
-            yield Finding(defect["code"], defect["cause"], severity, defect["message"], defect["fix"], (defect["evidence"],))
+            severity: Severity = (
+                "error" if stack.activated and defect.get("installable") is False else defect["severity"]
+            )
+            yield Finding(
+                defect["code"], defect["cause"], severity, defect["message"], defect["fix"], (defect["evidence"],)
+            )
     run = case.catalog.runs.get(stack.key, {}) if build.platform == "linux-64" else {}
     if run.get("status") == "failed":
         message = f"{stack} failed when it was installed and run: {run['detail']}"
-        yield finding("stack-failed-run", "error", message, "choose another Python or TensorFlow", f"run on {run['date']}")
+        yield finding(
+            "stack-failed-run", "error", message, "choose another Python or TensorFlow", f"run on {run['date']}"
+        )
 
 
 def knowledge(case: Case) -> Iterator[Finding]:

@@ -48,7 +48,9 @@ def find_build(catalog: Catalog, stack: Stack, platform: str) -> Build | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _find_build(catalog: Catalog, version: str, source: str | None, cuda: Numbers | None, platform: str) -> Build | None:
+def _find_build(
+    catalog: Catalog, version: str, source: str | None, cuda: Numbers | None, platform: str
+) -> Build | None:
     same = [b for b in catalog.builds if b.minor == numbers(version)[:2] and b.platform == platform]
     same.sort(key=lambda build: version not in build.patches)
     conda = [build for build in same if source == build.source == "conda"]
@@ -102,4 +104,6 @@ def declared(requires: tuple[str, ...]) -> dict[str, str]:
 def allowed_wheels(catalog: Catalog, build: Build, kind: str) -> list[Library]:
     """NVIDIA's wheels that `tensorflow[and-cuda]` can resolve to, newest first."""
     asked = declared(build.requires)
-    return [x for x in catalog.libraries if x.kind == kind and x.package in asked and satisfies(x.version, asked[x.package])]
+    return [
+        x for x in catalog.libraries if x.kind == kind and x.package in asked and satisfies(x.version, asked[x.package])
+    ]

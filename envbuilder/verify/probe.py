@@ -92,7 +92,7 @@ def xla(tf: Any, device: str) -> None:
 
     import numpy
 
-    options = inspect.signature(tf.function).parameters if hasattr(tf, "function") else {}  # type: Any
+    options: Any = inspect.signature(tf.function).parameters if hasattr(tf, "function") else {}
     switch = next((name for name in ("jit_compile", "experimental_compile") if name in options), None)
     if switch is None:
         raise Failure("this TensorFlow cannot compile a function with XLA")
@@ -133,7 +133,7 @@ def _version(library: Any, stem: str) -> Optional[str]:
 class Probe:
     def __init__(self, request: Dict[str, Any]) -> None:
         self.request = request
-        self.tf = None  # type: Any
+        self.tf: Any = None
         self.devices = [CPU]
 
     def step_import(self) -> str:
@@ -176,7 +176,7 @@ class Probe:
 
     def step_devices(self) -> str:
         tf, expected = self.tf, self.request["gpus"]
-        config = getattr(getattr(tf, "config", None), "experimental", None)  # type: Any
+        config: Any = getattr(getattr(tf, "config", None), "experimental", None)
         if hasattr(config, "list_physical_devices"):
             listed = config.list_physical_devices("GPU")
         else:
@@ -218,15 +218,15 @@ def _say(name: str, status: str, detail: str = "") -> None:
 
 def main(request: Dict[str, Any]) -> None:
     probe = Probe(request)
-    actions = {
+    actions: Dict[str, Callable[[], str]] = {
         "import": probe.step_import,
         "libraries": probe.step_libraries,
         "devices": probe.step_devices,
         "convolution": lambda: probe.on_each_device(convolution),
         "elementwise": lambda: probe.on_each_device(elementwise),
         "xla": lambda: probe.on_each_device(xla),
-    }  # type: Dict[str, Callable[[], str]]
-    failed = []  # type: List[str]
+    }
+    failed: List[str] = []
     for name in STEPS:
         if name == "devices" and not request["gpus"]:
             _say(name, "skipped", "no GPU to list")

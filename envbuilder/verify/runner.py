@@ -68,14 +68,18 @@ def _overrides(request: dict[str, Any]) -> dict[str, str]:
     return shown if request["gpus"] else shown | {"CUDA_VISIBLE_DEVICES": "-1"}
 
 
-def run_here(environment: Environment, generation: Generation, request: dict[str, Any], limit: float) -> tuple[int | None, str]:
+def run_here(
+    environment: Environment, generation: Generation, request: dict[str, Any], limit: float
+) -> tuple[int | None, str]:
     env = launch.variables_for(environment, generation, warming=True) | _overrides(request)
     command = [str(python_of(generation.prefix)), os.path.abspath(probe.__file__), json.dumps(request)]
     status, output, errors = processes.run(launch.command_line(generation.prefix, command, env), env=env, timeout=limit)
     return status, errors + output
 
 
-def run_through(via: Sequence[str], generation: Generation, request: dict[str, Any], limit: float) -> tuple[int | None, str]:
+def run_through(
+    via: Sequence[str], generation: Generation, request: dict[str, Any], limit: float
+) -> tuple[int | None, str]:
     from envbuilder.machine.remote import run_script
 
     script = render(

@@ -40,7 +40,12 @@ class Options(NamedTuple):
 
 
 def create(
-    name: str | None, site: Site, wishes: Wishes, options: Options, progress: Progress = SILENT, start: Path | None = None
+    name: str | None,
+    site: Site,
+    wishes: Wishes,
+    options: Options,
+    progress: Progress = SILENT,
+    start: Path | None = None,
 ) -> Outcome:
     wishes.constraints()
     manifest = find_manifest(start)
@@ -60,7 +65,9 @@ def create(
     with guard.working_in(manifest.root, progress):
         before = after = current()
         if (edits := lockset.edited(before.texts)) and not options.how.upgrade:
-            hint = f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
+            hint = (
+                f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
+            )
             raise EnvbuilderError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
         if before.stale or options.how.upgrade:
             after = locking.refresh(before, options.how, progress, matching.host_platform())
@@ -125,7 +132,9 @@ def read_installable(manifest: Manifest, name: str | None, force: bool = False) 
     return found
 
 
-def _detect(site: Site, manifest: Manifest, name: str, progress: Progress, has_lock: bool = False) -> dict[str, Machine]:
+def _detect(
+    site: Site, manifest: Manifest, name: str, progress: Progress, has_lock: bool = False
+) -> dict[str, Machine]:
     progress.step("Detecting the GPU")
     matching.refuse_unfit_host(matching.host() if site.described or site.via else site.runner)
     machines = site.subjects(has_lock or name in manifest.environments or bool(manifest.targets))
@@ -143,7 +152,9 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
         hint = f"write its locks here with `envbuilder lock {found.name}{site.flags()}`, and install them there"
         raise EnvbuilderError(f"this is a {platform} machine, and the one described is not", hint=hint)
     if not locks:
-        message = f"the locks of {found.name} are for {', '.join(sorted({k.platform for k in found.locks.values()}))} only"
+        message = (
+            f"the locks of {found.name} are for {', '.join(sorted({k.platform for k in found.locks.values()}))} only"
+        )
         raise EnvbuilderError("nothing was installed", findings=[finding("lock-unsuited", "error", message, add)])
     if machines:
         matches = [matching.best_lock(locks, machine) for machine in machines.values()]
@@ -155,7 +166,9 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
             lock = locks[match.group]
             message = f"the lock of {found.name} ({lock.stack}) does not suit this machine"
             suits = [f"it was made for {name}: {machine}" for name, machine in lock.targets.items()]
-            refusal = finding("lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits)
+            refusal = finding(
+                "lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits
+            )
             raise EnvbuilderError("nothing was installed", findings=[*errors_in(match.findings), refusal])
     return list({match.group: Match(match.group, list(map(_forgiven, match.findings))) for match in matches}.values())
 
@@ -210,7 +223,7 @@ def _build(
     bundle: Bundle | None = None,
 ) -> Outcome:
     """Nothing is published until every group has passed."""
-    environment, built, parts = _environment(found, options), {}, {}
+    environment, built, parts = _environment(found, options), dict[str, Generation](), {}
     for group, findings in matches:
         lock = found.locks[group]
         generation = _reusable(environment, group, lock, options)
@@ -238,7 +251,12 @@ def _build(
 
 
 def _install(
-    environment: Environment, lock: Lock, siblings: list[Generation], options: Options, progress: Progress, bundle: Bundle | None
+    environment: Environment,
+    lock: Lock,
+    siblings: list[Generation],
+    options: Options,
+    progress: Progress,
+    bundle: Bundle | None,
 ) -> Generation:
     from envbuilder.environment import installer, supply
     from envbuilder.registry.settings import load_settings

@@ -57,7 +57,9 @@ def _row(build: Build) -> Json:
 
 
 def _library_row(library: Library) -> Json:
-    fields = {key: getattr(library, key) for key in ("kind", "package", "version", "source", "platform", "grade", "origin")}
+    fields = {
+        key: getattr(library, key) for key in ("kind", "package", "version", "source", "platform", "grade", "origin")
+    }
     return fields | {"cuda": show(library.cuda), "code": str(library.code)}
 
 
@@ -68,7 +70,9 @@ def listing(version: str | None = None) -> Json:
     specifier = parse_specifier(version) if version else ""
     builds = [build for build in catalog.builds if any(satisfies(patch, specifier) for patch in build.patches)]
     if not builds:
-        raise InputError(f"the catalogue has no TensorFlow {version}", hint="`envbuilder catalog list` shows what it has")
+        raise InputError(
+            f"the catalogue has no TensorFlow {version}", hint="`envbuilder catalog list` shows what it has"
+        )
     libraries = [] if version else [_library_row(library) for library in catalog.libraries]
     return {"date": catalog.date, "tensorflow": [_row(build) for build in builds], "libraries": libraries}
 
@@ -100,7 +104,7 @@ def update(output: Path | None, progress: Progress) -> list[str]:
     from envbuilder.workflows import guard
 
     packaged, local = loader.read_scans(loader.DATA / "builds.json"), loader.read_scans(loader.local_file())
-    known = {table: [] if output else packaged[table] + local[table] for table in ("tensorflow", "libraries")}
+    known: Json = {table: [] if output else packaged[table] + local[table] for table in ("tensorflow", "libraries")}
     with guard.storage_errors(), guard.using_cache(progress):
         found = entries.gather(load_settings(), progress, known)
         entries.write_scans(output or loader.local_file(), {} if output else local, found)
@@ -121,7 +125,11 @@ def explanations() -> dict[str, Json]:
 def explain(code: str) -> dict[str, Json]:
     """A code, or every code of a cause."""
     known, code = explanations(), code.strip().lower()
-    found = {code: known[code]} if code in known else {key: entry for key, entry in known.items() if entry["cause"] == code}
+    found = (
+        {code: known[code]} if code in known else {key: entry for key, entry in known.items() if entry["cause"] == code}
+    )
     if not found:
-        raise InputError(f"unknown code {code!r}", hint=did_you_mean(code, known, "`envbuilder explain` lists them all"))
+        raise InputError(
+            f"unknown code {code!r}", hint=did_you_mean(code, known, "`envbuilder explain` lists them all")
+        )
     return found

@@ -37,7 +37,9 @@ def parse_stack(tf: str | None, cuda: str | None, cudnn: str | None, python: str
     from packaging.version import InvalidVersion, Version
 
     try:
-        version = None if tf is None else str(Version(tf.strip().removeprefix("==").removesuffix(".x").removesuffix(".*")))
+        version = (
+            None if tf is None else str(Version(tf.strip().removeprefix("==").removesuffix(".x").removesuffix(".*")))
+        )
     except InvalidVersion:
         raise InputError(f"{tf!r} is not a TensorFlow version", hint="write it like 2.10 or 2.10.1") from None
     return Stack(
@@ -72,7 +74,9 @@ def check_file(site: Site, path: Path, besides: Stack) -> Verdict:
         lock = Lock(text, path, machines[0].platform)
         if not site.described and not machines[0].has_hardware:
             machines = list(lock.targets.values()) or [Machine(os="windows" if lock.platform == "win-64" else "linux")]
-        stack = identify([(p.manager, p.name, p.version, p.build) for p in lock.packages])._replace(activated=lock.is_ours)
+        stack = identify([(p.manager, p.name, p.version, p.build) for p in lock.packages])._replace(
+            activated=lock.is_ours
+        )
         stack = stack._replace(cuda=lock.stack.cuda)
         message = f"the lock is for {lock.platform}, not for this machine's system"
         other = any(machine.os and machine.platform != lock.platform for machine in machines)
@@ -92,9 +96,11 @@ def _declared_stack(path: Path, text: str, platform: str, catalog: Catalog) -> t
 
     if re.search(r"(?m)^@EXPLICIT", text):
         rows = re.findall(r"(?m)/([^/\s]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)\b", text)
-        return identify([("conda", *row) for row in rows]), []
+        return identify([("conda", name, version, build) for name, version, build in rows]), []
     foreign = read_foreign(path, text, path.parent)
-    asked = [(manager, e) for manager in ("conda", "pip") for e in getattr(foreign, manager) if _applies(e.text, platform)]
+    asked = [
+        (manager, e) for manager in ("conda", "pip") for e in getattr(foreign, manager) if _applies(e.text, platform)
+    ]
     python = next((numbers(e.specifier.lstrip("="))[:2] for _, e in asked if e.name == "python"), ())
     listed = []
     for manager, extra in asked:
@@ -105,8 +111,12 @@ def _declared_stack(path: Path, text: str, platform: str, catalog: Catalog) -> t
             if extra.name == "tensorflow-gpu" and manager == "pip":
                 releases = [release for release in releases if numbers(release[0]) < (2, 12)]
             known = [v for v, pythons in releases if show(python) in pythons] + [v for v, _ in releases]
-        exact = re.fullmatch(r"==([\w.+]+?)(\.\*)?", extra.specifier) or re.search(r"/[\w.]+-(\d[\w.]*)-[^/]*\.whl", extra.text)
-        ranged = None if exact and "*" not in exact[0] else next((v for v in known if satisfies(v, extra.specifier)), None)
+        exact = re.fullmatch(r"==([\w.+]+?)(\.\*)?", extra.specifier) or re.search(
+            r"/[\w.]+-(\d[\w.]*)-[^/]*\.whl", extra.text
+        )
+        ranged = (
+            None if exact and "*" not in exact[0] else next((v for v in known if satisfies(v, extra.specifier)), None)
+        )
         build = re.search(r"[= ](cpu|mkl|eigen)", extra.text)
         listed.append((manager, extra.name, ranged or (exact[1] if exact else ""), build[1] if build else ""))
     stack = identify(listed)
@@ -120,7 +130,12 @@ def _declared_stack(path: Path, text: str, platform: str, catalog: Catalog) -> t
     pinned = dict(stack.packages)
     newest = stack._replace(python=stack.python or numbers(build_entry.patches[build_entry.version][-1]))
     return stack, [
-        finding("dependency-unpinned", "warning", f"nothing here ensures {pin['require']}: {pin['why']}", f"add {pin['require']}")
+        finding(
+            "dependency-unpinned",
+            "warning",
+            f"nothing here ensures {pin['require']}: {pin['why']}",
+            f"add {pin['require']}",
+        )
         for pin in side_pins(catalog, build_entry, newest, {extra.name: extra.specifier for _, extra in asked})
         if pin.get("fatal") and pin["require"].partition("<")[0] not in pinned
     ]

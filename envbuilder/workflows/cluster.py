@@ -68,7 +68,9 @@ def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, l
             busy = node.state.startswith(("alloc", "mix"))
             message = f"no job ran within {cluster.wait:.0f} s" + " (the node is busy)" * busy
             fix = "allow longer with --wait, or pass your account or QOS after --"
-            found.append(_about(kind, finding("node-unavailable", "warning", message, fix, str(error)[-300:]), node.name))
+            found.append(
+                _about(kind, finding("node-unavailable", "warning", message, fix, str(error)[-300:]), node.name)
+            )
             break
         if not faults and site.runner.gpus:
             return site, found

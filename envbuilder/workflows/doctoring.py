@@ -31,7 +31,13 @@ from envbuilder.workflows import managing, proving
 from envbuilder.workflows.site import Site, machine_flags
 
 _CURED_BY_REBUILDING = (
-    *("cpu-only-package", "windows-native-unsupported", "missing-library", "cuda-version-mismatch", "cudnn-version-mismatch"),
+    *(
+        "cpu-only-package",
+        "windows-native-unsupported",
+        "missing-library",
+        "cuda-version-mismatch",
+        "cudnn-version-mismatch",
+    ),
     *("gpu-too-old", "gpu-too-new", "driver-too-old", "ptxas-or-libdevice", "python-dependency"),
 )
 
@@ -44,13 +50,20 @@ class Consultation(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         machine = {key: value for key, value in self.machine.to_json().items() if key != "findings"}
-        return {"machine": machine, "pins": self.stack.pins(), "details": self.details, "findings": [f.to_json() for f in self.findings]}
+        return {
+            "machine": machine,
+            "pins": self.stack.pins(),
+            "details": self.details,
+            "findings": [f.to_json() for f in self.findings],
+        }
 
     def markdown(self) -> str:
         return anonymise(render("report.md", version=__version__, date=load().date, **self._asdict()))
 
 
-def _finished(machine: Machine, stack: Stack, findings: list[Finding], details: list[str], command: str) -> Consultation:
+def _finished(
+    machine: Machine, stack: Stack, findings: list[Finding], details: list[str], command: str
+) -> Consultation:
     """With the very command that rebuilds, where that is the cure."""
     if any(item.cause in _CURED_BY_REBUILDING and item.severity != "note" for item in findings):
         # Keep the user's release if some stack of it suits the machine.
@@ -59,9 +72,16 @@ def _finished(machine: Machine, stack: Stack, findings: list[Finding], details: 
         same = select([target], Constraints(f"=={minor}.*", source="pypi"), load()).best if "." in minor else None
         same = same if same and same.rank[1] == 0 else None
         if best := same or select([target], Constraints(), load()).best:
-            command += (f" --tf {minor}" if same else "") + ("" if machine.probed or not machine.gpus else machine_flags(machine))
-            findings = [*findings, finding("rebuild", "note", f"a stack that suits this machine: {best.stack}", command)]
-    cleaned = [item._replace(message=redact(item.message), evidence=tuple(map(redact, item.evidence))) for item in findings]
+            command += (f" --tf {minor}" if same else "") + (
+                "" if machine.probed or not machine.gpus else machine_flags(machine)
+            )
+            findings = [
+                *findings,
+                finding("rebuild", "note", f"a stack that suits this machine: {best.stack}", command),
+            ]
+    cleaned = [
+        item._replace(message=redact(item.message), evidence=tuple(map(redact, item.evidence))) for item in findings
+    ]
     return Consultation(machine, stack, cleaned, details)
 
 
@@ -94,7 +114,9 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
             from envbuilder.workflows.matching import best_stack
 
             stacks = {group: generation.stack for group, generation in generations.items()}
-            path = generations[best_stack(stacks, live.detect()).group if len(stacks) > 1 else next(iter(stacks))].prefix
+            path = generations[
+                best_stack(stacks, live.detect()).group if len(stacks) > 1 else next(iter(stacks))
+            ].prefix
     python, variables = find_python(path), dict(os.environ)
     prefix = (python.parent if os.name == "nt" else python.parent.parent).resolve()
     generation = store.Generation(prefix)
@@ -102,7 +124,11 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
         variables = activation.activated(prefix, generation.record["variables"], variables)
     elif (prefix / "conda-meta").is_dir() and os.path.realpath(active or "") != str(prefix):
         variables = _as_conda_would(prefix, variables)
-    owners = (e.name for e in store.all_environments() if any(g.prefix.resolve() == prefix for k in ("current", "failed") for g in e.generations(k).values()))
+    owners = (
+        e.name
+        for e in store.all_environments()
+        if any(g.prefix.resolve() == prefix for k in ("current", "failed") for g in e.generations(k).values())
+    )
     return Installed(python, variables), next(owners, None)
 
 
@@ -120,7 +146,10 @@ def _as_conda_would(prefix: Path, base: dict[str, str]) -> dict[str, str]:
     from envbuilder import processes
     from envbuilder.environment import launch
 
-    env = base | {"CONDA_PREFIX": str(prefix), "PATH": os.pathsep.join([*activation.program_folders(prefix), base.get("PATH", "")])}
+    env = base | {
+        "CONDA_PREFIX": str(prefix),
+        "PATH": os.pathsep.join([*activation.program_folders(prefix), base.get("PATH", "")]),
+    }
     if (state := prefix / "conda-meta" / "state").is_file():
         env |= json.loads(read_text(state)).get("env_vars", {})
     dump = [sys.executable, "-I", "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
@@ -132,17 +161,33 @@ def of_machine(given: str | None, progress: Progress) -> Consultation:
     installed, name = _locate(given)
     progress.step("Examining the machine" + (f" and {installed.prefix}" if installed else ""))
     # The environment's own Python, because the driver library that it gets may not be the one that ours gets.
-    machine = live.detect(str(installed.python), installed.variables) if installed and installed.version >= (3, 6) else live.detect()
+    machine = (
+        live.detect(str(installed.python), installed.variables)
+        if installed and installed.version >= (3, 6)
+        else live.detect()
+    )
     findings = [item._replace(severity="error") if item.code == "gpu-hidden" else item for item in machine.findings]
     stack, details = Stack(), [f"libcuda: {machine.libcuda}"] if machine.libcuda else []
-    if installed and (given or installed.tensorflow_site or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")):
+    if installed and (
+        given or installed.tensorflow_site or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    ):
         examination = Examination(installed, machine, load())
         findings += [item for check in checks.ENVIRONMENT_CHECKS for item in checks.guarded(check, examination)]
         stack, details = examination.summary(), [f"environment: {installed.prefix}", *details, *examination.details()]
     elif installed:
-        findings.append(finding("tensorflow-absent", "note", "no environment is active, so only the machine was examined", "give --env"))
+        findings.append(
+            finding(
+                "tensorflow-absent", "note", "no environment is active, so only the machine was examined", "give --env"
+            )
+        )
     findings += [item for check in checks.MACHINE_CHECKS for item in checks.guarded(check, machine)]
-    return _finished(machine, stack, worst_first(findings), details, f"envbuilder create {name} --rebuild" if name else "envbuilder create tf-gpu")
+    return _finished(
+        machine,
+        stack,
+        worst_first(findings),
+        details,
+        f"envbuilder create {name} --rebuild" if name else "envbuilder create tf-gpu",
+    )
 
 
 def write_report(consultation: Consultation, path: Path) -> None:

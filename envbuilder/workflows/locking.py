@@ -51,7 +51,7 @@ class LockSet:
         return [self.folder / name for name in sorted(self.texts)]
 
     def save(self, progress: Progress) -> None:
-        """Locks first: if we are killed between the two, they are seen to be stale and the old pins are still theirs."""
+        """A kill between the two steps leaves whole files, which are seen to be stale."""
         from envbuilder.project import edit
 
         for copy in lockset.write_texts(self.folder, self.texts):

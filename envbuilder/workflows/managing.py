@@ -54,7 +54,9 @@ def run(name: str | None, command: Sequence[str], gpus: str | None) -> int:
     env = launch.variables_for(environment, generation)
     if gpus is not None and gpus != "all":
         env["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]  # over the manifest's
-    return launch.become(launch.command_line(generation.prefix, command or launch.shell_command(generation.prefix), env), env)
+    return launch.become(
+        launch.command_line(generation.prefix, command or launch.shell_command(generation.prefix), env), env
+    )
 
 
 def _devices(choice: str) -> str:

@@ -54,6 +54,7 @@ def best_lock(locks: Mapping[str, Lock], machine: Machine) -> Match:
     loadable = {g: lock for g, lock in locks.items() if not machine.glibc or lock.glibc <= machine.glibc}
     match = best_stack({group: lock.stack for group, lock in (loadable or locks).items()}, machine)
     if not loadable and not any(item.code == "glibc-too-old" for item in match.findings):
-        message = f"the lock's packages need glibc {show(locks[match.group].glibc)}; the machine has {show(machine.glibc or ())}"
+        needs, has = show(locks[match.group].glibc), show(machine.glibc or ())
+        message = f"the lock's packages need glibc {needs}; the machine has {has}"
         match.findings.insert(0, finding("glibc-too-old", "error", message, "add this machine as a target"))
     return match

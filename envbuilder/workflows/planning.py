@@ -39,7 +39,10 @@ class Wishes(NamedTuple):
         own, base = Constraints.parse(self.tensorflow, self.python, self.source), base or Constraints()
         packages = dict(base.packages) | {e.name: e.specifier for m in ("pip", "conda") for e in self.extras(m)}
         return Constraints(
-            own.tensorflow or base.tensorflow, own.python or base.python, own.source or base.source, tuple(packages.items())
+            own.tensorflow or base.tensorflow,
+            own.python or base.python,
+            own.source or base.source,
+            tuple(packages.items()),
         )
 
 
@@ -63,7 +66,9 @@ def with_kernel(wishes: Wishes, manifest: Manifest, name: str) -> Wishes:
 
 def default_targets() -> dict[str, Machine]:
     """What is built for when no GPU is known. Only Windows has its own; other hosts lock for Linux."""
-    return {"any-gpu-windows": Machine(os="windows")} if sys.platform == "win32" else {DEFAULT_TARGET: Machine(os="linux")}
+    return (
+        {"any-gpu-windows": Machine(os="windows")} if sys.platform == "win32" else {DEFAULT_TARGET: Machine(os="linux")}
+    )
 
 
 def plan_for(site: Site, wanted: Constraints, targets: dict[str, Machine] | None = None) -> Plan:
@@ -87,7 +92,9 @@ def plan(name: str | None, site: Site, wishes: Wishes, start: Path | None = None
         spec = manifest.spec(manifest.default_name())
     if spec and name and not (site.described or site.via):
         site = Site(spec.targets)
-    return plan_for(site, wishes.constraints(spec.constraints) if spec else wanted, spec.targets if spec else manifest.targets)
+    return plan_for(
+        site, wishes.constraints(spec.constraints) if spec else wanted, spec.targets if spec else manifest.targets
+    )
 
 
 def _is_granted(spec: Spec, wishes: Wishes) -> bool:
@@ -120,5 +127,7 @@ def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Mac
         raise InputError("--add-target found no GPU here", hint="describe the machine with --gpu and --driver")
     if is_new or wishes.add_target:
         chosen = machines or manifest.targets or default_targets()
-        editor.use_targets(name, [key if key == DEFAULT_TARGET else editor.add_target(key, m) for key, m in chosen.items()])
+        editor.use_targets(
+            name, [key if key == DEFAULT_TARGET else editor.add_target(key, m) for key, m in chosen.items()]
+        )
     return editor.result()

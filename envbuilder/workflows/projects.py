@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +14,12 @@ from envbuilder.progress import Progress
 from envbuilder.project import edit, scaffold
 from envbuilder.project.edit import Editor
 from envbuilder.project.foreign import read_foreign
-from envbuilder.project.manifest import Manifest, check_channel, check_name, find_manifest
+from envbuilder.project.manifest import check_channel, check_name, find_manifest
 from envbuilder.project.render import render
-from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package, parse_pip
+from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package
 from envbuilder.textio import read_text
 from envbuilder.versions import numbers, show
-from envbuilder.workflows import guard, locking, planning
+from envbuilder.workflows import guard, planning
 from envbuilder.workflows.planning import Wishes
 from envbuilder.workflows.site import Site
 
@@ -77,7 +75,9 @@ def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progres
                 written.append(path)
         if scaffold.include_in_makefile(makefile):
             written.append(makefile)
-            notes += [f"your Makefile has a `{goal}` goal, so ours is `{own}`" for goal, own in goals.items() if own != goal]
+            notes += [
+                f"your Makefile has a `{goal}` goal, so ours is `{own}`" for goal, own in goals.items() if own != goal
+            ]
         if wanted.kernel and (spec := kernel.register(Environment.of(root, name))):
             written.append(spec)
     return Written(name, written, notes)
@@ -94,8 +94,14 @@ def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
                 notes.append(f"kept Python {version}; delete `python` from the manifest to allow a newer stack")
             elif extra.name == "tensorboard":
                 kept.append(extra._replace(text="tensorboard", specifier=""))
-            elif is_stack_package(extra.name) or re.fullmatch(_COMPANIONS, extra.name) or extra.name.startswith("nvidia-cu"):
-                how = f" (--tf {version} keeps that release)" if version and re.fullmatch(TENSORFLOW, extra.name) else ""
+            elif (
+                is_stack_package(extra.name)
+                or re.fullmatch(_COMPANIONS, extra.name)
+                or extra.name.startswith("nvidia-cu")
+            ):
+                how = (
+                    f" (--tf {version} keeps that release)" if version and re.fullmatch(TENSORFLOW, extra.name) else ""
+                )
                 notes.append(f"replaced {extra.text}: envbuilder chooses it for the GPU{how}")
             elif extra.name != "pip" and not extra.name.startswith("_"):
                 # An exported build string belongs to one channel and one system.
@@ -104,7 +110,11 @@ def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
         editor.add_packages(name, manager, kept)
     own = [check_channel(c, str(path)) for c in foreign.channels if c.partition("/")[0] not in _REPLACED_CHANNELS]
     editor.set(name, channels=["conda-forge", *own] if own else None)
-    notes += [f"conda-forge replaces the channel {c}" for c in foreign.channels if c not in (*own, "conda-forge", "nodefaults")]
+    notes += [
+        f"conda-forge replaces the channel {c}"
+        for c in foreign.channels
+        if c not in (*own, "conda-forge", "nodefaults")
+    ]
     editor.set_variables(name, foreign.variables)
     return notes + [f"left out the option {word}; indexes belong in pip.conf or uv.toml" for word in foreign.skipped]
 

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from envbuilder import files
 from envbuilder.catalog.loader import load
-from envbuilder.environment import store
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
 from envbuilder.errors import EnvbuilderError
 from envbuilder.findings import Finding, errors_in, finding
 from envbuilder.locking import lockset
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.progress import SILENT, Progress
-from envbuilder.project.manifest import check_name, find_manifest, parse_manifest
+from envbuilder.project.manifest import find_manifest, parse_manifest
 from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
@@ -56,12 +55,16 @@ def _not_verified(environment: Environment, site: Site, ran: bool) -> list[Findi
     return [*hidden, finding("gpu-not-verified", "warning", f"GPU not verified: {why}", fix)]
 
 
-def recorded(environment: Environment, group: str, generation: Generation, site: Site, findings: Sequence[Finding]) -> Outcome:
+def recorded(
+    environment: Environment, group: str, generation: Generation, site: Site, findings: Sequence[Finding]
+) -> Outcome:
     """What an earlier verification found."""
     record = generation.record
     notes = [] if record["gpu_verified"] else _not_verified(environment, site, bool(record["steps"]))
     prefix = environment.usable_path(group, generation)
-    return Outcome(environment.name, prefix, generation.stack, record["gpu_verified"], record["steps"], [*findings, *notes])
+    return Outcome(
+        environment.name, prefix, generation.stack, record["gpu_verified"], record["steps"], [*findings, *notes]
+    )
 
 
 def prove(
@@ -92,7 +95,9 @@ def prove(
         warning = finding("prefix-not-shared", "warning", message, fix)
         return Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), [warning])
     has_xla = any((generation.prefix / OWN_FOLDER / "cuda" / "bin").glob("ptxas*")) and os.name != "nt"
-    report = runner.read_report(status, output, bool(gpus), has_xla and numbers(generation.stack.tensorflow or "") >= (2, 15), limit)
+    report = runner.read_report(
+        status, output, bool(gpus), has_xla and numbers(generation.stack.tensorflow or "") >= (2, 15), limit
+    )
     log = writable(environment.folder / "logs", "logs") / f"verify-{generation.prefix.name}{label and '-'}{label}.log"
     files.write_atomically(log, redact(report.log))
     steps = [step._asdict() for step in report.steps]
@@ -103,7 +108,13 @@ def prove(
         warned = [step for step in report.steps if step.status == "warning"]
         outcome.findings = [*findings, *([] if gpus else _not_verified(environment, site, True))]
         outcome.findings += [
-            finding("step-warning", "note", f"{step.name} is not available with this stack", "avoid jit_compile=True", step.detail)
+            finding(
+                "step-warning",
+                "note",
+                f"{step.name} is not available with this stack",
+                "avoid jit_compile=True",
+                step.detail,
+            )
             for step in warned
         ]
     if not label:
@@ -125,18 +136,23 @@ def skipped_steps() -> list[dict[str, str]]:
     return [{"name": name, "status": "skipped", "detail": "not run"} for name in STEPS]
 
 
-def _diagnosis(environment: Environment, generation: Generation, report: Report, site: Site, log: Path) -> list[Finding]:
+def _diagnosis(
+    environment: Environment, generation: Generation, report: Report, site: Site, log: Path
+) -> list[Finding]:
     from envbuilder.diagnosis.logs import diagnose_text
 
     machine = site.runner if report.on_gpu else Machine(os=site.runner.os, avx=site.runner.avx, glibc=site.runner.glibc)
     causes = diagnose_text(report.log, load(), machine, generation.stack, gpu_expected=report.on_gpu).findings
     causes = [item for item in causes if item.severity != "note" and item.code != "not-recognised"]
-    fix = f"read {log}; `envbuilder doctor --env {environment.name}` looks further, and `envbuilder verify {environment.name}` tries again"
+    fix = f"read {log}; `envbuilder doctor --env {environment.name}` looks further"
+    fix += f", and `envbuilder verify {environment.name}` tries again"
     if causes and causes[0].cause in _STACK_CAUSES and report.on_gpu:
         older = Constraints(f"<{show(numbers(generation.stack.tensorflow or '')[:2])}")
         if best := select([machine], older, load()).best:
             source = " --source conda" if best.build.source == "conda" else ""
-            fix += f"\nthe next candidate is: envbuilder create {environment.name} --tf {show(best.build.minor)}{source}"
+            fix += (
+                f"\nthe next candidate is: envbuilder create {environment.name} --tf {show(best.build.minor)}{source}"
+            )
     names = ", ".join(step.name for step in report.failed)
     details = [f"{step.name}: {step.detail.splitlines()[0][:300]}" for step in report.failed if step.detail]
     return [*causes, finding("step-failed", "error", f"verification failed at: {names}", fix, *details)]
@@ -170,7 +186,9 @@ def adopt(environment: Environment, group: str, generation: Generation, progress
             latest.publish(group, generation, generation.record["groups"])
 
 
-def verify(name: str | None, site: Site, allow_no_gpu: bool, timeout: float | None, progress: Progress = SILENT) -> Outcome:
+def verify(
+    name: str | None, site: Site, allow_no_gpu: bool, timeout: float | None, progress: Progress = SILENT
+) -> Outcome:
     environment = find_environment(name)
     found = candidates(environment)
     progress.step("Detecting the GPU")

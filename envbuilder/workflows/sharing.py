@@ -33,7 +33,9 @@ def export(name: str | None, output: Path | None, progress: Progress) -> list[Pa
                 texts["link-cuda.sh"] = activation.stock_script(lock.variables)
             bodies |= {folder / group / file: text for file, text in texts.items()}
         if theirs := [path for path in bodies if scaffold.is_users(path)]:
-            raise EnvbuilderError(f"{theirs[0]} is yours or was edited, so nothing was written", hint="choose another --output")
+            raise EnvbuilderError(
+                f"{theirs[0]} is yours or was edited, so nothing was written", hint="choose another --output"
+            )
         for path, body in bodies.items():
             scaffold.write_generated(path, body)
     return sorted(bodies)

@@ -1,0 +1,67 @@
+# Every target sets up .venv first. All that it needs is Python 3.10 or later; the tests also need a C compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+DEV := .venv/ready-dev
+PYTEST := $(BIN)/python -m pytest
+ARGS ?=
+
+.PHONY: create test test-slow test-real test-windows test-cluster test-lowest lint locks catalog matrix bench docs
+
+# The main job, in a project of its own so that the checkout stays clean. More options: make create ARGS='--tf 2.10'
+create: $(READY)
+	@mkdir -p demo && touch demo/envbuilder.toml
+	cd demo && ../$(BIN)/envbuilder create tf-gpu $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "uv>=0.13.15,<0.14"
+
+# uv is quicker, but only pip reads pip.conf, which is where many mirrors are set.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --editable $(1) || $(BIN)/python -m pip install --quiet --editable $(1)
+
+$(READY): pyproject.toml | $(BIN)/uv
+	$(call install,.)
+	@touch $@
+
+$(DEV): pyproject.toml | $(BIN)/uv
+	$(call install,".[dev]")
+	@touch $@ $(READY)
+
+test: $(DEV)
+	$(PYTEST) -q -n 2 $(ARGS)
+
+test-slow test-real test-cluster: test-%: $(DEV)
+	$(if $(filter cluster,$*),tools/install-debian.sh slurmd slurmctld slurm-client munge openssh-server openssh-client)
+	$(PYTEST) -q --with $* -m $* $(if $(filter slow,$*),-n 2) $(ARGS)
+
+test-windows: $(DEV)
+	tools/install-debian.sh wine wine64 gcc-mingw-w64-x86-64
+	$(PYTEST) -q --with windows -m windows $(ARGS)
+
+test-lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[dev]"
+	.venv/lowest/bin/python -m pytest -q -n 2 $(ARGS)
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 envbuilder
+
+locks: $(READY)
+	$(BIN)/envbuilder lock $(ARGS)
+
+catalog: $(READY)
+	$(BIN)/envbuilder catalog update --output envbuilder/catalog/data/builds.json
+	$(MAKE) docs
+
+matrix: $(READY)
+	$(BIN)/python tools/matrix.py $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python tools/bench.py $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python tools/compatibility.py > docs/compatibility.md
