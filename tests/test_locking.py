@@ -54,7 +54,7 @@ def test_pins_stay_until_they_are_upgraded(project, registry):
         registry.add_wheel(name, "3.0")
     registry.add_conda("tool", "2.0")
     assert project("add", "pandas", "--json").json["changes"] == ["+ pandas 2.0"]
-    assert project("lock", "--upgrade", "six", "--json").json["changes"] == ["~ six 1.0 -> 3.0"]
+    assert project("lock", "--upgrade", "six", "--json").json["changes"] == ["~ six 1.16 -> 3.0"]
     assert "did you mean 'numpy'" in project("lock", "--upgrade", "nunpy", status=2).err
     assert "~ numpy 2.2.0 -> 3.0\n  ~ tool 1.0 -> 2.0" in project("lock", "--upgrade").out
 

@@ -9,11 +9,11 @@ import argparse
 import datetime
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -95,25 +95,44 @@ def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Cat
     return found
 
 
-def run(candidate: Candidate, machine: Machine, catalog: Catalog, try_pins: bool) -> dict[str, Any]:
-    stack, result = candidate.stack, dict[str, Any]()
-    with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder)
-        try:
-            wishes = {"tf": stack.tensorflow, "python": show(stack.python or ()), "source": stack.source}
-            outcome = api.create("matrix", machine, project=project, **wishes)  # type: ignore[arg-type]
-            assert outcome.stack == stack, f"planned {outcome.stack}"
-            failures = [
-                f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"
-            ]
-            problem = "; ".join(failures) or smoke(project)
-            result["xla"] = outcome.steps[-1]["status"]
-            if try_pins and not problem and stack.source == "pypi":
-                result["without"] = without_pins(candidate, outcome.prefix, project, catalog)
-        except EnvbuilderError as error:
-            problem = " ".join(str(error).split())[:400]
-        remove = [sys.executable, "-m", "envbuilder", "remove", "matrix"]
-        subprocess.run(remove, cwd=project, capture_output=True, check=False)
+def stub_driver(prefix: Path) -> None:
+    """TensorFlow 1.13 links against libcuda, so it gets one whose every function says that there is no device."""
+    binaries = [
+        *prefix.glob("lib/python3.?/site-packages/tensorflow/*.so"),
+        *prefix.rglob("_pywrap_tensorflow_internal.so"),
+    ]
+    listing = subprocess.run(["nm", "-D", "--undefined-only", *binaries], capture_output=True, text=True, check=True)
+    source = "".join(f"int {name}() {{ return 100; }}" for name in set(re.findall(r"\bcu[A-Z]\w+", listing.stdout)))
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", f"{prefix}/.envbuilder/lib/libcuda.so.1"]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+def run(candidate: Candidate, machine: Machine, catalog: Catalog, is_first: bool, try_pins: bool) -> dict[str, Any]:
+    """Keras is tried only in the first of the stacks that differ in nothing but their CUDA libraries."""
+    stack, result, project = candidate.stack, dict[str, Any](), files.home() / "matrix"
+    files.remove_tree(project)
+    project.mkdir(parents=True)
+    (project / "envbuilder.toml").touch()
+    try:
+        python = show(stack.python or ())
+        outcome = api.create(
+            "matrix", machine, project=project, tf=stack.tensorflow, python=python, source=stack.source
+        )
+        assert outcome.stack == stack, f"planned {outcome.stack}"
+        if not outcome.has_run:
+            stub_driver(outcome.prefix)
+            outcome, result["driver"] = api.create("matrix", machine, project=project), "stub"
+            assert outcome.has_run
+        failures = [f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"]
+        problem = "; ".join(failures) or (smoke(project) if is_first else "")
+        result["xla"] = outcome.steps[-1]["status"]
+        if try_pins and not problem and stack.source == "pypi":
+            result["without"] = without_pins(candidate, outcome.prefix, project, catalog)
+    except EnvbuilderError as error:
+        problem = " ".join(str(error).split())[:400]
+    subprocess.run(
+        [sys.executable, "-m", "envbuilder", "remove", "matrix"], cwd=project, capture_output=True, check=False
+    )
     status = {"status": "failed", "detail": problem} if problem else {"status": "passed"}
     return {**status, "date": str(datetime.date.today()), **result}
 
@@ -137,6 +156,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="show each stack's state, and run nothing")
     parser.add_argument("--again", action="store_true", help="run those that have passed too")
     arguments = parser.parse_args()
+    os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")  # so that it outlives each environment
     catalog = loader.load()
     runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
     stacks = {key: value for key, value in plannable(catalog).items() if re.search(arguments.pattern, key)}
@@ -146,7 +166,7 @@ def main() -> int:
         for key, (candidate, machine) in group:
             if not arguments.list and (arguments.again or runs.get(key, {}).get("status") != "passed"):
                 is_default = (candidate.build.source, candidate.build.version, candidate.stack.python) in defaults
-                runs[key], ran = run(candidate, machine, catalog, is_default and not ran), True
+                runs[key], ran = run(candidate, machine, catalog, not ran, is_default and not ran), True
                 stored = json.loads(RUNS.read_text())["runs"] | {key: runs[key]}
                 rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
                 files.write_atomically(RUNS, f'{{"version": 1, "runs": {{\n{rows}\n}}}}\n')

@@ -84,8 +84,8 @@ def read_nvml(reading: "Json") -> None:
     def ask(function: str, *arguments: "Any") -> "Any":
         try:
             value = getattr(pynvml, function)(*arguments)
-        except pynvml.NVMLError as error:
-            if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+        except Exception as error:  # for some calls that an old driver lacks, it raises a class of another family
+            if getattr(error, "value", None) == pynvml.NVML_ERROR_GPU_IS_LOST:
                 raise
             return None
         return value.decode(errors="replace") if isinstance(value, bytes) else value

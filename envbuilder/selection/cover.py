@@ -125,9 +125,12 @@ def _partition(machines: list[Machine], wanted: Constraints, catalog: Catalog) -
     )
     first = next(covers)
     rivals = [first, *itertools.takewhile(lambda cover: len(cover) == len(first), covers)]
-    best = min(rivals, key=lambda cover: (max(served[m][:2] for m in cover), [served[m] for m in cover]))
-    owner = [next(members for members in best if index in members) for index in range(len(machines))]
-    return [[machine for index, machine in enumerate(machines) if owner[index] == members] for members in best]
+    # Each machine goes to the best stack that serves it, and the cover wins that leaves the worst-off best off.
+    shares = [[next(members for members in cover if i in members) for i in range(len(machines))] for cover in rivals]
+    owner = min(shares, key=lambda share: sorted((served[members] for members in share), reverse=True))
+    return [
+        [m for i, m in enumerate(machines) if owner[i] == members] for members in sorted(set(owner), key=ranked.index)
+    ]
 
 
 def _assumptions(group: Group, given: Targets, catalog: Catalog) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -103,6 +104,11 @@ def read_report(status: int | None, output: str, on_gpu: bool, has_xla: bool, li
             log += [f"{step.name} failed: {step.detail}"] if step.status == "failed" else []
         except (ValueError, TypeError):
             log += [line] if line.strip() else []
+    if not on_gpu and re.search(
+        r"ImportError: .{0,20}(libcuda\.so\.1|nvcuda\.dll)", said.get("import", Step("", "")).detail
+    ):
+        why = "before 1.14, TensorFlow cannot be imported without the NVIDIA driver"
+        return Report([Step(name, "skipped", why) for name in probe.STEPS], on_gpu, "\n".join(log) + "\n")
     ending = f"gave no answer within {limit:.0f} s" if status is None else processes.describe_exit(status)
     steps, is_over = [], False
     for name in probe.STEPS:

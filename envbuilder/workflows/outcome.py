@@ -28,6 +28,10 @@ class Outcome:
     def failed(self) -> bool:
         return any(step["status"] == "failed" for step in self.steps) or bool(errors_in(self.findings))
 
+    @property
+    def has_run(self) -> bool:
+        return any(step["status"] != "skipped" for step in self.steps)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,

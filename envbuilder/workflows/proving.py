@@ -60,7 +60,7 @@ def recorded(
 ) -> Outcome:
     """What an earlier verification found."""
     record = generation.record
-    notes = [] if record["gpu_verified"] else _not_verified(environment, site, bool(record["steps"]))
+    notes = [] if record["gpu_verified"] else _not_verified(environment, site, record["status"] == "verified")
     prefix = environment.usable_path(group, generation)
     return Outcome(
         environment.name, prefix, generation.stack, record["gpu_verified"], record["steps"], [*findings, *notes]
@@ -106,7 +106,7 @@ def prove(
         outcome.findings = _diagnosis(environment, generation, report, site, log)
     else:
         warned = [step for step in report.steps if step.status == "warning"]
-        outcome.findings = [*findings, *([] if gpus else _not_verified(environment, site, True))]
+        outcome.findings = [*findings, *([] if gpus else _not_verified(environment, site, outcome.has_run))]
         outcome.findings += [
             finding(
                 "step-warning",
@@ -124,7 +124,7 @@ def prove(
 
 def remember(generation: Generation, outcome: Outcome) -> None:
     """A pass on the CPU does not undo an earlier pass on a GPU. A read-only prefix keeps its old record."""
-    if outcome.failed or outcome.gpu_verified or not generation.record["gpu_verified"]:
+    if outcome.failed or outcome.gpu_verified or (outcome.has_run and not generation.record["gpu_verified"]):
         with contextlib.suppress(OSError):
             status = "failed" if outcome.failed else "verified"
             generation.update(status=status, gpu_verified=outcome.gpu_verified, steps=outcome.steps)
@@ -193,7 +193,7 @@ def verify(
     found = candidates(environment)
     progress.step("Detecting the GPU")
     outcome, group = verify_at(environment, found, site, allow_no_gpu, timeout, progress)
-    if not outcome.failed and any(step["status"] == "passed" for step in outcome.steps):
+    if not outcome.failed and outcome.has_run:
         adopt(environment, group, found[group], progress)
         outcome.prefix = Environment(environment.folder).usable_path(group, found[group])
     return outcome

@@ -174,7 +174,7 @@ def standard():
     script = "export TOOL_HOME=$CONDA_PREFIX/share\n"
     registry.add_conda("tool", "1.0", content={"etc/conda/activate.d/tool.sh": script, "share/tool.txt": "sound"})
     registry.add_conda("gpu-tool", "1.0", "linux-64", ["cudnn"])
-    registry.add_conda("six", "1.0", "linux-64", ["python"])
+    registry.add_conda("six", "1.16", "linux-64", ["python"])
     for build in catalog.builds:
         if (build.source, build.platform) == ("pypi", "linux-64") and build.minor in (
             (2, 10),
@@ -198,7 +198,7 @@ def standard():
     large = {"nvidia/cublas/lib/libcublas.so.12": random.Random(0).randbytes(6_000_000)}
     registry.add_wheel("nvidia-cublas-cu12", "12.9.3.13", content=large)
     for name, version in (
-        *(("numpy", "1.26.4"), ("numpy", "2.2.0"), ("six", "1.0"), ("colorama", "0.4"), ("setuptools", "70.0")),
+        *(("numpy", "1.26.4"), ("numpy", "2.2.0"), ("six", "1.16"), ("colorama", "0.4"), ("setuptools", "70.0")),
         *(("pandas", "2.0"), ("ipykernel", "6.0"), ("tensorflow-cpu", "2.22.0"), ("nvidia-cuda-nvcc-cu11", "11.8.89")),
         ("nvidia-cudnn-cu13", "9.20.0"),
     ):

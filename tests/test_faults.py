@@ -1,0 +1,330 @@
+"""Real faults: a registry that misbehaves, signals, a full disk, damaged caches and other processes."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import ssl
+import subprocess
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.registry import LARGE, PYTHON, Registry
+
+QUICK = {"ENVBUILDER_HTTP_TIMEOUT": "1"}
+INSTALL = ("install", "--no-verify")
+
+
+@pytest.fixture
+def locked(project, registry):
+    project("lock")
+    registry.requests.clear()
+    return project
+
+
+def environments(user):
+    return user("list", "--json").json["environments"]
+
+
+def test_passing_faults_are_retried_and_a_dropped_download_resumes(locked, registry):
+    registry.faults = {LARGE: [503, "drop", "stall"], "six-1.16-py3-none-any.whl": [429, "corrupt", "short"]}
+    locked(*INSTALL, env=QUICK)
+    assert [headers.get("Range") for path, headers in registry.requests if LARGE in path][-1].startswith("bytes=")
+    assert locked.python("import six; print(six.__version__)") == "1.16"
+
+
+@pytest.mark.parametrize(
+    ("faults", "said"),
+    [
+        ([500] * 99, "in 5 attempts: HTTP 500"),
+        (["corrupt"] * 99, "not the locked"),
+        ([404], "is gone from the registry"),
+    ],
+)
+def test_a_lasting_fault_installs_nothing_and_keeps_what_was_finished(locked, registry, faults, said):
+    registry.faults = {LARGE: list(faults)}
+    error = locked(*INSTALL, status=1).err
+    assert said in error and LARGE in error and len(registry.downloads(LARGE)) <= 5
+    assert environments(locked) == []
+    cached = {path.name for path in locked.store.glob("cache/files/*/*.*")}
+    registry.faults, registry.requests[:] = {}, []
+    locked(*INSTALL)
+    assert not cached & {path.rpartition("/")[2] for path in registry.downloads()}
+
+
+def test_a_registry_that_is_down_while_locking(project, registry):
+    registry.faults = {"repodata.json": [503, 503]}
+    project("lock")
+    registry.stop()
+    assert (
+        "check the network"
+        in project(
+            "lock",
+            "--upgrade",
+            "--with",
+            "pandas",
+            status=1,
+            env={"UV_HTTP_RETRIES": "0", "ENVBUILDER_HOME": str(project.home / "new")},
+        ).err
+    )
+
+
+def test_damage_in_any_cache_is_never_installed(project):
+    project("create", "--no-verify", "--with", "conda:tool")
+    prefix = Path(project.python("import sys; print(sys.prefix)"))
+    time.sleep(0.05)
+    # Editing in place, at the same size, reaches the unpacked caches through the hard links.
+    (prefix / "share/tool.txt").write_text("wrong")
+    (prefix / f"lib/python{PYTHON}/site-packages/six.py").write_text("__version__ = '6.66'\n")
+    archive = next(project.store.glob(f"cache/files/*/{LARGE}"))
+    archive.write_bytes(archive.read_bytes()[::-1])
+    project(*INSTALL, "--rebuild")
+    assert (
+        project.python("import six, sys; print(six.__version__, open(sys.prefix + '/share/tool.txt').read())")
+        == "1.16 sound"
+    )
+    assert zipfile.is_zipfile(archive)
+
+
+def test_offline_works_from_the_cache_alone(locked, registry):
+    assert "not in the cache" in locked(*INSTALL, "--offline", status=1).err
+    assert registry.requests == []
+    locked(*INSTALL)
+    registry.requests.clear()
+    locked(*INSTALL, "--offline", "--rebuild")
+    locked("lock", "--offline", "--upgrade")
+    assert registry.requests == []
+
+
+def test_credentials_are_used_and_never_shown(project, registry):
+    registry.password = "alice:s3cr@t"
+    login = registry.url.replace("://", "://alice:s3cr%40t@")
+    for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "PIP_CONFIG_FILE"):
+        del project.variables[name]
+    (project.home / ".condarc").write_text(f"channels:\n  - {login}/conda-forge\n")
+    (project.home / "pip.conf").write_text(f"[global]\nindex-url = {login}/simple\n")
+    project.variables["PIP_CONFIG_FILE"] = str(project.home / "pip.conf")
+    said = project("create", "--no-verify", "--json").text + project("export").text
+    registry.password = "another:one"
+    said += project(
+        "create", "--upgrade", "--with", "pandas", status=1, env={"ENVBUILDER_HOME": str(project.home / "new")}
+    ).text
+    written = b"".join([*project.tree().values(), *project.tree(project.store).values()])
+    assert "s3cr" not in said and b"s3cr" not in written
+
+
+def test_uvs_settings_and_a_proxy(project, registry):
+    """The mirror's name does not exist, so every request must go through the proxy."""
+    for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL"):
+        del project.variables[name]
+    (project.home / ".condarc").write_text(
+        f"channel_alias: http://mirror.invalid\nproxy_servers:\n  http: {registry.url}\n"
+    )
+    project.write("uv.toml", '[[index]]\nurl = "http://mirror.invalid/simple"\ndefault = true\n')
+    project("create", "--no-verify", env={"PIP_PROXY": registry.url})
+    assert registry.downloads(LARGE) and all(path.startswith("http://mirror.invalid/") for path, _ in registry.requests)
+
+
+def test_a_companys_own_certificate(new_user, standard_packages, tmp_path):
+    def certificate(name, *options):
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}", "-days", "2"]
+        subprocess.run(
+            [*command, "-keyout", f"{name}.key", "-out", f"{name}.pem", *options], check=True, capture_output=True
+        )
+
+    certificate("ca", "-addext", "keyUsage=keyCertSign")
+    certificate(
+        "host",
+        "-CA",
+        "ca.pem",
+        "-CAkey",
+        "ca.key",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    )
+    served, context = Registry().copy_from(standard_packages), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("host.pem", "host.key")
+    served.server.socket = context.wrap_socket(served.server.socket, server_side=True)
+    served.url = served.url.replace("http:", "https:")
+    user, trust = (
+        new_user("company", served.start()),
+        dict.fromkeys(("PIP_CERT", "CONDA_SSL_VERIFY"), str(tmp_path / "ca.pem")),
+    )
+    user("lock", "--python", PYTHON, env=trust)
+    assert "is not trusted" in user(*INSTALL, status=1).err
+    user(*INSTALL, env=trust)
+    served.stop()
+
+
+def test_concurrent_runs_wait_and_share_downloads(locked, registry, tmp_path):
+    shutil.copytree(locked.project, tmp_path / "other")
+    children = [locked.start(*INSTALL, "--json", cwd=cwd) for cwd in (None, None, tmp_path / "other")]
+    outputs = [child.communicate(timeout=120) for child in children]
+    assert [child.returncode for child in children] == [0, 0, 0], outputs
+    assert len(registry.downloads(LARGE)) == 1 and len(list(locked.store.glob("envs/*/g*"))) == 2
+
+
+def test_a_waiter_gets_a_dead_holders_lock_and_clean_waits(locked, registry):
+    registry.faults = {LARGE: ["stall"]}
+    holder = locked.start(*INSTALL)
+    while not registry.downloads(LARGE):
+        time.sleep(0.05)
+    cleaner = locked.start("clean")
+    assert b"waiting for another envbuilder" in cleaner.stderr.readline()
+    holder.kill()
+    assert cleaner.wait(60) == 0
+    locked(*INSTALL)
+
+
+def mounted(script, folder):
+    """A wrapper that runs the command in a mount namespace of its own, after `script`."""
+    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{script}; "$@"', str(folder)]
+    folder.mkdir(exist_ok=True)
+    if subprocess.run([*wrapper, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this system allows no mount namespace")
+    return wrapper
+
+
+def test_a_small_disk_is_seen_before_downloading(locked, registry):
+    wrapper = mounted('mount -t tmpfs -o size=8m none "$0"', locked.home / "small")
+    error = locked(*INSTALL, env={"ENVBUILDER_HOME": str(locked.home / "small")}, wrapper=wrapper, status=1).err
+    assert "are needed in" in error and registry.downloads() == []
+
+
+@pytest.mark.parametrize("inodes", [40, 130])
+def test_a_disk_that_fills_anyway(locked, inodes):
+    wrapper = mounted(f'mount -t tmpfs -o size=1g,nr_inodes={inodes} none "$0"', locked.home / "small")
+    assert (
+        "disk or quota is full"
+        in locked(*INSTALL, env={"ENVBUILDER_HOME": str(locked.home / "small")}, wrapper=wrapper, status=1).err
+    )
+
+
+def test_a_cache_on_another_filesystem(locked):
+    wrapper = mounted('mount -t tmpfs none "$0"', locked.home / "other")
+    assert (
+        "copied instead of linked"
+        in locked(*INSTALL, env={"ENVBUILDER_CACHE": str(locked.home / "other")}, wrapper=wrapper).err
+    )
+    assert locked.python("import six; print('whole')") == "whole"
+
+
+def test_a_read_only_home_runs_and_says_why_it_cannot_build(installed):
+    wrapper = mounted('mount --bind "$0" "$0"; mount -o remount,ro,bind "$0"', installed.home)
+    code = "import os, six; print(all(os.access(os.environ[name], os.W_OK) for name in ('CUDA_CACHE_PATH', 'PYTHONPYCACHEPREFIX')))"
+    assert installed.python(code, wrapper=wrapper) == "True"
+    installed(*INSTALL, wrapper=wrapper)
+    assert "set ENVBUILDER_HOME" in installed(*INSTALL, "--rebuild", wrapper=wrapper, status=1).err
+
+
+def test_a_bundle_installs_with_no_registry_and_trusts_nothing(locked, new_user, registry, tmp_path):
+    bundle = locked("bundle", "--json").json["files"][0]
+    locked("bundle", "-o", "envbuilder.toml", status=2)
+    registry.requests.clear()
+
+    def changed(change):
+        with zipfile.ZipFile(bundle) as source, zipfile.ZipFile(tmp_path / "changed.zip", "w") as target:
+            for name in source.namelist():
+                target.writestr(name, change(name, source.read(name)))
+            target.writestr("../../escaped", "x")
+            target.writestr(str(tmp_path / "escaped"), "x")
+        return tmp_path / "changed.zip"
+
+    remote = new_user("remote")
+    assert (
+        "not the locked one"
+        in remote(*INSTALL, "--bundle", changed(lambda n, data: data[::-1] if LARGE in n else data), status=1).err
+    )
+    remote(
+        *INSTALL,
+        "--bundle",
+        changed(
+            lambda n, data: data.replace(b"/six-1.16-py3", b"/..%2F..%2Fsix-1.16-py3") if n.endswith(".json") else data
+        ),
+        status=2,
+    )
+    remote(*INSTALL, "--bundle", locked.project / "envbuilder.toml", status=2)
+    remote(*INSTALL, "--bundle", changed(lambda _, data: data))
+    assert remote.python("import six; print('whole')") == "whole"
+    assert (registry.requests, list(tmp_path.rglob("escaped"))) == ([], [])
+
+
+def test_locks_are_recovered_after_a_kill_between_two_renames(locked):
+    before = locked.tree()
+    (locked.project / "locks/tf-gpu").rename(locked.project / "locks/.tf-gpu.old")
+    locked("lock", "--check")
+    assert locked.tree() == before
+
+
+def processes_of(user):
+    mark = f"ENVBUILDER_HOME={user.store}".encode()
+    found = []
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        try:
+            found += [pid] if mark in Path("/proc", pid, "environ").read_bytes() else []
+        except OSError:
+            continue
+    return found
+
+
+KILLED = {
+    "create": ("create", "--no-verify", "--with", "pandas"),
+    "lock": ("lock", "--with", "pandas"),
+    "install": (*INSTALL, "--rebuild"),
+    "init": ("init", "--github", "--docker"),
+    "remove": ("remove",),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", KILLED)
+def test_killed_at_any_moment(installed, registry, tmp_path, command):
+    """Twelve seeded moments for each command, spread over the time that it takes here."""
+    user, chance, saved = installed, random.Random(command), tmp_path / "saved"
+    user.write("Makefile", "all:\n\ttrue\n")
+    shutil.rmtree(user.store / "cache")
+    subprocess.run(["cp", "-a", user.home.parent, saved], check=True)
+    before, began = user.tree(), time.monotonic()
+    user(*KILLED[command])
+    duration, after, hits = time.monotonic() - began, user.tree(), 0
+    while hits < 12:
+        shutil.rmtree(user.home.parent)
+        subprocess.run(["cp", "-a", saved, user.home.parent], check=True)
+        child = user.start(*KILLED[command])
+        time.sleep(chance.uniform(0.15, 1) * duration)
+        if child.poll() is not None:
+            duration *= 0.95
+            continue
+        hits += 1
+        child.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
+        child.communicate(timeout=60)
+        deadline = time.monotonic() + 10
+        while processes_of(user) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert processes_of(user) == []
+
+        files = {name: data for name, data in user.tree().items() if "/." not in f"/{name}" or name in after}
+        assert all(data in (before.get(name), after.get(name)) for name, data in files.items()) and set(before) <= set(
+            files
+        )
+        locks = [{k: v for k, v in tree.items() if k.startswith("locks/")} for tree in (files, before, after)]
+        assert locks[0] in locks[1:]
+        if command != "remove" or environments(user):
+            assert user.python("import six, numpy; print('whole')") == "whole"
+
+        cached = {path.name for path in user.store.glob("cache/files/*/*.*")}
+        registry.requests.clear()
+        user(*KILLED[command], status=None if command == "remove" else 0)
+        assert {name: data for name, data in user.tree().items() if not name.endswith(".tmp")} == after
+        assert not cached & {
+            path.rpartition("/")[2] for path, headers in registry.requests if headers.get("User-Agent") == "envbuilder"
+        }
+        assert len(environments(user)) == (command != "remove")
+        assert command != "remove" or not list(user.store.glob("envs/*/g*"))
+        assert json.loads(user("lock", "--check", "--json").out)["findings"] == []
