@@ -27,6 +27,7 @@ def anonymise(text: str) -> str:
     import getpass
     import socket
 
+    text = redact(text)
     try:
         user = getpass.getuser()
     except (KeyError, OSError, ImportError):  # a container user with no name
@@ -36,7 +37,7 @@ def anonymise(text: str) -> str:
     }
     hosts = re.findall(r"(?:hostname: |information for host: |running on this host \(|\w@)([\w.-]{2,253})", text)
     names |= dict.fromkeys([*hosts, socket.gethostname(), socket.gethostname().partition(".")[0]], "HOST")
-    text = re.sub(r"[\w.+-]{1,64}@(?=\w)", "USER@", redact(text))
+    text = re.sub(r"[\w.+-]{1,64}@(?=\w)", "USER@", text)
     for pattern, stand_in in (
         (
             r"(?i)\b([\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|access[_-]?key)\w{0,20}[\"']?\s?[=:]\s?)\S+",

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from envbuilder.catalog.loader import load
 from envbuilder.cli.main import run
 from tests.support import registry as registries
-from tests.support import simulator
+from tests.support import real, simulator
 from tests.support.user import SHARED, Result, User, clean_variables
 
 OPT_IN = ("slow", "real", "windows", "cluster")
@@ -93,6 +94,15 @@ def project(user):
     """A user whose manifest asks for the one Python that the local channel can install."""
     user.write("envbuilder.toml", f'[environments.tf-gpu]\npython = "{registries.PYTHON}"\n')
     return user
+
+
+@pytest.fixture(scope="session")
+def from_wheel(tmp_path_factory):
+    """Makes users of the real registries, whose envbuilder is a wheel installed outside the checkout."""
+    folder = tmp_path_factory.mktemp("real")
+    command = real.installed_from(real.built_wheel(folder / "dist"), folder / "venv")
+    yield lambda name: real.real_user(folder / name, command, folder / "cache")
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

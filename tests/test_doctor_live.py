@@ -81,11 +81,12 @@ def test_libraries_that_are_unreached_missing_or_of_another_version(foreign):
 
 
 def test_packages(foreign):
-    foreign.add("tensorflow_cpu", "2.40.0")
     foreign.add("numpy", "3.1")
+    assert foreign.doctor().codes("error") == ["dependency-out-of-range"]
+    foreign.add("tensorflow_cpu", "2.40.0")
     (foreign.prefix / "conda-meta").mkdir()
     (foreign.prefix / "conda-meta" / "cudatoolkit-11.8.0-h0.json").touch()
-    assert {"packages-overlap", "dependency-out-of-range", "cuda-from-two-sources"} <= set(foreign.doctor().codes())
+    assert {"packages-overlap", "cuda-from-two-sources"} <= set(foreign.doctor().codes())
 
 
 def test_a_failing_import_is_diagnosed(foreign):

@@ -145,7 +145,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ids=range(7),
 )
 def test_limits(parse, text):
-    with pytest.raises(InputError, match="limit"):
+    with pytest.raises(InputError, match="limit|maximum nesting"):
         parse(text, "file")
 
 

@@ -32,7 +32,7 @@ from envbuilder.versions import numbers, show
 from envbuilder.workflows import api
 
 RUNS = loader.DATA / "runs.json"
-KEEP_FREE = 30e9
+KEEP_FREE = 15e9
 # What people do next, and what the side pins are for.
 SMOKE = """
 import importlib.util, os, numpy, tensorflow as tf

@@ -63,7 +63,7 @@ def conda_package(name, version, subdir, depends=(), content=None, build="h0_0")
 class Registry:
     def __init__(self):
         self.files, self.records, self.wheels = {}, {"linux-64": {}, "win-64": {}, "noarch": {}}, {}
-        self.requests, self.faults, self.password, self.upstream = [], {}, None, None
+        self.requests, self.faults, self.password = [], {}, None
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.server.registry, self.server.daemon_threads = self, True
         self.server.handle_error = lambda *_: None  # clients are killed on purpose
@@ -98,7 +98,7 @@ class Registry:
         self.records[subdir][filename] = index | hashes | {"size": len(data)}
 
     def downloads(self, name=""):
-        return [path for path, _ in self.requests if path.endswith((".whl", ".bz2")) and name in path]
+        return [path for path, _ in self.requests if path.endswith((".whl", ".tar.bz2")) and name in path]
 
     def content(self, path):
         parts = path.strip("/").split("/")
@@ -107,7 +107,11 @@ class Registry:
             links = (f'<a href="/packages/{name}#sha256={digest}">{name}</a>' for name, digest in digests.items())
             return "".join(links).encode()
         if parts[-1] == "repodata.json":
-            return json.dumps({"info": {"subdir": parts[-2]}, "packages": self.records[parts[-2]]}).encode()
+            records = self.records[parts[-2]]
+            tables = {"packages": ".tar.bz2", "packages.conda": ".conda"}
+            return json.dumps(
+                {key: {n: r for n, r in records.items() if n.endswith(end)} for key, end in tables.items()}
+            ).encode()
         return self.files.get(parts[-1] if parts[0] == "packages" else "/".join(parts[-2:]))
 
 
@@ -157,7 +161,10 @@ def standard():
     """Enough for the wheels recipe of 2.22 and 2.21, and the classic one of 2.10 and 2.11 on Linux and Windows."""
     registry, catalog = Registry(), load()
     base = Path(sys._base_executable).resolve()
-    python = {"bin/python": base.read_bytes(), "pyvenv.cfg": f"home = {base.parent}\n"}
+    python = {
+        "bin/python": base.read_bytes(),
+        "pyvenv.cfg": f"home = {base.parent}\ninclude-system-site-packages = false\n",
+    }
     python[f"lib/python{PYTHON}/site-packages/README.txt"] = "packages go here"
     for subdir in ("linux-64", "win-64"):
         for version in {PYTHON, "3.10", "3.13"}:

@@ -1,0 +1,56 @@
+"""What the tests with real packages share: an installed wheel, and programs from conda-forge."""
+
+import os
+import subprocess
+import sys
+
+from uv import find_uv_bin
+
+from envbuilder.registry.settings import load_settings
+from tests.support.user import ROOT, User
+
+_INSTALL = """
+import asyncio, json, os, sys, rattler
+channel, prefix, platform, *specs = sys.argv[1:]
+async def main():
+    windows = [rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0"))]
+    virtual = windows if platform == "win-64" else rattler.VirtualPackage.detect()
+    records = await rattler.solve([channel], specs, platforms=[platform, "noarch"], virtual_packages=virtual)
+    await rattler.install(records, prefix, platform=rattler.Subdir(platform), show_progress=False)
+    os._exit(0)
+asyncio.run(main())
+"""
+
+
+def sh(*command, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, errors="replace", check=False, **options
+    )
+    assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
+    return done.stdout
+
+
+def uv(*arguments):
+    return sh(find_uv_bin(), *arguments)
+
+
+def conda_programs(prefix, *specs, platform="linux-64"):
+    sh(sys.executable, "-c", _INSTALL, load_settings().channel_url("conda-forge"), prefix, platform, *specs)
+    return prefix
+
+
+def built_wheel(folder):
+    uv("build", "--quiet", "--wheel", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def installed_from(source, folder):
+    uv("venv", "--quiet", "--python", sys.executable, folder)
+    uv("pip", "install", "--quiet", "--python", folder, source)
+    return folder / "bin" / "envbuilder"
+
+
+def real_user(folder, command, cache):
+    """Keeps this machine's home and registry settings. Set ENVBUILDER_CACHE to keep downloads between runs."""
+    variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV", "ENVBUILDER_HOME")}
+    return User(folder, {"ENVBUILDER_CACHE": str(cache)} | variables, [command])

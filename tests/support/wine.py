@@ -1,0 +1,104 @@
+"""Real Windows Python under Wine, with envbuilder's wheel in it and the simulated driver as DLLs."""
+
+import os
+import shutil
+import subprocess
+
+from envbuilder.locking.conda_solve import solve_conda
+from envbuilder.locking.pip_solve import PipTarget
+from envbuilder.registry import download
+from envbuilder.registry.settings import load_settings
+from tests.support import simulator
+from tests.support.real import built_wheel, conda_programs, sh, uv
+from tests.support.registry import Registry
+from tests.support.user import User, clean_variables
+
+COMPILER = "x86_64-w64-mingw32-gcc"
+# Wine 8 lacks this DLL, which Rust programs (uv, rattler) import.
+RANDOM = "int SystemFunction036(void *, unsigned); int ProcessPrng(void *p, unsigned long long n) { return SystemFunction036(p, n); }"
+# conda-forge's Windows cudatoolkit and cudnn cannot be had here. These have their names, and answer for their versions.
+TOOLKIT = ["cudart64_110", "cublas64_11", "cufft64_10", "curand64_10", "cusolver64_11", "cusparse64_11"]
+CUDNN = ["cudnn64_8", *(f"cudnn_{part}64_8" for part in ("ops_infer", "cnn_infer", "ops_train", "cnn_train"))]
+LIBRARY = "unsigned long long cudnnGetVersion(void) { return 8100; }" + "".join(
+    f"int {name.partition('64')[0]}GetProperty(int part, int *value) {{ *value = 1; return 0; }}" for name in TOOLKIT
+)
+
+
+def windows_path(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def dll(source, path, *options):
+    sh(COMPILER, "-shared", "-xc", "-", "-o", path, *options, input=source)
+    return path.read_bytes()
+
+
+class Wine:
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "python"
+        self.variables = clean_variables() | {
+            "WINEPREFIX": str(folder / "wine"),
+            "WINEDEBUG": "-all",
+            "LANG": "C.UTF-8",
+        }
+        # Wine's own ucrtbase lacks a function that NumPy needs.
+        self.variables["WINEDLLOVERRIDES"] = "ucrtbase=n,b;winedbg.exe=d;mscoree=d;mshtml=d"
+        self.variables |= {
+            name: windows_path(os.environ[name]) for name in ("SSL_CERT_FILE", "PIP_CERT") if name in os.environ
+        }
+        self.variables.pop("SSL_CERT_DIR", None)
+        (folder / "wine").mkdir()
+        self.quietly("wineserver", "--persistent=600")
+        self.quietly("wineboot", "-i")
+        self.quietly("winecfg", "-v", "win10")
+        self.system = folder / "wine" / "drive_c" / "windows" / "system32"
+        dll(RANDOM, self.system / "bcryptprimitives.dll", "-ladvapi32")
+        simulator.build(self.system, ["nvml.dll", "nvcuda.dll"], COMPILER)
+        conda_programs(self.python, "python=3.10", platform="win-64")
+        site = self.python / "Lib" / "site-packages"
+        target = ("--python-platform", "windows", "--python-version", "3.10", "--target", site, "--link-mode", "copy")
+        uv("pip", "install", "--quiet", *target, built_wheel(folder / "dist"), "pytest", "numpy")
+        (self.python / "Scripts").mkdir(exist_ok=True)
+        shutil.copy(site / "bin" / "uv.exe", self.python / "Scripts")
+
+    def quietly(self, *command):
+        """Wine's services would hold a pipe open long after the command."""
+        subprocess.run(
+            command,
+            env=self.variables,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=command[0] != "wineserver",
+        )
+
+    def user(self, name, variables):
+        user = User(
+            self.folder / name,
+            self.variables | variables,
+            ["wine", str(self.python / "python.exe"), "-m", "envbuilder"],
+        )
+        user.variables["ENVBUILDER_HOME"] = windows_path(user.store)
+        user.variables["ENVBUILDER_CACHE"] = windows_path(self.folder / "cache")
+        return user
+
+    def channel(self):
+        """conda-forge's real Windows Python, served on loopback beside the stand-ins for CUDA."""
+        registry, settings = Registry(), load_settings()
+        target = PipTarget("win-64", (3, 10), ())
+        for package in solve_conda(
+            ["python=3.10", "pip", "vs2015_runtime"], {}, ["conda-forge"], target, (11, 2), [], settings
+        ):
+            subdir = package.url.split("/")[-2]
+            path = download.fetch(download.Artifact(package.filename, package.sha256), package.url, settings.conda)
+            registry.files[f"{subdir}/{package.filename}"] = path.read_bytes()
+            fields = {
+                key: getattr(package, key) for key in ("name", "version", "build", "depends", "md5", "sha256", "size")
+            }
+            registry.records[subdir][package.filename] = fields | {"build_number": 0, "subdir": subdir}
+        library = dll(LIBRARY, self.folder / "library.dll")
+        toolkit = {f"Library/bin/{name}.dll": library for name in TOOLKIT} | {"Library/bin/libdevice.10.bc": "bitcode"}
+        registry.add_conda("cudatoolkit", "11.2.2", "win-64", content=toolkit)
+        registry.add_conda(
+            "cudnn", "8.1.0.77", "win-64", ["cudatoolkit 11.*"], {f"Library/bin/{n}.dll": library for n in CUDNN}
+        )
+        return registry
