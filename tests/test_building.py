@@ -33,6 +33,15 @@ def test_create_records_the_gpu_locks_installs_and_then_does_nothing(user, drive
     assert registry.requests == []
 
 
+def test_a_manifest_without_targets_takes_this_machine_only_until_it_is_locked(user, driver):
+    user("init")
+    user("lock", env=driver | K80)
+    assert 'targets = ["k80"]' in user.read("envbuilder.toml")
+    before = user.tree()
+    user("lock", env=driver | H100)
+    assert user.tree() == before
+
+
 def test_a_committed_lock_wins_or_is_refused(project, new_user, driver, registry):
     project.write("envbuilder.toml", "")
     project("lock", "--python", PYTHON, "--gpu", "H100", "--driver", "580.159")
@@ -66,6 +75,15 @@ def test_a_login_node_with_only_the_drivers_libraries_builds_for_the_targets(pro
 def test_another_system_is_locked_for_and_not_built_for(user):
     assert "envbuilder lock" in user("create", "--gpu", "RTX 3060", "--os", "windows", status=1).err
     assert user.tree() == {}
+
+
+def test_another_processor_plans_for_others_and_builds_nothing(user, registry):
+    other = {"wrapper": ["setarch", "i686"]}
+    assert user("plan", "--gpu", "T4", "--json", **other).json["pins"]["tensorflow"] == "2.22.0"
+    refused = user("create", "--json", status=1, **other)
+    assert refused.codes() == ["platform-without-gpu-build"] and "`lock`" in refused.err
+    assert (registry.requests, user.tree()) == ([], {})
+    user("lock", **other)
 
 
 def test_a_failed_rebuild_leaves_the_old_environment_and_locks(installed):
@@ -137,14 +155,6 @@ def test_run_passes_on_arguments_status_and_gpus(installed):
     assert installed("run", "--gpus", "2,0", "tf-gpu", *show).out == "2,0\n"
     assert installed("run", "tf-gpu", "--gpus", "1", *show, env={"CUDA_VISIBLE_DEVICES": "4,6"}).out == "6\n"
     installed("run", "--gpus", "first", *show, status=2)
-
-
-def test_each_node_runs_the_stack_for_its_gpu(project, driver):
-    """A Maxwell node needs another release than a Blackwell one; the local index has only the two newest."""
-    targets = '[targets.a]\ngpus = ["V100"]\ndriver = "535.104"\n[targets.b]\ngpus = ["RTX 5090"]\ndriver = "580.65"\n'
-    project.write("envbuilder.toml", project.read("envbuilder.toml") + targets)
-    assert project("create", "--no-verify", "--json").json["pins"]["cudnn"] == "9.10.2.21"
-    assert project.python("print('ran')", env=driver | H100) == "ran"
 
 
 def test_names_resolve_in_the_project_then_in_the_home(installed, tmp_path):

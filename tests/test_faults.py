@@ -114,6 +114,7 @@ def test_credentials_are_used_and_never_shown(project, registry):
         "create", "--upgrade", "--with", "pandas", status=1, env={"ENVBUILDER_HOME": str(project.home / "new")}
     ).text
     written = b"".join([*project.tree().values(), *project.tree(project.store).values()])
+    assert registry.downloads("python-") and registry.downloads(LARGE)
     assert "s3cr" not in said and b"s3cr" not in written
 
 
@@ -126,7 +127,8 @@ def test_uvs_settings_and_a_proxy(project, registry):
     )
     project.write("uv.toml", '[[index]]\nurl = "http://mirror.invalid/simple"\ndefault = true\n')
     project("create", "--no-verify", env={"PIP_PROXY": registry.url})
-    assert registry.downloads(LARGE) and all(path.startswith("http://mirror.invalid/") for path, _ in registry.requests)
+    assert registry.downloads("python-") and registry.downloads(LARGE)
+    assert all(path.startswith("http://mirror.invalid/") for path, _ in registry.requests)
 
 
 def test_a_companys_own_certificate(new_user, standard_packages, tmp_path):

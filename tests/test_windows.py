@@ -42,7 +42,7 @@ def small(wine):
         wine.registry.add_wheel(name, version)
     user = wine.user("José Núñez", GTX_1650 | wine.registry.variables())
     user.write("envbuilder.toml", f"[environments.tf-gpu.variables]\nAWKWARD = {json.dumps(AWKWARD)}\n")
-    user.created = user("create", "--add-target", "--no-verify", "--json").json
+    user.created = user("create", "--no-verify", "--json").json
     user.prefix = next(user.store.glob("envs/*/g1"))
     return user
 
@@ -171,21 +171,11 @@ def test_remove_with_a_file_in_use(small, wine):
 
 
 def test_the_unit_tests(wine):
-    names = ["selection", "input", "verification", "doctor_text", "init"]
-    shutil.copytree(ROOT / "tests", wine.folder / "tests", ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "pyproject.toml", wine.folder)
-    command = [
-        "wine",
-        wine.python / "python.exe",
-        "-m",
-        "pytest",
-        "-q",
-        "-k",
-        "not stand_alone",
-        *(f"tests/test_{n}.py" for n in names),
-    ]
+    checkout = wine.folder / "checkout"
+    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns("__pycache__", ".*", "demo"))
+    command = ["wine", wine.python / "python.exe", "-m", "pytest", "-q", "--tb=short"]
     done = subprocess.run(
-        command, cwd=wine.folder, env=wine.variables, input="", capture_output=True, text=True, check=False
+        command, cwd=checkout, env=wine.variables, input="", capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
 

@@ -53,6 +53,7 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
             for part in outcome.parts.values() or [outcome]:
                 quoted = f'"{part.prefix}"' if os.name == "nt" else shlex.quote(str(part.prefix))
                 click.echo(f"  stack     {part.stack}\n  activate  conda activate {quoted}")
+            click.echo(f"  why       {outcome.reason or 'it is the locked one; --upgrade chooses again'}")
             click.echo(
                 f"  run       envbuilder run {outcome.name} -- python train.py\n"
                 f"  shell     envbuilder shell {outcome.name}"

@@ -27,10 +27,8 @@ def _has_piped_input() -> bool:
 
         # TensorFlow may take a while to print its first line.
         if not select.select([sys.stdin], [], [], 2)[0]:
-            click.echo(
-                "waiting up to 60 s for a log on standard input; --env examines an environment at once", err=True
-            )
-            if not select.select([sys.stdin], [], [], 60)[0]:
+            click.echo("waiting 15 s for a log on standard input (`--log -` waits without a limit)", err=True)
+            if not select.select([sys.stdin], [], [], 15)[0]:
                 return False
     return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
 

@@ -41,7 +41,7 @@ def show_findings(findings: Iterable[Finding], evidence: bool = False, err: bool
         lines += [
             click.style(f"  | {line}", dim=True) for line in item.evidence if evidence or item.severity == "error"
         ]
-        lines += ["  fix: " + item.fix.replace("\n", "\n       ")] if item.fix else []
+        lines += ["  fix: " + item.fix.replace("\n", "\n       ")] if item.fix not in ("", "none needed") else []
         click.echo("\n".join(lines), err=err)
 
 

@@ -107,10 +107,13 @@ def read_nvml(reading: "Json") -> None:
             handle = ask("nvmlDeviceGetHandleByIndex", index)
             if handle is None:  # withheld from this job by a cgroup
                 continue
-            memory, model = ask("nvmlDeviceGetMemoryInfo", handle), ask("nvmlDeviceGetDriverModel", handle)
+            # nvidia-ml-py's plain names call the newest entry points, which older drivers lack.
+            memory = ask("nvmlDeviceGetMemoryInfo", handle)
+            model = ask("nvmlDeviceGetDriverModel", handle) or ask("nvmlDeviceGetDriverModel_v1", handle)
             users = {}
             for kind in ("Compute", "Graphics"):
-                for user in ask("nvmlDeviceGet{}RunningProcesses".format(kind), handle) or []:
+                listing = "nvmlDeviceGet{}RunningProcesses".format(kind)
+                for user in ask(listing, handle) or ask(listing + "_v2", handle) or []:
                     name = _process_name(user.pid) or ask("nvmlSystemGetProcessName", user.pid) or "?"
                     users[user.pid] = [user.pid, name, user.usedGpuMemory and user.usedGpuMemory >> 20]
             gpu = {

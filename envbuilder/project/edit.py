@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from envbuilder import files
@@ -52,11 +52,11 @@ class Editor:
         for name, value in variables.items():
             self._table("environments", environment, "variables")[name] = value
 
-    def _list(self, environment: str, key: str, initial: Sequence[str] = ()) -> Any:
+    def _list(self, environment: str, key: str) -> Any:
         table = self._table("environments", environment)
         key = _spelled(table, key)
         if not isinstance(table.get(key), list):
-            table[key] = [table[key]] if key in table else list(initial)
+            table[key] = [table[key]] if key in table else []
         return table[key]
 
     def add_packages(self, environment: str, manager: str, extras: Sequence[Extra]) -> None:
@@ -87,12 +87,10 @@ class Editor:
             if table.get(_spelled(table, key)) != value:
                 table[_spelled(table, key)] = value
 
-    def use_targets(self, environment: str, names: Sequence[str]) -> None:
-        """Adds to the targets that the environment had before these edits."""
-        before = self._manifest.environments.get(environment)
-        had = list(before.targets) if before else []
-        items = self._list(environment, "targets", had)
-        items.extend([name for name in dict.fromkeys([*had, *names]) if name not in items])
+    def use_targets(self, environment: str, names: Sequence[str], besides: Iterable[str]) -> None:
+        """`besides` are those that it had, which the manifest may only have implied."""
+        items = self._list(environment, "targets")
+        items.extend([name for name in dict.fromkeys([*besides, *names]) if name not in items])
 
     def result(self) -> Manifest:
         return parse_manifest(self._document.as_string(), self._manifest.path)

@@ -37,6 +37,7 @@ class Spec(NamedTuple):
     variables: dict[str, str]
     targets: dict[str, Machine]
     portable: bool
+    has_targets: bool  # False while it only falls back on the default range
 
 
 class Manifest(NamedTuple):
@@ -183,4 +184,5 @@ def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., 
         variables,
         {key: targets.get(key, Machine(os="linux")) for key in chosen},
         table.get("portable", False),
+        "targets" in table or bool(targets),
     )

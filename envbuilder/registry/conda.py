@@ -21,7 +21,8 @@ class CondaError(EnvbuilderError):
 
 def ask_rattler(action: str, settings: Settings, **arguments: Any) -> Any:
     """`action` names a function of conda_worker.py."""
-    request = {"cache": str(files.cache()), "offline": settings.offline, "timeout": stall_limit(), **arguments}
+    request = {"cache": str(files.cache()), "offline": settings.offline, "refresh": settings.refresh}
+    request |= {"timeout": stall_limit(), **arguments}
     status, output, errors = processes.run(
         [sys.executable, "-c", "import sys; del sys.path[0]; exec(open(sys.argv[1], 'rb').read())", _WORKER, action],
         feed=json.dumps(request).encode(),

@@ -2,9 +2,12 @@
 
 import asyncio
 import base64
+import contextlib
+import hashlib
 import json
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -13,6 +16,8 @@ import rattler
 from rattler.networking import AddHeadersMiddleware, AuthenticationMiddleware, RetryMiddleware
 
 Json = dict[str, Any]
+
+INDEX_SECONDS = 600
 
 
 def _sources(request: Json) -> tuple[rattler.Gateway, list[rattler.Channel]]:
@@ -52,6 +57,20 @@ async def query(request: Json) -> list[Json]:
 
 
 async def solve(request: Json) -> list[Json]:
+    """An index fetched in the last minutes is tried first: many mirrors send no caching headers."""
+    source = hashlib.sha256(json.dumps([request["channels"], request["platform"]]).encode()).hexdigest()[:16]
+    fetched = Path(request["cache"], "repodata", f"{source}.fetched")
+    if not request["refresh"] and fetched.exists() and 0 <= time.time() - fetched.stat().st_mtime < INDEX_SECONDS:
+        with contextlib.suppress(Exception):
+            return await _solve(request | {"offline": True})
+    records = await _solve(request)
+    if not request["offline"]:
+        fetched.parent.mkdir(parents=True, exist_ok=True)
+        fetched.touch()
+    return records
+
+
+async def _solve(request: Json) -> list[Json]:
     gateway, channels = _sources(request)
     platforms = [rattler.Subdir(request["platform"]), rattler.Subdir("noarch")]
     kept: list[rattler.RepoDataRecord] = []

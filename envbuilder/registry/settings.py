@@ -40,6 +40,7 @@ class Access:
 @dataclass
 class Settings:
     offline: bool = False
+    refresh: bool = False  # ask the registries again, however recently they answered
     conda: Access = field(default_factory=Access)
     channel_alias: str | None = None
     channel_urls: dict[str, str] = field(default_factory=dict)

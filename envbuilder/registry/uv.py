@@ -48,6 +48,7 @@ def run_uv(
     options = ["--no-config", "--no-python-downloads", "--color=never", f"--cache-dir={files.cache() / 'uv'}"]
     options += ["--offline"] if settings.offline else []
     arguments = [*arguments, "--no-index"] if settings.no_index and arguments[0] == "pip" else arguments
+    arguments = [*arguments, "--refresh"] if settings.refresh and not settings.offline else arguments
     command = [os.fsdecode(find_uv_bin()), *options, *arguments]
     status, output, errors = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
     if status != 0:

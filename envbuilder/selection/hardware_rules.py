@@ -94,19 +94,23 @@ def _code(
         message = f"{name} has no native code for the {gpu}, so the driver compiles it at first use"
         message += ", which can take 30 minutes" if jit == "warning" else ""
         fix = "keep the compiled code with CUDA_CACHE_MAXSIZE=4294967296, as envbuilder's activation does"
+        fix = fix if jit == "warning" else "none needed"
         yield finding("runs-on-jit" if jit == "warning" else "some-kernels-on-jit", jit, message, fix, *proof)
 
 
 def tensorflow_code(case: Case) -> Iterator[Finding]:
-    build = case.build
-    for gpu in case.gpus.values() if build else ():
-        assert build and build.code
+    build, is_noted = case.build, False
+    if not (build and build.code):
+        return
+    for gpu in case.gpus.values():
         main = list(_code(case, "tensorflow", case.name, build.code, gpu, build.evidence, "warning"))
         yield from main
         if build.embedded and not any(item.severity == "error" for item in main):
             name = f"the elementwise part of {case.name}"
-            rest = _code(case, "tensorflow", name, build.embedded, gpu, build.evidence, "note")
-            yield from (item for item in rest if not main or item.severity != "note")
+            for item in _code(case, "tensorflow", name, build.embedded, gpu, build.evidence, "note"):
+                if item.severity != "note" or not (main or is_noted):
+                    is_noted |= item.severity == "note"
+                    yield item
 
 
 def cudnn_code(case: Case) -> Iterator[Finding]:
@@ -134,8 +138,9 @@ def cudnn_code(case: Case) -> Iterator[Finding]:
 
 
 def toolkit_code(case: Case) -> Iterator[Finding]:
-    for capability, gpu in case.gpus.items() if case.cuda else ():
-        assert case.cuda
+    if not case.cuda:
+        return
+    for capability, gpu in case.gpus.items():
         era, name = drivers.generation(capability), f"CUDA {show(case.cuda[:2])}"
         if era.last_cuda and case.cuda[:2] > era.last_cuda:
             message = f"{name} does not support the {gpu}; {show(era.last_cuda)} is the last that does"

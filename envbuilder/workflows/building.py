@@ -82,7 +82,14 @@ def create(
             from envbuilder.environment import kernel
 
             kernel.register(Environment.of(manifest.root, name))
-    outcome.findings = worst_first([*outcome.findings, *after.findings]) if not outcome.failed else outcome.findings
+    if not outcome.failed:
+        outcome.findings = worst_first([*outcome.findings, *after.findings])
+    suited = "; ".join(str(machine) for match in matches for machine in after.locks[match.group].targets.values())
+    is_chosen = after is not before and not {k.stack for k in after.locks.values()} <= {
+        k.stack for k in before.locks.values()
+    }
+    if is_chosen:
+        outcome.reason = f"the newest within your constraints whose code runs on {suited} (`envbuilder plan --why`)"
     return outcome
 
 

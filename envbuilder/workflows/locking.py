@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,7 +101,8 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
         progress.note(str(group.stack))
     progress.step("Writing environment.yml and locking")
     # An edited lock's versions are kept, and its addresses and hashes are fetched again.
-    job = solve.Job(spec, root, catalog, load_settings(root, how.offline), earlier, how.upgrade, how.solver)
+    settings = replace(load_settings(root, how.offline), refresh=bool(how.upgrade))
+    job = solve.Job(spec, root, catalog, settings, earlier, how.upgrade, how.solver)
     texts = solve.lock_groups(plan.groups, job)
     locks = lockset.locks_in(texts, current.folder)
     changes = []
@@ -134,7 +135,9 @@ def lock(
         name, how = how.upgrade[0], how._replace(upgrade=[EVERYTHING])  # `lock --upgrade NAME`
     wishes = wishes._replace(add_target=wishes.add_target or bool(site.described or site.via))
     names = _names(manifest, name, every=wishes._replace(portable=None) == Wishes())
-    needs_machine = wishes.add_target or (names[0] not in manifest.environments and not manifest.targets)
+    needs_machine = wishes.add_target or (
+        not manifest.targets and any(planning.is_untargeted(manifest, n) for n in names)
+    )
     machines = site.subjects(bool(manifest.targets)) if needs_machine else {}
     sets = [read(planning.apply(manifest, each, wishes, machines), each, forgiving=bool(how.upgrade)) for each in names]
     if not how.upgrade and not any(one.stale or one.manifest != manifest for one in sets):
@@ -160,7 +163,7 @@ def check(name: str | None, wishes: Wishes, start: Path | None = None) -> list[L
     """Offline, and writes nothing."""
     manifest = find_manifest(start)
     sets = [
-        read(planning.apply(manifest, manifest.spec(each).name, wishes, {}), each)
+        read(planning.apply(manifest, manifest.spec(each).name, wishes), each)
         for each in _names(manifest, name, every=True)
     ]
     for one in (one for one in sets if one.stale):

@@ -21,6 +21,7 @@ class Outcome:
     changed: bool = True
     files: list[Path] = field(default_factory=list)
     log: Path | None = None
+    reason: str = ""  # why this stack
     # With several lock groups or node kinds, the outcome of each.
     parts: dict[str, Outcome] = field(default_factory=dict)
 

@@ -101,18 +101,31 @@ def _is_granted(spec: Spec, wishes: Wishes) -> bool:
     """Whether the manifest says all this already, so that repeating a command costs no editing."""
     present = set(wishes.extras("pip")) <= set(spec.pip) and set(wishes.extras("conda")) <= set(spec.conda)
     same = wishes.constraints(spec.constraints)[:3] == spec.constraints[:3] and wishes.portable in (None, spec.portable)
-    return present and same and not wishes.add_target
+    return present and same
 
 
-def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Machine]) -> Manifest:
-    """The manifest with the wishes in it; nothing is written. `machines` become targets of a new environment."""
-    is_new = name not in manifest.environments
-    if not is_new and _is_granted(manifest.spec(name), wishes):
+def is_untargeted(manifest: Manifest, name: str) -> bool:
+    """A new environment, or one that has neither a target nor a lock yet, as `init` leaves it."""
+    spec = manifest.environments.get(name)
+    return not spec or not (spec.has_targets or any((manifest.root / "locks" / name).glob("**/conda-lock.yml")))
+
+
+def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Machine] | None = None) -> Manifest:
+    """The manifest with the wishes in it; nothing is written. `machines` become an untargeted environment's targets."""
+    before, chosen = manifest.environments.get(name), {}
+    is_open = machines is not None and is_untargeted(manifest, name)
+    if wishes.add_target and not machines:
+        raise InputError("--add-target found no GPU here", hint="describe the machine with --gpu and --driver")
+    if is_open or wishes.add_target:
+        chosen = machines or manifest.targets or default_targets()
+        chosen = (
+            {} if before and is_open and not machines and DEFAULT_TARGET in chosen else chosen
+        )  # it has that already
+    if before and not chosen and _is_granted(before, wishes):
         return manifest
     from envbuilder.project.edit import Editor
 
     editor, wanted = Editor(manifest), wishes.constraints()
-    before = None if is_new else manifest.spec(name)
     same = before.constraints if before else Constraints()
     editor.set(
         name,
@@ -123,11 +136,7 @@ def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Mac
     )
     for manager in ("pip", "conda"):
         editor.add_packages(name, manager, wishes.extras(manager))
-    if wishes.add_target and not machines:
-        raise InputError("--add-target found no GPU here", hint="describe the machine with --gpu and --driver")
-    if is_new or wishes.add_target:
-        chosen = machines or manifest.targets or default_targets()
-        editor.use_targets(
-            name, [key if key == DEFAULT_TARGET else editor.add_target(key, m) for key, m in chosen.items()]
-        )
+    if chosen:
+        names = [key if key == DEFAULT_TARGET else editor.add_target(key, m) for key, m in chosen.items()]
+        editor.use_targets(name, names, besides=before.targets if before and not is_open else ())
     return editor.result()

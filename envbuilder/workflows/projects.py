@@ -52,14 +52,15 @@ def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progres
         editor = Editor(manifest)
         editor.set(name)  # with no `targets`, it follows whatever targets the project comes to have
         if machines:
-            is_new = name not in manifest.environments
             names = [editor.add_target(key, machine) for key, machine in machines.items()]
-            editor.set(name, targets=names) if is_new else editor.use_targets(name, names)
+            editor.use_targets(
+                name, names, () if planning.is_untargeted(manifest, name) else manifest.spec(name).targets
+            )
         if wanted.imported:
             notes += _import(editor, name, wanted.imported, root)
         if wanted.kernel:
             wishes = planning.with_kernel(wishes, editor.result(), name)
-        manifest = planning.apply(editor.result(), name, wishes, {})
+        manifest = planning.apply(editor.result(), name, wishes)
         makefile = scaffold.makefile_of(root)
         goals = scaffold.make_goals(makefile)
         bodies = {root / scaffold.MAKE_INCLUDE: scaffold.render_make_include(manifest.path, name, goals)}
@@ -137,7 +138,7 @@ def save_targets(machines: dict[str, Machine], name: str | None, by_name: bool, 
             names.append(key if by_name else editor.add_target(key, machine))
         user = name or (manifest.default_name() if len(manifest.environments) == 1 else None)
         if user and not set(names) <= set(editor.result().spec(user).targets):
-            editor.use_targets(user, names)
+            editor.use_targets(user, names, manifest.spec(user).targets)
         changed = edit.save(editor.result())
     notes = [f"saved as {', '.join(names)} in {manifest.path.name}; `envbuilder lock` brings the locks up to date"]
     return Written(user or "", [manifest.path] * changed, notes)

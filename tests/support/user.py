@@ -9,6 +9,7 @@ from pathlib import Path
 SHARED = Path(__file__).parents[2].parent / "shared"
 ROOT = Path(__file__).parents[2]
 _SETTINGS = (
+    "HOME",
     "PIP_",
     "UV_",
     "CONDA",
