@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from envbuilder.environment import activation
+from envbuilder.project.render import render
 from envbuilder.verify import probe
 from envbuilder.verify.runner import read_report
 from tests.support import simulator
@@ -280,3 +282,27 @@ with run_kernel(kernel_name={kernel.name!r}, startup_timeout=120) as kernel:
     )
     user("remove")
     assert not kernel.exists()
+
+
+def test_powershell_and_fish_activation(tmp_path):
+    """With their Linux builds, since PowerShell does not start under Wine."""
+    shells = conda_programs(tmp_path / "shells", "powershell", "fish") / "bin"
+    prefix, awkward = tmp_path / "it's a $prefix", "a 'b' \u2019 \"c\" $HOME `id` $(id) \\ ;\nsecond line"
+    (prefix / ".envbuilder" / "cuda").mkdir(parents=True)
+    changes = activation.changes(prefix, {"AWKWARD": awkward})
+    start = {"HOME": str(tmp_path), "PATH": os.defpath, "XLA_FLAGS": "--mine", "LD_LIBRARY_PATH": "/a:/b"}
+    start |= {
+        "DOTNET_ROOT": str(shells.parent / "lib" / "dotnet"),
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+        "LANG": "C.UTF-8",
+    }
+    expected, names = activation.activated(prefix, {"AWKWARD": awkward}, start), [change.name for change in changes]
+    (tmp_path / "show.py").write_text(f"import json, os; print(json.dumps([os.environ.get(name) for name in {names}]))")
+    for kind, command, source in (("ps1", "pwsh", "."), ("fish", "fish", "source")):
+        for phase in ("activate", "deactivate"):
+            script = render(f"activation.{kind}", phase=phase, changes=changes, names=names)
+            (tmp_path / f"{phase}.{kind}").write_text(script, encoding="utf-8")
+        line = "; ".join(f"{source} ./{phase}.{kind}; {sys.executable} show.py" for phase in ("activate", "deactivate"))
+        active, after = map(json.loads, sh(shells / command, "-c", line, env=start, cwd=tmp_path).splitlines())
+        assert (active, after) == ([expected[name] for name in names], [start.get(name) for name in names])
+    shutil.rmtree(tmp_path)
