@@ -71,5 +71,8 @@ class Pasted:
         """The lines around a match in `flat`, cut to a readable length."""
         (first, column), (last, _) = self._place(start), self._place(end - 1)
         text, begin = " ".join(self._bodies[first : last + 1]), max(0, column - 120)
-        cut = ("..." if begin else "") + text[begin : begin + 360] + ("..." if len(text) > begin + 360 else "")
-        return " ".join(cut.split())
+        # Whole words only: half of an address or a token would get past the patterns that hide them.
+        words = text[begin : begin + 360].split()
+        words[:1] = ["..."] if begin and len(words) > 1 else words[:1]
+        words[-1:] = ["..."] if len(text) > begin + 360 and len(words) > 2 else words[-1:]
+        return " ".join(words)

@@ -112,7 +112,7 @@ def test_constraints(cli, arguments, key, value):
         (["--os", "widnows"], 2, "windows"),
         (["--tf", "banana"], 2, "2.10"),
         (["--tf", "9.9"], 1, "choose a release from"),
-        (["--tf", "2.22", "--python", "3.7"], 1, "without --python"),
+        (["--tf", "2.22", "--python", "3.7", "--os", "linux"], 1, "without --python"),
         (["--tf", "1.12"], 1, "without --tf"),
         (["--with", "tensorflow-cpu"], 2, "--tf"),
         (["--with", "--index-url=x"], 2, "not a package"),

@@ -38,8 +38,8 @@ def small(wine):
     content["tensorflow/python/_pywrap_tensorflow_internal.pyd"] = content.pop("tensorflow/libtensorflow_cc.so.2")
     wine.registry.add_wheel("tensorflow", "2.10.1", content=content)
     wine.registry.add_wheel("nvidia-cuda-nvcc-cu11", "11.8.89", content={"nvidia/cuda_nvcc/bin/ptxas.exe": "tool"})
-    for name, version in (("numpy", "1.26.4"), ("setuptools", "70.0")):
-        wine.registry.add_wheel(name, version)
+    wine.registry.add_wheel("numpy", "1.26.4")
+    wine.registry.add_wheel("setuptools", "70.0", content={"distutils-precedence.pth": ""})
     user = wine.user("José Núñez", GTX_1650 | wine.registry.variables())
     user.write("envbuilder.toml", f"[environments.tf-gpu.variables]\nAWKWARD = {json.dumps(AWKWARD)}\n")
     user.created = user("create", "--no-verify", "--json").json
@@ -102,8 +102,9 @@ def test_create_run_and_cmd_activation(small, tmp_path):
     (tmp_path / "try.bat").write_text("\n".join(lines), newline="\r\n")
     env = small.variables | {"P": windows_path(small.prefix), "XLA_FLAGS": "--mine"}
     done = subprocess.run(
-        ["wine", "cmd", "/c", "try.bat"], env=env, input="", capture_output=True, text=True, check=True
+        ["wine", "cmd", "/c", "try.bat"], env=env, input="", capture_output=True, encoding="cp437", check=True
     )
+    assert done.stderr == ""
     active, after = map(json.loads, done.stdout.splitlines())
     assert (active["XLA_FLAGS"], active["AWKWARD"]) == (run["XLA_FLAGS"] + " --mine", AWKWARD)
     assert (after["XLA_FLAGS"], "AWKWARD" in after, "TF_FORCE_GPU_ALLOW_GROWTH" in after) == ("--mine", False, False)

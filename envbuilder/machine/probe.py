@@ -85,7 +85,7 @@ def read_nvml(reading: "Json") -> None:
         try:
             value = getattr(pynvml, function)(*arguments)
         except Exception as error:  # for some calls that an old driver lacks, it raises a class of another family
-            if getattr(error, "value", None) == pynvml.NVML_ERROR_GPU_IS_LOST:
+            if isinstance(error, OSError) or getattr(error, "value", None) == pynvml.NVML_ERROR_GPU_IS_LOST:
                 raise
             return None
         return value.decode(errors="replace") if isinstance(value, bytes) else value
@@ -318,6 +318,8 @@ def main(source: str, pynvml_folder: str) -> None:
         reading: Json = {}
         try:
             readers[source](reading)
+        except OSError:  # on Windows, ctypes turns a crash inside the library into this
+            os._exit(1)
         except Exception as error:  # our fault or the library's, not the driver's: the other sources still count
             reading["exception"] = repr(error)
         _emit(reading)
