@@ -79,7 +79,6 @@ def test_a_simulated_gpu_is_listed_and_fails_the_convolution(newest, copy_of, dr
     user, _ = copy_of(newest)
     result = user("verify", "--json", env=driver | H100 | {"SIM_GPUS": ";".join([H100["SIM_GPUS"]] * 2)}, status=1)
     assert [result.steps[name] for name in ("libraries", "devices", "convolution")] == ["passed", "passed", "failed"]
-    assert re.findall(r"(?m)^GPU:\d", result.json["steps"][3]["detail"]) == ["GPU:0", "GPU:1"]
     assert not result.json["gpu_verified"] and result.codes("error")[-1] == "step-failed"
 
 

@@ -1,6 +1,7 @@
 """The probe's arithmetic and the reading of its report. tests/test_real.py runs it on real TensorFlow."""
 
 import ast
+import contextlib
 import json
 from types import SimpleNamespace
 
@@ -46,6 +47,19 @@ def test_the_reference_gradients_match_finite_differences():
         array[0, 2, 1, 1] += 1
         after = (probe.reference_convolution(image, kernel, upstream)[0] * upstream).sum()
         assert after - before == pytest.approx(gradient[0, 2, 1, 1])
+
+
+def test_one_bad_gpu_does_not_hide_the_others():
+    def check(_, device):
+        tried.append(device)
+        assert device != GPU, "it is broken"
+
+    runner, tried = probe.Probe({}), []
+    runner.tf = SimpleNamespace(device=lambda _: contextlib.nullcontext(), constant=int)
+    runner.devices = [f"/device:GPU:{index}" for index in range(3)]
+    with pytest.raises(probe.Failure, match=r"^GPU:1: AssertionError: it is broken"):
+        runner.on_each_device(check)
+    assert tried == runner.devices
 
 
 def output(**statuses):

@@ -135,6 +135,7 @@ class Probe:
         self.request = request
         self.tf: Any = None
         self.devices = [CPU]
+        self.is_stuck = False
 
     def step_import(self) -> str:
         import tensorflow as tf
@@ -194,6 +195,11 @@ class Probe:
         return "TensorFlow lists " + ", ".join(name for name, _ in expected)
 
     def on_each_device(self, check: Callable[[Any, str], None]) -> str:
+        # This starts TensorFlow's runtime. Once that has failed, any further call into it deadlocks.
+        self.is_stuck = True
+        with self.tf.device(CPU):
+            self.tf.constant(0)
+        self.is_stuck = False
         problems = []
         for device in self.devices:
             try:
@@ -230,7 +236,7 @@ def main(request: Dict[str, Any]) -> None:
     for name in STEPS:
         if name == "devices" and not request["gpus"]:
             _say(name, "skipped", "no GPU to list")
-        elif "import" in failed or "devices" in failed:
+        elif "import" in failed or "devices" in failed or probe.is_stuck:
             _say(name, "skipped", "an earlier step failed")
         else:
             _say(name, "running")
