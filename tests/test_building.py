@@ -113,7 +113,7 @@ def test_a_crash_or_hang_is_a_failing_step_with_its_log(project, registry, code,
 
 
 def test_run_shell_and_activation_agree_and_keep_text_as_text(project):
-    manifest = f'conda = ["tool"]\n[environments.tf-gpu.variables]\nAWKWARD = {json.dumps(AWKWARD)}\n'
+    manifest = f'conda = ["tool=1.0=h0*"]\n[environments.tf-gpu.variables]\nAWKWARD = {json.dumps(AWKWARD)}\n'
     project.write("envbuilder.toml", project.read("envbuilder.toml") + manifest)
     project.variables |= {"ENVBUILDER_HOME": str(project.home / "it's a $home"), "LD_LIBRARY_PATH": "/mine"}
     prefix = Path(project("create", "--no-verify", "--json").json["prefix"]).resolve()

@@ -49,7 +49,7 @@ def test_the_same_inputs_give_the_same_bytes(project, new_user):
 
 
 def test_pins_stay_until_they_are_upgraded(project, registry):
-    project("lock", "--with", "conda:tool")
+    project("lock", "--with", "conda:tool>=1")
     for name in ("six", "numpy"):
         registry.add_wheel(name, "3.0")
     registry.add_conda("tool", "2.0")

@@ -84,7 +84,7 @@ async def _solve(request: Json) -> list[Json]:
     ]
     records = await rattler.solve(
         channels,
-        request["specs"],
+        [rattler.MatchSpec(spec, strict=False) for spec in request["specs"]],  # as conda reads name=version=build
         gateway=gateway,
         platforms=platforms,
         locked_packages=kept,

@@ -96,7 +96,8 @@ class Wine:
             }
             registry.records[subdir][package.filename] = fields | {"build_number": 0, "subdir": subdir}
         library = dll(LIBRARY, self.folder / "library.dll")
-        toolkit = {f"Library/bin/{name}.dll": library for name in TOOLKIT} | {"Library/bin/libdevice.10.bc": "bitcode"}
+        names = [*TOOLKIT, "cublasLt64_11"]
+        toolkit = {f"Library/bin/{name}.dll": library for name in names} | {"Library/bin/libdevice.10.bc": "bitcode"}
         registry.add_conda("cudatoolkit", "11.2.2", "win-64", content=toolkit)
         registry.add_conda(
             "cudnn", "8.1.0.77", "win-64", ["cudatoolkit 11.*"], {f"Library/bin/{n}.dll": library for n in CUDNN}
