@@ -6,8 +6,8 @@ import pytest
 
 from envbuilder.catalog.loader import load
 from envbuilder.cli.main import run
-from tests.support import registry as registries
 from tests.support import real, simulator
+from tests.support import registry as registries
 from tests.support.user import SHARED, Result, User, clean_variables
 
 OPT_IN = ("slow", "real", "windows", "cluster")

@@ -187,7 +187,9 @@ def test_a_gigabyte_on_one_line_streams():
 
 def test_a_report_has_no_names_or_tokens(cli, tmp_path):
     private = "alice@lab-box7:~$ HF_TOKEN=hf_abcdefghijklmnopqrstu python /home/alice/x.py https://bob:pw@example.org/ "
-    (tmp_path / "log").write_text("No algorithm worked " + private + r"C:\Users\Carol Smith\x.py CUDA_ERROR_LAUNCH_TIMEOUT")
+    (tmp_path / "log").write_text(
+        "No algorithm worked " + private + r"C:\Users\Carol Smith\x.py CUDA_ERROR_LAUNCH_TIMEOUT"
+    )
     cli("doctor", "--log", "log", "--report", "report.md", status=1)
     report = (tmp_path / "report.md").read_text()
     assert "No algorithm worked" in report and "example.org" in report

@@ -123,12 +123,12 @@ def test_uvs_settings_and_a_proxy(project, registry):
     for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL"):
         del project.variables[name]
     (project.home / ".condarc").write_text(
-        f"channel_alias: http://mirror.invalid\nproxy_servers:\n  http: {registry.url}\n"
+        f"channel_alias: http://mirror.example.org\nproxy_servers:\n  http: {registry.url}\n"
     )
-    project.write("uv.toml", '[[index]]\nurl = "http://mirror.invalid/simple"\ndefault = true\n')
+    project.write("uv.toml", '[[index]]\nurl = "http://mirror.example.org/simple"\ndefault = true\n')
     project("create", "--no-verify", env={"PIP_PROXY": registry.url})
     assert registry.downloads("python-") and registry.downloads(LARGE)
-    assert all(path.startswith("http://mirror.invalid/") for path, _ in registry.requests)
+    assert all(path.startswith("http://mirror.example.org/") for path, _ in registry.requests)
 
 
 def test_a_companys_own_certificate(new_user, standard_packages, tmp_path):

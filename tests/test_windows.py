@@ -188,7 +188,9 @@ def test_real_tensorflow(wine):
     result = user("create", "--gpu", "GTX 1650", "--driver", "27.21.14.6172", "--json")
     assert [result.steps[name] for name in ("import", "libraries", "convolution", "elementwise")] == ["passed"] * 4
     simulated = user("verify", "--json", env=GTX_1650, status=1)
-    assert (simulated.steps["devices"], simulated.steps["convolution"]) == ("passed", "failed"), user.tree(next(user.store.glob("envs/*/logs")))
+    assert (simulated.steps["devices"], simulated.steps["convolution"]) == ("passed", "failed"), user.tree(
+        next(user.store.glob("envs/*/logs"))
+    )
     simulator.build(next(user.store.glob("envs/*/g1")), ["nvcuda.dll"], COMPILER, ["-DSTRAY=100"])
     assert user("verify", "--json", env=GTX_1650, status=1).json["findings"][0]["cause"] == "no-device-visible"
     assert user("doctor", "--env", "tf-gpu", "--json", env=GTX_1650, status=1).codes()[0] == "libcuda-shadowed"

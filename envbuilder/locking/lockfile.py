@@ -24,6 +24,8 @@ Json = dict[str, Any]
 LOCK_FORMAT = 1
 LOCK_NAME = "conda-lock.yml"
 ENVIRONMENT_NAME = "environment.yml"
+# Locks are made for this C library unless a target's is older: RHEL 8 has it, and current wheels need it.
+DEFAULT_GLIBC = (2, 28)
 _KEY = "envbuilder."
 
 

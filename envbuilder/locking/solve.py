@@ -11,7 +11,7 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Catalog
 from envbuilder.errors import EnvbuilderError, InputError
 from envbuilder.locking import addresses, conda_solve, lockset, pip_solve
-from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock, Package, write_lock
+from envbuilder.locking.lockfile import DEFAULT_GLIBC, ENVIRONMENT_NAME, LOCK_NAME, Lock, Package, write_lock
 from envbuilder.locking.pip_solve import PipRequest, PipSolution, PipTarget
 from envbuilder.machine import described
 from envbuilder.processes import Background, gather
@@ -25,9 +25,6 @@ from envbuilder.registry.uv import UvError
 from envbuilder.selection.cover import Group
 from envbuilder.selection.recipes import VARIABLES, Recipe, recipe_for
 from envbuilder.versions import glibc_floor, numbers, show
-
-# Locks are made for this C library unless a target's is older: RHEL 8 has it, and current wheels need it.
-_GLIBC = (2, 28)
 
 
 class Job(NamedTuple):
@@ -118,8 +115,10 @@ def _kept(job: Job, group: Group, manager: str) -> list[Package]:
 def _solve(group: Group, job: Job) -> tuple[list[Package], PipSolution]:
     stack, build, toolkit, cudnn = group.candidate
     spec, settings, recipe = job.spec, job.settings, recipe_for(group.candidate, job.catalog)
-    oldest = min([_GLIBC, *(machine.glibc for machine in group.targets.values() if machine.glibc)])
-    glibc = max(build.glibc, toolkit.glibc, cudnn.glibc, _GLIBC if oldest == _GLIBC else min(oldest, (2, 17)))
+    oldest = min([DEFAULT_GLIBC, *(machine.glibc for machine in group.targets.values() if machine.glibc)])
+    glibc = max(
+        build.glibc, toolkit.glibc, cudnn.glibc, DEFAULT_GLIBC if oldest == DEFAULT_GLIBC else min(oldest, (2, 17))
+    )
     target = PipTarget(build.platform, stack.python or (), glibc)
     if job.solver == "conda-lock":
         from envbuilder.locking.stock import solve_with_conda_lock

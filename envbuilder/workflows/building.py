@@ -13,7 +13,7 @@ from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
 from envbuilder.errors import EnvbuilderError, InputError
 from envbuilder.findings import Finding, errors_in, finding, worst_first
 from envbuilder.locking import lockset
-from envbuilder.locking.lockfile import LOCK_NAME, Lock
+from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
 from envbuilder.machine.model import Machine
 from envbuilder.progress import SILENT, Progress
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
@@ -143,11 +143,23 @@ def _detect(
     site: Site, manifest: Manifest, name: str, progress: Progress, has_lock: bool = False
 ) -> dict[str, Machine]:
     progress.step("Detecting the GPU")
-    matching.refuse_unfit_host(matching.host() if site.described or site.via else site.runner)
+    host = matching.host() if site.described or site.via else site.runner
+    matching.refuse_unfit_host(host)
     machines = site.subjects(has_lock or name in manifest.environments or bool(manifest.targets))
     for machine in machines.values() or site.shown.values():
         progress.note(str(machine))
-    return machines
+    is_open = not has_lock and not manifest.targets and planning.is_untargeted(manifest, name)
+    return within_reach_of(host, machines, is_open)
+
+
+def within_reach_of(host: Machine, machines: dict[str, Machine], is_open: bool) -> dict[str, Machine]:
+    """What is built here must load here too, so an old login node's C library becomes part of the target."""
+    if not host.glibc or host.glibc >= DEFAULT_GLIBC:
+        return machines
+    machines = machines or ({"any-gpu": Machine(os="linux")} if is_open else {})
+    return {
+        name: machine._replace(glibc=min(machine.glibc or host.glibc, host.glibc)) for name, machine in machines.items()
+    }
 
 
 def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> list[Match]:

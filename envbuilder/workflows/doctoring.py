@@ -72,7 +72,7 @@ def _finished(
         same = select([target], Constraints(f"=={minor}.*", source="pypi"), load()).best if "." in minor else None
         same = same if same and same.rank[1] == 0 else None
         if best := same or select([target], Constraints(), load()).best:
-            command += (f" --tf {minor}" if same else "") + (
+            command += (f" --tf {minor}" if same and "--rebuild" not in command else "") + (
                 "" if machine.probed or not machine.gpus else machine_flags(machine)
             )
             findings = [
