@@ -145,8 +145,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ids=range(7),
 )
 def test_limits(parse, text):
-    with pytest.raises(InputError, match="limit|maximum nesting"):
+    with pytest.raises(InputError, match=r"limit|maximum nesting"):
         parse(text, "file")
+
+
+def test_machine_json_in_a_code_fence():
+    assert read_machines(f"# mine\n```json\n{MACHINE}\n```\n", "") == read_machines(MACHINE, "")
 
 
 def test_a_file_that_includes_itself(tmp_path):

@@ -29,7 +29,8 @@ LOCK = "locks/tf-gpu/conda-lock.yml"
 TOOLS = """
 import asyncio, os, sys, rattler
 async def main():
-    records = await rattler.solve([sys.argv[1]], ["micromamba", "pixi"], virtual_packages=rattler.VirtualPackage.detect())
+    virtual = rattler.VirtualPackage.detect()
+    records = await rattler.solve([sys.argv[1]], ["micromamba", "pixi"], virtual_packages=virtual)
     await rattler.install(records, sys.argv[2], show_progress=False)
     os._exit(0)
 asyncio.run(main())
@@ -44,7 +45,8 @@ def record(p):
     build = rattler.BuildString(file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2])
     base = rattler.PackageRecord(p["name"], p["version"], build, 0, subdir, sha256=bytes.fromhex(p["hash"]["sha256"]))
     return rattler.RepoDataRecord(base, file, p["url"], channel)
-asyncio.run(rattler.install([record(p) for p in packages if p["manager"] == "conda"], prefix, cache, show_progress=False))
+records = [record(p) for p in packages if p["manager"] == "conda"]
+asyncio.run(rattler.install(records, prefix, cache, show_progress=False))
 lines = [f"{p['name']} @ {p['url']} --hash=sha256:{p['hash']['sha256']}" for p in packages if p["manager"] == "pip"]
 command = [uv, "pip", "install", "-q", "--no-deps", "--require-hashes", "-p", prefix + "/bin/python", "-r", "-"]
 os._exit(subprocess.run([*command, "--cache-dir", cache + "/uv"], input="\\n".join(lines), text=True).returncode)
@@ -116,7 +118,7 @@ def start(bench: Bench) -> None:
 
 
 def _peer_files(folder: Path) -> None:
-    """The very specs of our environment.yml, for pixi; and an empty name map, which both peers would otherwise fetch."""
+    """Our specs, for pixi; and an empty name map, which both peers would otherwise fetch."""
     *conda, pip = yaml.safe_load((folder / "locks/tf-gpu/environment.yml").read_text())["dependencies"]
     (folder / "names.json").write_text("{}")
     lines = ["[workspace]", 'channels = ["conda-forge"]', 'platforms = ["linux-64"]']

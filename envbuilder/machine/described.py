@@ -117,6 +117,8 @@ def add_kind(kinds: dict[str, Machine], name: str, machine: Machine) -> str:
 
 def read_machines(text: str, where: str) -> dict[str, Machine]:
     """`detect --json` output, `kubectl get nodes -o json`, or pasted text. Clusters give several machines."""
+    # JSON as it comes out of a chat or a wiki: in a code fence, or under a comment.
+    text = re.sub(r"(?m)^(```\w*|(#|//).*)$", "", text) if '"gpus"' in text or '"items"' in text else text
     if re.match(r'\s*(<{7}.*\s*)?\{\s*("|\}|<{7})', text):
         document = parse_json(text, where)
         if document.get("kind") in ("List", "NodeList", "Node"):
