@@ -13,6 +13,7 @@ import pytest
 
 from envbuilder.environment import activation
 from envbuilder.project.render import render
+from envbuilder.registry.settings import load_settings
 from envbuilder.verify import probe
 from envbuilder.verify.runner import read_report
 from tests.support import simulator
@@ -210,6 +211,8 @@ def test_stock_tools(classic, tools, tmp_path, way):
         "env": os.environ
         | {"CONDA_PKGS_DIRS": str(packages), "MAMBA_ROOT_PREFIX": str(tmp_path), "CONDA_REGISTER_ENVS": "false"},
     }
+    if bundle := load_settings().conda.ca_bundle:  # micromamba would use the one that it came with
+        options["env"]["MAMBA_SSL_VERIFY"] = bundle
     if way == "conda activate":
         prefix = Path(classic.created.json["prefix"])
     elif way == "conda-lock install":

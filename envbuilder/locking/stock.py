@@ -45,6 +45,7 @@ def solve_with_conda_lock(
         command += [f"--channel={settings.channel_url(channel)}" for channel in channels]
         command += [f"--pypi_to_conda_lookup_file={(folder / 'names.json').as_uri()}"]
         env = settings.conda.environment()
+        env |= dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), settings.conda.ca_bundle or "")
         env["REQUESTS_CA_BUNDLE"] = settings.pypi.ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE", "")
         status, _, errors = processes.run(command, cwd=folder, env={k: v for k, v in env.items() if v})
         if status != 0:
