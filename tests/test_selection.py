@@ -226,6 +226,10 @@ def test_an_old_glibc_gets_older_nvidia_wheels_too(catalog):
     )
 
 
+def test_condas_build_gets_a_cudnn_that_its_package_allows(cli):
+    assert plan(cli, "K80", "470.82", "linux", "--source", "conda").json["pins"]["cudnn"] == "8.2.1.32"
+
+
 def test_forward_compatibility_lifts_the_floor(catalog):
     machine = envbuilder.describe(["A100"], "470.82", "linux")
     assert errors_in(judge(machine, Stack("2.22.0"), catalog))

@@ -55,7 +55,7 @@ def entry(
         "glibc": scan["glibc"],
     }
     if name.startswith(("tensorflow", "tf-")):
-        floor = next((found[1] for spec in requires if (found := re.match(r"cudnn >=(\d+\.\d+)", spec))), None)
+        floor = next((found[1] for spec in requires if (found := re.match(r"cudnn >=([\d.]+)", spec))), None)
         cuda = scan["cuda"] or (is_conda and harvest.conda_cuda(requires)) or None
         return "tensorflow", row | {
             "patches": patches or {version: harvest.pythons_of([file])},

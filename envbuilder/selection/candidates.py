@@ -145,6 +145,7 @@ def _library_pairs(catalog: Catalog, index: int, every: bool) -> list[tuple[Libr
     for toolkit in same[::-1] if every else list(dict.fromkeys(same[-1:] + same[:1])):
         cudnns = [x for x in shelf if x.kind == "cudnn" and made_for(x, toolkit.cuda)]
         cudnns = [x for x in cudnns if accepts_cudnn(build, numbers(x.version))]
+        cudnns = [x for x in cudnns if build.source == "pypi" or numbers(x.version) >= build.cudnn]  # conda's own bound
         # The tested cuDNN, unless a later one unpacks several times faster. Those load the NVRTC of CUDA 11.2+.
         cudnns.sort(key=lambda x: (not (x.unpacks_fast and toolkit.cuda >= (11, 2)), numbers(x.version)))
         pairs += [(toolkit, cudnn) for cudnn in _distinct(cudnns, every)]
