@@ -26,7 +26,7 @@ from envbuilder.errors import EnvbuilderError
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
-from envbuilder.selection.choose import select
+from envbuilder.selection.choose import Attempt, attempt, select
 from envbuilder.selection.stack import declared
 from envbuilder.versions import numbers, show
 from envbuilder.workflows import api
@@ -65,7 +65,10 @@ def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
         pythons = [numbers(python) for python in build.patches[build.version] if numbers(python) >= OLDEST_PYTHON]
         winners: dict[object, tuple[Candidate, Machine]] = {}
         for machine in machines if build.grade == "scanned" else ():
-            best = select([machine], Constraints(f"=={build.version}", default.python, build.source), catalog).best
+            if build.source == "pypi":
+                best: Attempt | None = attempt([machine], build, default, Constraints(), catalog)
+            else:  # conda-forge has several builds of one version, which compete
+                best = select([machine], Constraints(f"=={build.version}", default.python, build.source), catalog).best
             if best and best.candidate and best.build == build:
                 winners.setdefault(best.stack, (best.candidate, machine))
         for python, (candidate, machine) in itertools.product(pythons, winners.values()):
