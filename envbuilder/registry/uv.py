@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 from pathlib import Path
 
 from envbuilder import files, processes
@@ -13,10 +14,18 @@ from envbuilder.registry.settings import Settings, is_local
 
 # Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
 _PASSED_ON = ("UV_CONCURRENT", "UV_HTTP_", "UV_KEYRING", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_LINK", "UV_INDEX_STR")
+_FINDING = threading.Lock()
 
 
 class UvError(EnvbuilderError):
     """uv failed; the message is its own explanation."""
+
+
+def _program() -> str:
+    from uv import find_uv_bin
+
+    with _FINDING:  # it asks sysconfig, whose first use is not safe in two threads at once
+        return os.fsdecode(find_uv_bin())
 
 
 def has_local_extras(settings: Settings) -> bool:
@@ -27,7 +36,6 @@ def run_uv(
     arguments: list[str], settings: Settings, *, cwd: Path | None = None, feed: str = "", local_extras: bool = True
 ) -> str:
     """Addresses go through the environment, where other users of the machine cannot read their passwords."""
-    from uv import find_uv_bin
 
     def usable(urls: list[str]) -> list[str]:
         wanted = local_extras or settings.no_index
@@ -49,7 +57,7 @@ def run_uv(
     options += ["--offline"] if settings.offline else []
     arguments = [*arguments, "--no-index"] if settings.no_index and arguments[0] == "pip" else arguments
     arguments = [*arguments, "--refresh"] if settings.refresh and not settings.offline else arguments
-    command = [os.fsdecode(find_uv_bin()), *options, *arguments]
+    command = [_program(), *options, *arguments]
     status, output, errors = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
     if status != 0:
         lines = [line for line in errors.splitlines() if not line.startswith(("warning:", "Using "))]

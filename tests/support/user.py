@@ -10,6 +10,8 @@ SHARED = Path(__file__).parents[2].parent / "shared"
 ROOT = Path(__file__).parents[2]
 _SETTINGS = (
     "HOME",
+    "MAKE",
+    "MFLAGS",
     "PIP_",
     "UV_",
     "CONDA",
