@@ -131,6 +131,7 @@ def _peer_files(folder: Path) -> None:
     lines += [
         f'{name} = "{version + ".*" if version else "*"}"' for name, _, version in (s.partition("=") for s in conda)
     ]
+    lines += ['setuptools = "<82"'] * ("setuptools<82" in pip["pip"])  # pixi lets no wheel replace conda's
     lines += ["[pypi-dependencies]"]
     for spec in pip["pip"]:
         cut = min(spec.find(sign) for sign in "<=" if sign in spec)

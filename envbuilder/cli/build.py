@@ -79,9 +79,10 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
 @options.as_json
 def create(name: str | None, kernel: bool, as_json: bool, **given: Any) -> int:
     """Detect the GPU, choose a stack, lock it, install it and prove it."""
+    site = options.site_of(given).probe_early()
     from envbuilder.workflows import building
 
-    site, wishes, chosen = options.site_of(given), options.wishes_of(given), options_of(given)
+    wishes, chosen = options.wishes_of(given), options_of(given)
     outcome = building.create(name, site, wishes, chosen._replace(kernel=kernel), display.steps())
     return report(outcome, as_json, given["require_gpu"])
 
@@ -103,11 +104,12 @@ def install(
     name: str | None, lock_file: Path | None, bundle_file: Path | None, stamp: Path | None, as_json: bool, **given: Any
 ) -> int:
     """Install the committed lock that suits this machine, and prove it."""
+    site = options.site_of(given).probe_early()
     from envbuilder.workflows import building
 
     if lock_file and bundle_file:
         raise click.UsageError("give either --lock or --bundle")
-    outcome = building.install(name, options.site_of(given), options_of(given), display.steps(), lock_file, bundle_file)
+    outcome = building.install(name, site, options_of(given), display.steps(), lock_file, bundle_file)
     status = report(outcome, as_json, given["require_gpu"])
     if stamp and status == 0:
         building.write_stamp(stamp, outcome.prefix)

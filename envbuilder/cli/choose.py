@@ -106,11 +106,12 @@ def _show_plan(result: Plan, why: bool) -> None:
 @options.as_json
 def plan(name: str | None, why: bool, as_json: bool, **given: Any) -> int:
     """Choose TensorFlow, CUDA, cuDNN and Python. Writes nothing."""
+    site = options.site_of(given).probe_early()
     from envbuilder.catalog.loader import load
     from envbuilder.selection.advice import losses
     from envbuilder.workflows import planning
 
-    result = planning.plan(name, options.site_of(given), options.wishes_of(given))
+    result = planning.plan(name, site, options.wishes_of(given))
     if as_json:
         lost = (
             [loss for machines, losers in result.contests() for loss in losses(machines, losers, load())]

@@ -10,6 +10,7 @@ from envbuilder.errors import EnvbuilderError, InputError
 from envbuilder.findings import errors_in
 from envbuilder.machine import described, live
 from envbuilder.machine.model import Machine
+from envbuilder.processes import Background
 from envbuilder.versions import show
 
 QUEUE_SECONDS = 120.0
@@ -22,6 +23,12 @@ class Site:
         self, machines: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
     ) -> None:
         self.described, self.via, self.wait = machines or {}, via, wait
+        self._early: Background[Machine] | None = None
+
+    def probe_early(self) -> Site:
+        """Let this machine's probe, which is other processes, run while the caller is still importing."""
+        self._early = None if self.via or self.described else Background(live.detect)
+        return self
 
     @classmethod
     def parse(
@@ -62,7 +69,7 @@ class Site:
             from envbuilder.machine.remote import detect_via
 
             return detect_via(self.via, self.wait)
-        return live.detect()
+        return self._early.result() if self._early else live.detect()
 
     @property
     def shown(self) -> dict[str, Machine]:
