@@ -70,6 +70,8 @@ class Bench:
         places = ("ENVBUILDER_HOME", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "PIXI_CACHE_DIR")
         self.env = {key: value for key, value in os.environ.items() if key != "ENVBUILDER_CACHE"}
         self.env |= {name: str(self.caches / name) for name in places} | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        if bundle := load_settings().conda.ca_bundle:  # micromamba would use the one that it came with
+            self.env["MAMBA_SSL_VERIFY"] = bundle
 
     def cool(self) -> None:
         shutil.rmtree(self.caches, ignore_errors=True)
@@ -108,13 +110,15 @@ def row(work: str, ours: Measure, peer: str, theirs: Measure, faster: bool = Tru
 def start(bench: Bench) -> None:
     folder = bench.project("start", *SPECS["classic"])
     bench.time(["make", "env"], folder)
-    yardstick = bench.time([CONDA_LOCK, "--help"], folder, 9)
     machine = ["--gpu", "RTX 3060", "--driver", "550.54.14"]
-    commands = [["detect"], ["plan"], ["plan", *machine], ["check", "--tf", "2.10", *machine], ["create"], ["install"]]
-    for arguments in [*commands, ["run", "--", "true"]]:
-        label = " ".join(arguments[:2] if "--gpu" in arguments[:2] else arguments[:1])
-        row(f"`{label}`", bench.time([OURS, *arguments], folder, 9), "`conda-lock --help`", yardstick, faster=False)
-    row("`make env`", bench.time(["make", "env"], folder, 9), "`conda-lock --help`", yardstick, faster=False)
+    commands = {name: [OURS, name] for name in ("detect", "plan", "create", "install")}
+    commands |= {"plan --gpu": [OURS, "plan", *machine], "check --gpu": [OURS, "check", "--tf", "2.10", *machine]}
+    commands |= {"run": [OURS, "run", "--", "true"], "make env": ["make", "env"], "": [CONDA_LOCK, "--help"]}
+    # In turns, so that a change in the machine's load falls on all alike.
+    rounds = [{label: bench.time(command, folder) for label, command in commands.items()} for _ in range(9)]
+    medians = {label: statistics.median_low(one[label] for one in rounds) for label in commands}
+    for label in filter(None, commands):
+        row(f"`{label}`", medians[label], "`conda-lock --help`", medians[""], faster=False)
 
 
 def _peer_files(folder: Path) -> None:
