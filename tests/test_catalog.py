@@ -101,11 +101,11 @@ def test_side_pins_were_all_seen_to_be_needed(catalog):
     assert tried and [(key, pin) for key, pin, failure in tried if not failure] == []
 
 
-def test_every_plannable_stack_was_run():
-    done = subprocess.run(
-        [sys.executable, ROOT / "tools" / "matrix.py", "--list"], capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, "run `make matrix`\n" + done.stderr
+@pytest.mark.parametrize("driver", ["410.48", "418.39", "470.82", "535.104", "580.65"])
+@pytest.mark.parametrize("gpu", ["K80", "GTX 970", "GTX 1080 Ti", "T4", "A100", "H100", "RTX 5090"])
+def test_what_a_machine_gets_without_constraints_was_installed_and_run(cli, gpu, driver):
+    planned = cli("plan", "--gpu", gpu, "--driver", driver, "--json", status=None).json
+    assert planned["installed_and_run"] == (planned["pins"] is not None)
 
 
 def test_the_documented_matrix_is_current():

@@ -174,7 +174,7 @@ def test_remove_with_a_file_in_use(small, wine):
 def test_the_unit_tests(wine):
     checkout = wine.folder / "checkout"
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns("__pycache__", ".*", "demo"))
-    command = ["wine", wine.python / "python.exe", "-m", "pytest", "-q", "--tb=short", "-k", "not plannable"]
+    command = ["wine", wine.python / "python.exe", "-m", "pytest", "-q", "--tb=short"]
     done = subprocess.run(
         command, cwd=checkout, env=wine.variables, input="", capture_output=True, text=True, check=False
     )
