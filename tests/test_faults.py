@@ -45,6 +45,7 @@ def test_passing_faults_are_retried_and_a_dropped_download_resumes(locked, regis
         ([404], "is gone from the registry"),
     ],
 )
+@pytest.mark.slow
 def test_a_lasting_fault_installs_nothing_and_keeps_what_was_finished(locked, registry, faults, said):
     registry.faults = {LARGE: list(faults)}
     error = locked(*INSTALL, status=1).err
@@ -56,6 +57,7 @@ def test_a_lasting_fault_installs_nothing_and_keeps_what_was_finished(locked, re
     assert not cached & {path.rpartition("/")[2] for path in registry.downloads()}
 
 
+@pytest.mark.slow
 def test_a_registry_that_is_down_while_locking(project, registry):
     registry.faults = {"repodata.json": [503, 503]}
     project("lock")
@@ -100,6 +102,7 @@ def test_offline_works_from_the_cache_alone(locked, registry):
     assert registry.requests == []
 
 
+@pytest.mark.slow
 def test_credentials_are_used_and_never_shown(project, registry):
     registry.password = "alice:s3cr@t"
     login = registry.url.replace("://", "://alice:s3cr%40t@")
@@ -118,6 +121,7 @@ def test_credentials_are_used_and_never_shown(project, registry):
     assert "s3cr" not in said and b"s3cr" not in written
 
 
+@pytest.mark.slow
 def test_uvs_settings_and_a_proxy(project, registry):
     """The mirror's name does not exist, so every request must go through the proxy."""
     for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL"):
@@ -131,6 +135,7 @@ def test_uvs_settings_and_a_proxy(project, registry):
     assert all(path.startswith("http://mirror.example.org/") for path, _ in registry.requests)
 
 
+@pytest.mark.slow
 def test_a_companys_own_certificate(new_user, standard_packages, tmp_path):
     def certificate(name, *options):
         command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}", "-days", "2"]
@@ -200,6 +205,7 @@ def test_a_small_disk_is_seen_before_downloading(locked, registry):
 
 
 @pytest.mark.parametrize("inodes", [40, 130])
+@pytest.mark.slow
 def test_a_disk_that_fills_anyway(locked, inodes):
     wrapper = mounted(f'mount -t tmpfs -o size=1g,nr_inodes={inodes} none "$0"', locked.home / "small")
     assert (
@@ -208,6 +214,7 @@ def test_a_disk_that_fills_anyway(locked, inodes):
     )
 
 
+@pytest.mark.slow
 def test_a_cache_on_another_filesystem(locked):
     wrapper = mounted('mount -t tmpfs none "$0"', locked.home / "other")
     assert (
