@@ -106,6 +106,13 @@ def from_wheel(tmp_path_factory):
 
 
 @pytest.fixture
+def locked(project, registry):
+    project("lock")
+    registry.requests.clear()
+    return project
+
+
+@pytest.fixture
 def installed(project):
     project("create", "--no-verify")
     return project

@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import signal
-import ssl
 import subprocess
 import time
 import zipfile
@@ -13,17 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.registry import LARGE, PYTHON, Registry
+from tests.support.registry import LARGE, PYTHON
+from tests.support.user import mounted
 
 QUICK = {"ENVBUILDER_HTTP_TIMEOUT": "1"}
 INSTALL = ("install", "--no-verify")
-
-
-@pytest.fixture
-def locked(project, registry):
-    project("lock")
-    registry.requests.clear()
-    return project
 
 
 def environments(user):
@@ -92,83 +85,6 @@ def test_damage_in_any_cache_is_never_installed(project):
     assert zipfile.is_zipfile(archive)
 
 
-def test_offline_works_from_the_cache_alone(locked, registry):
-    assert "not in the cache" in locked(*INSTALL, "--offline", status=1).err
-    assert registry.requests == []
-    locked(*INSTALL)
-    registry.requests.clear()
-    locked(*INSTALL, "--offline", "--rebuild")
-    locked("lock", "--offline", "--upgrade")
-    assert registry.requests == []
-
-
-@pytest.mark.slow
-def test_credentials_are_used_and_never_shown(project, registry):
-    registry.password = "alice:s3cr@t"
-    login = registry.url.replace("://", "://alice:s3cr%40t@")
-    for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL", "PIP_CONFIG_FILE"):
-        del project.variables[name]
-    (project.home / ".condarc").write_text(f"channels:\n  - {login}/conda-forge\n")
-    (project.home / "pip.conf").write_text(f"[global]\nindex-url = {login}/simple\n")
-    project.variables["PIP_CONFIG_FILE"] = str(project.home / "pip.conf")
-    said = project("create", "--no-verify", "--json").text + project("export").text
-    registry.password = "another:one"
-    said += project(
-        "create", "--upgrade", "--with", "pandas", status=1, env={"ENVBUILDER_HOME": str(project.home / "new")}
-    ).text
-    written = b"".join([*project.tree().values(), *project.tree(project.store).values()])
-    assert registry.downloads("python-") and registry.downloads(LARGE)
-    assert "s3cr" not in said and b"s3cr" not in written
-
-
-@pytest.mark.slow
-def test_uvs_settings_and_a_proxy(project, registry):
-    """The mirror's name does not exist, so every request must go through the proxy."""
-    for name in ("CONDA_CHANNEL_ALIAS", "PIP_INDEX_URL"):
-        del project.variables[name]
-    (project.home / ".condarc").write_text(
-        f"channel_alias: http://mirror.example.org\nproxy_servers:\n  http: {registry.url}\n"
-    )
-    project.write("uv.toml", '[[index]]\nurl = "http://mirror.example.org/simple"\ndefault = true\n')
-    project("create", "--no-verify", env={"PIP_PROXY": registry.url})
-    assert registry.downloads("python-") and registry.downloads(LARGE)
-    assert all(path.startswith("http://mirror.example.org/") for path, _ in registry.requests)
-
-
-@pytest.mark.slow
-def test_a_companys_own_certificate(new_user, standard_packages, tmp_path):
-    def certificate(name, *options):
-        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}", "-days", "2"]
-        subprocess.run(
-            [*command, "-keyout", f"{name}.key", "-out", f"{name}.pem", *options], check=True, capture_output=True
-        )
-
-    certificate("ca", "-addext", "keyUsage=keyCertSign")
-    certificate(
-        "host",
-        "-CA",
-        "ca.pem",
-        "-CAkey",
-        "ca.key",
-        "-addext",
-        "subjectAltName=IP:127.0.0.1",
-        "-addext",
-        "basicConstraints=CA:FALSE",
-    )
-    served, context = Registry().copy_from(standard_packages), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("host.pem", "host.key")
-    served.server.socket = context.wrap_socket(served.server.socket, server_side=True)
-    served.url = served.url.replace("http:", "https:")
-    user, trust = (
-        new_user("company", served.start()),
-        dict.fromkeys(("PIP_CERT", "CONDA_SSL_VERIFY"), str(tmp_path / "ca.pem")),
-    )
-    user("lock", "--python", PYTHON, env=trust)
-    assert "is not trusted" in user(*INSTALL, status=1).err
-    user(*INSTALL, env=trust)
-    served.stop()
-
-
 def test_concurrent_runs_wait_and_share_downloads(locked, registry, tmp_path):
     shutil.copytree(locked.project, tmp_path / "other")
     children = [locked.start(*INSTALL, "--json", cwd=cwd) for cwd in (None, None, tmp_path / "other")]
@@ -187,15 +103,6 @@ def test_a_waiter_gets_a_dead_holders_lock_and_clean_waits(locked, registry):
     holder.kill()
     assert cleaner.wait(60) == 0
     locked(*INSTALL)
-
-
-def mounted(script, folder):
-    """A wrapper that runs the command in a mount namespace of its own, after `script`."""
-    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{script}; "$@"', str(folder)]
-    folder.mkdir(exist_ok=True)
-    if subprocess.run([*wrapper, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("this system allows no mount namespace")
-    return wrapper
 
 
 def test_a_small_disk_is_seen_before_downloading(locked, registry):

@@ -21,6 +21,7 @@ from envbuilder.progress import Progress
 from envbuilder.redact import public_url
 from envbuilder.registry import download
 from envbuilder.registry.conda import ask_rattler
+from envbuilder.registry.logins import with_logins
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import index_url
 
@@ -64,9 +65,11 @@ def wheels(package: str, platform: str, settings: Settings) -> dict[Version, lis
     """A package's final releases that are not yanked, by version."""
     import requests
 
-    page, links = f"{index_url(settings)}/{package}/", _Links()
+    from envbuilder.registry import web
+
+    (page,), links = with_logins([f"{index_url(settings)}/{package}/"], settings), _Links()
     try:
-        response = download.get(page, settings.pypi, {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"})
+        response = web.get(page, settings.pypi, {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"})
         if response.status_code == 404:
             return {}
         response.raise_for_status()

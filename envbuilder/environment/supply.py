@@ -13,7 +13,8 @@ from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.processes import Background
 from envbuilder.progress import Progress, human_size
 from envbuilder.registry.download import Artifact, fetch
-from envbuilder.registry.settings import Access, Settings, is_local
+from envbuilder.registry.places import is_local
+from envbuilder.registry.settings import Access, Settings
 
 _AT_ONCE = 6
 # Unpacked size over download size: 1.7 for the wheels of 2.22, and 2.3 for the classic stack of 2.10.

@@ -11,7 +11,9 @@ from envbuilder.errors import EnvbuilderError
 from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.locking.pip_solve import look_up
 from envbuilder.redact import public_url
-from envbuilder.registry.settings import Settings, channel_name, channel_variable, is_local
+from envbuilder.registry.logins import with_logins
+from envbuilder.registry.places import is_local
+from envbuilder.registry.settings import Settings, channel_name, channel_variable
 
 PYPI_VARIABLE = "ENVBUILDER_PYPI_FILES"
 _VARIABLE = r"\$\{?(\w+)\}?"
@@ -58,8 +60,7 @@ def _conda_address(package: Package, lock: Lock, settings: Settings) -> str:
 
 def reachable(packages: Sequence[Package], lock: Lock, settings: Settings) -> dict[Package, str]:
     """Where to download each package. The hash decides what is accepted, so any mirror will do."""
-    configured = [*filter(None, [settings.index]), *settings.extra_indexes, *settings.find_links]
-    hosts = {urlsplit(url).hostname for url in configured}
+    hosts = {urlsplit(url).hostname for url in settings.registries()}
     found, unknown = {}, []
     for package in packages:
         portable = package.url.startswith(f"${{{PYPI_VARIABLE}}}")
@@ -76,4 +77,4 @@ def reachable(packages: Sequence[Package], lock: Lock, settings: Settings) -> di
         else:
             unknown.append(package)  # mirrors lay their files out differently, so the index is asked
     found |= look_up(unknown, lock, settings) if unknown else {}
-    return {package: settings.with_credentials(url) for package, url in found.items()}
+    return dict(zip(found, with_logins(found.values(), settings), strict=True))

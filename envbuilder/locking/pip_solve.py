@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from envbuilder.errors import EnvbuilderError
 from envbuilder.locking.lockfile import Local, Lock, Package
 from envbuilder.redact import public_url
+from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import UvError, has_local_extras, run_uv
 from envbuilder.textio import parse_toml
@@ -136,14 +137,15 @@ def _hash_of(url: str, settings: Settings) -> str:
 
     import requests
 
-    from envbuilder.registry import download
+    from envbuilder.registry import download, web
+    from envbuilder.registry.logins import with_logins
 
     digest = hashlib.sha256()
     try:
         if url.startswith("file:"):
-            chunks = download.read_chunks(download.local_path(url))
+            chunks = download.read_chunks(local_path(url))
         else:
-            response = download.get(settings.with_credentials(url), settings.pypi, {})
+            response = web.get(with_logins([url], settings)[0], settings.pypi, {})
             response.raise_for_status()
             chunks = response.iter_content(1 << 20)
         for chunk in chunks:

@@ -9,8 +9,7 @@ from typing import Any
 
 from envbuilder import files, processes
 from envbuilder.errors import EnvbuilderError
-from envbuilder.registry.download import stall_limit
-from envbuilder.registry.settings import Settings
+from envbuilder.registry.settings import Settings, stall_limit
 
 
 class CondaError(EnvbuilderError):

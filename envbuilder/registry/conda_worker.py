@@ -27,7 +27,8 @@ def _sources(request: Json) -> tuple[rattler.Gateway, list[rattler.Channel]]:
         parts = urlsplit(url)
         user, _, host = parts.netloc.rpartition("@")
         if user:
-            secrets[parts.hostname] = {"Authorization": "Basic " + base64.b64encode(unquote(user).encode()).decode()}
+            pair = unquote(user if ":" in user else user + ":")
+            secrets[parts.hostname] = {"Authorization": "Basic " + base64.b64encode(pair.encode()).decode()}
         channels.append(rattler.Channel(parts._replace(netloc=host).geturl()))
     login = AddHeadersMiddleware(lambda host, _: secrets.get(host)) if secrets else AuthenticationMiddleware()
     # The limit is on the whole request, and conda-forge's index is tens of megabytes.

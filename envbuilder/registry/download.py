@@ -9,17 +9,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from envbuilder import files
 from envbuilder.errors import EnvbuilderError
 from envbuilder.progress import SILENT, Progress
 from envbuilder.redact import public_url
+from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Access
-
-if TYPE_CHECKING:
-    import requests
 
 ATTEMPTS = 5
 _CHUNK = 1 << 20
@@ -79,35 +75,6 @@ def read_chunks(path: Path, start: int = 0) -> Iterator[bytes]:
             yield chunk
 
 
-def local_path(url: str) -> Path:
-    from urllib.request import url2pathname
-
-    return Path(url2pathname(urlsplit(url).path))
-
-
-def stall_limit() -> float:
-    """Seconds of silence after which a connection counts as lost."""
-    with contextlib.suppress(ValueError):
-        return max(float(os.environ.get("ENVBUILDER_HTTP_TIMEOUT", "")), 0.1)
-    return 60
-
-
-def get(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
-    import requests
-
-    parts = urlsplit(url)
-    trusted = parts.hostname in access.trusted_hosts or f"{parts.hostname}:{parts.port}" in access.trusted_hosts
-    bypass = requests.utils.should_bypass_proxies(url, None)
-    return requests.get(
-        url,
-        headers={"User-Agent": "envbuilder", **headers},
-        stream=True,
-        timeout=stall_limit(),
-        proxies={} if bypass else dict(access.proxies),
-        verify=False if trusted else access.ca_bundle or True,
-    )
-
-
 def _gone(artifact: Artifact, url: str) -> EnvbuilderError:
     return EnvbuilderError(
         f"{artifact.filename} is gone from the registry ({public_url(url)})",
@@ -117,6 +84,8 @@ def _gone(artifact: Artifact, url: str) -> EnvbuilderError:
 
 def _open(artifact: Artifact, url: str, access: Access, start: int) -> tuple[int, int, Iterator[bytes]]:
     """The offset at which the answer starts, the whole file's size, and the bytes."""
+    from envbuilder.registry.web import get
+
     if url.startswith("file:"):
         if not local_path(url).is_file():
             raise _gone(artifact, url)
@@ -172,13 +141,6 @@ def fetch(artifact: Artifact, url: str, access: Access, progress: Progress = SIL
                     return artifact.path
                 partial.write_bytes(b"")
                 raise _Retry(f"its hash is {hasher.hexdigest()}, not the locked {artifact.digest}")
-            except requests.exceptions.SSLError as error:
-                if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                    raise EnvbuilderError(
-                        f"the certificate of {urlsplit(url).hostname} is not trusted",
-                        hint="name your CA bundle in SSL_CERT_FILE, .condarc (ssl_verify) or pip.conf (cert)",
-                    ) from None
-                problem = _Retry("the secure connection broke")
             except requests.RequestException as error:
                 # The library's own text repeats the address, token and all.
                 problem = _Retry(f"the connection failed or stalled ({type(error).__name__})")

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import configparser
+import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
 
 from envbuilder.errors import InputError
 from envbuilder.redact import public_url
-from envbuilder.textio import parse_toml, parse_yaml, read_text
+from envbuilder.registry.places import address, existing, is_true, system_folders, user_folder
+from envbuilder.registry.uv_config import read_uv
+from envbuilder.textio import parse_yaml, read_text
 
 DEFAULT_CHANNEL = "conda-forge"
 
@@ -26,12 +27,22 @@ class Access:
     proxies: dict[str, str] = field(default_factory=dict)
     ca_bundle: str | None = None
     trusted_hosts: list[str] = field(default_factory=list)
+    no_proxy: list[str] = field(default_factory=list)
+    client_certificate: str | None = None
+
+    def proxy_exceptions(self) -> str:
+        given = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        return ",".join(filter(None, [given, *self.no_proxy]))
 
     def environment(self) -> dict[str, str]:
         """This process's variables, with these settings as rattler and uv read them."""
         env = dict(os.environ)
         for scheme, proxy in self.proxies.items():
             env[f"{scheme.upper()}_PROXY"] = env[f"{scheme}_proxy"] = proxy
+        if self.no_proxy:
+            env["NO_PROXY"] = env["no_proxy"] = self.proxy_exceptions()
+        if self.client_certificate:
+            env["SSL_CLIENT_CERT"] = self.client_certificate
         if self.ca_bundle:
             env["SSL_CERT_DIR" if os.path.isdir(self.ca_bundle) else "SSL_CERT_FILE"] = self.ca_bundle
         return env
@@ -51,6 +62,11 @@ class Settings:
     find_links: list[str] = field(default_factory=list)
     no_index: bool = False
     index_strategy: str | None = None
+    keyring: bool = False
+
+    def registries(self) -> list[str]:
+        """Every configured source of wheels."""
+        return [*filter(None, [self.index]), *self.extra_indexes, *self.find_links]
 
     def configured_channel(self, channel: str) -> str | None:
         """The address that the user's configuration gives a channel; None leaves it to rattler's default."""
@@ -68,15 +84,6 @@ class Settings:
 
         return Channel(channel).base_url.rstrip("/")
 
-    def with_credentials(self, url: str) -> str:
-        """`url` with the user and password of a configured registry on the same scheme, host and port."""
-        parts = urlsplit(url)
-        for known in map(urlsplit, filter(None, [self.index, *self.extra_indexes, *self.find_links])):
-            user, _, host = known.netloc.rpartition("@")
-            if user and (known.scheme, host) == (parts.scheme, parts.netloc):
-                return parts._replace(netloc=known.netloc).geturl()
-        return url
-
 
 def channel_name(channel: str) -> str:
     return channel.rstrip("/").rpartition("/")[2] if "://" in channel else channel
@@ -87,50 +94,31 @@ def channel_variable(channel: str) -> str:
     return "ENVBUILDER_CHANNEL_" + re.sub(r"\W", "_", channel_name(channel), flags=re.ASCII).upper()
 
 
-def is_local(url: str) -> bool:
-    return url.startswith("file:") or "://" not in url
+def stall_limit() -> float:
+    """Seconds of silence after which a connection counts as lost."""
+    with contextlib.suppress(ValueError):
+        return max(float(os.environ.get("ENVBUILDER_HTTP_TIMEOUT", "")), 0.1)
+    return 60
 
 
 def load_settings(project: Path | None = None, offline: bool = False) -> Settings:
-    settings = Settings(offline=offline or _is_true(os.environ.get("ENVBUILDER_OFFLINE", "")))
+    settings = Settings(offline=offline or is_true(os.environ.get("ENVBUILDER_OFFLINE", "")))
     shared = next(filter(None, map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))), None)
     settings.conda.ca_bundle = settings.pypi.ca_bundle = shared
     _read_conda(settings)
     _read_pip(settings)
-    _read_uv(settings, project)
+    read_uv(settings, (project or Path()).absolute())
     return settings
-
-
-def _is_true(value: object) -> bool:
-    return str(value).lower() in ("1", "true", "yes", "on")
-
-
-def _existing(*paths: str | Path | None) -> Iterator[Path]:
-    return (Path(path) for path in paths if path and os.path.isfile(path))
-
-
-def _address(text: object) -> str:
-    url = os.path.expandvars(str(text)).strip().rstrip("/")
-    return url if "://" in url else Path(url).expanduser().absolute().as_uri()
-
-
-def _config_folders() -> tuple[Path, Path]:
-    """The system's and the user's."""
-    if sys.platform == "win32":
-        return Path(os.environ.get("PROGRAMDATA", "C:/ProgramData")), Path(os.environ.get("APPDATA") or Path.home())
-    system = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")[0]
-    return Path(system), Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def _condarc() -> dict[str, Any]:
     env, user = os.environ, Path.home()
-    system, config = _config_folders()
-    folders: list[str | Path | None] = ["/etc/conda", "/var/lib/conda", system / "conda"]
-    folders += [env.get("CONDA_ROOT"), env.get("MAMBA_ROOT_PREFIX"), config / "conda", user / ".conda"]
+    folders: list[str | Path | None] = ["/etc/conda", "/var/lib/conda", *(f / "conda" for f in system_folders())]
+    folders += [env.get("CONDA_ROOT"), env.get("MAMBA_ROOT_PREFIX"), user_folder() / "conda", user / ".conda"]
     paths = [Path(folder, name) for folder in folders if folder for name in (".condarc", "condarc")]
     active = env.get("CONDA_PREFIX") and Path(env["CONDA_PREFIX"], ".condarc")
     merged: dict[str, Any] = {}
-    for path in _existing(*paths, user / ".condarc", user / ".mambarc", active, env.get("CONDARC")):
+    for path in existing(*paths, user / ".condarc", user / ".mambarc", active, env.get("CONDARC")):
         content = parse_yaml(read_text(path), str(path)) or {}
         if not isinstance(content, dict):
             raise InputError("expected settings of the form `key: value`", where=str(path))
@@ -155,11 +143,11 @@ def _read_conda(settings: Settings) -> None:
         return config[key] if isinstance(config.get(key), dict) else {}
 
     if config["channel_alias"]:
-        settings.channel_alias = _address(config["channel_alias"])
+        settings.channel_alias = address(config["channel_alias"])
     listed = [str(entry) for entry in config["channels"]] if isinstance(config.get("channels"), list) else []
-    addresses = {channel_name(url): url for url in (_address(e) for e in listed if "://" in e or os.path.isabs(e))}
-    settings.channel_urls = {name: f"{_address(base)}/{name}" for name, base in table("custom_channels").items()}
-    settings.channel_urls |= {name: _address(urls[0]) for name, urls in table("mirrored_channels").items() if urls}
+    addresses = {channel_name(url): url for url in (address(e) for e in listed if "://" in e or os.path.isabs(e))}
+    settings.channel_urls = {name: f"{address(base)}/{name}" for name, base in table("custom_channels").items()}
+    settings.channel_urls |= {name: address(urls[0]) for name, urls in table("mirrored_channels").items() if urls}
     settings.channel_urls |= addresses
     # Someone who lists only addresses of their own is behind a mirror that has another name.
     if addresses and DEFAULT_CHANNEL not in (*listed, *settings.channel_urls):
@@ -167,18 +155,18 @@ def _read_conda(settings: Settings) -> None:
     settings.conda.proxies = {k: str(v) for k, v in table("proxy_servers").items() if k in ("http", "https")}
     if config["ssl_verify"] and os.path.exists(bundle := os.path.expanduser(str(config["ssl_verify"]))):
         settings.conda.ca_bundle = bundle
-    settings.offline |= _is_true(config["offline"])
+    settings.offline |= is_true(config["offline"])
 
 
 def _read_pip(settings: Settings) -> None:
     name = "pip.ini" if sys.platform == "win32" else "pip.conf"
-    system, user = _config_folders()
     chosen = os.environ.get("PIP_CONFIG_FILE")
     legacy = Path.home() / ("pip" if sys.platform == "win32" else ".pip") / name
-    personal = [] if chosen and os.path.exists(chosen) else [legacy, user / "pip" / name]
-    paths = [system / "pip" / name, Path("/etc", name), *personal, Path(sys.prefix, name), chosen]
+    personal = [] if chosen and os.path.exists(chosen) else [legacy, user_folder() / "pip" / name]
+    system = [*(folder / "pip" / name for folder in system_folders()), Path("/etc", name)]
+    paths = [*system, *personal, Path(sys.prefix, name), chosen]
     parser = configparser.RawConfigParser(strict=False)
-    for path in _existing(*([] if chosen == os.devnull else paths)):
+    for path in existing(*([] if chosen == os.devnull else paths)):
         try:
             parser.read_string(read_text(path))
         except configparser.Error as error:
@@ -191,49 +179,14 @@ def _read_pip(settings: Settings) -> None:
         for key, value in parser.items(section)
     }
     values |= {key[4:].lower().replace("_", "-"): v for key, v in os.environ.items() if key.startswith("PIP_") and v}
-    settings.index = _address(values["index-url"]) if values.get("index-url") else None
-    settings.extra_indexes = [_address(url) for url in values.get("extra-index-url", "").split()]
-    settings.find_links = [_address(url) for url in values.get("find-links", "").split()]
-    settings.no_index = _is_true(values.get("no-index"))
+    settings.index = address(values["index-url"]) if values.get("index-url") else None
+    settings.extra_indexes = [address(url) for url in values.get("extra-index-url", "").split()]
+    settings.find_links = [address(url) for url in values.get("find-links", "").split()]
+    settings.no_index = is_true(values.get("no-index"))
     settings.index_strategy = "unsafe-best-match"  # what pip does with several indexes
     settings.pypi.ca_bundle = os.path.expanduser(values.get("cert", "")) or settings.pypi.ca_bundle
+    settings.pypi.client_certificate = os.path.expanduser(values.get("client-cert", "")) or None
+    settings.keyring = values.get("keyring-provider") in ("subprocess", "import")
     settings.pypi.trusted_hosts = values.get("trusted-host", "").split()
     if values.get("proxy"):
         settings.pypi.proxies = {"http": values["proxy"], "https": values["proxy"]}
-
-
-def _uv_index(entry: dict[str, Any]) -> str:
-    url = _address(entry.get("url", ""))
-    stem = "UV_INDEX_" + re.sub(r"\W", "_", str(entry.get("name", ""))).upper()
-    user, password = (quote(os.environ.get(f"{stem}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD"))
-    return url.replace("://", f"://{user}:{password}@", 1) if user or password else url
-
-
-def _read_uv(settings: Settings, project: Path | None) -> None:
-    """uv's settings win over pip's."""
-    env = os.environ
-    system, user = _config_folders()
-    paths: list[str | Path] = ["/etc/uv/uv.toml", system / "uv/uv.toml", user / "uv/uv.toml"]
-    paths += [project / "pyproject.toml", project / "uv.toml"] if project else []
-    paths = [env["UV_CONFIG_FILE"]] if env.get("UV_CONFIG_FILE") else [] if env.get("UV_NO_CONFIG") else paths
-    config: dict[str, Any] = {}
-    for path in _existing(*paths):
-        content = parse_toml(read_text(path), str(path))
-        content = content.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else content
-        config |= content | content.get("pip", {})
-    indexes = [entry for entry in config.get("index", []) if not entry.get("explicit")]
-    default = next((_uv_index(entry) for entry in indexes if entry.get("default")), config.get("index-url"))
-    default = env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL") or default
-    extras = [_uv_index(entry) for entry in indexes if not entry.get("default")] + config.get("extra-index-url", [])
-    for word in f"{env.get('UV_INDEX', '')} {env.get('UV_EXTRA_INDEX_URL', '')}".split():
-        named = re.fullmatch(r"([\w-]+)=(.+)", word)
-        extras.insert(0, _uv_index({"name": named[1], "url": named[2]}) if named else word)
-    if default or extras:
-        settings.index = _address(default) if default else settings.index
-        settings.extra_indexes = [_address(url) for url in extras]
-        settings.index_strategy = config.get("index-strategy")
-    links = [*config.get("find-links", []), *filter(None, env.get("UV_FIND_LINKS", "").split(","))]
-    settings.find_links += map(_address, links)
-    settings.no_index |= _is_true(config.get("no-index"))
-    settings.pypi.trusted_hosts += config.get("allow-insecure-host", []) + env.get("UV_INSECURE_HOST", "").split()
-    settings.offline |= _is_true(env.get("UV_OFFLINE") or config.get("offline"))

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from envbuilder import files, processes
 from envbuilder.errors import EnvbuilderError
-from envbuilder.registry.download import local_path, stall_limit
-from envbuilder.registry.settings import Settings, is_local
+from envbuilder.registry.places import is_local, local_path
+from envbuilder.registry.settings import Settings, stall_limit
 
 # Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
-_PASSED_ON = ("UV_CONCURRENT", "UV_HTTP_", "UV_KEYRING", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_LINK", "UV_INDEX_STR")
+_PASSED_ON = ("UV_CONCURRENT", "UV_HTTP_", "UV_CREDENTIALS_DIR", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_LINK_MODE")
 _FINDING = threading.Lock()
 
 
@@ -47,7 +47,8 @@ def run_uv(
         "UV_INDEX": " ".join(usable(settings.extra_indexes)),
         "UV_FIND_LINKS": ",".join(usable(settings.find_links)),
         "UV_INSECURE_HOST": " ".join(settings.pypi.trusted_hosts),
-        "UV_INDEX_STRATEGY": env.get("UV_INDEX_STRATEGY") or settings.index_strategy,
+        "UV_INDEX_STRATEGY": settings.index_strategy,
+        "UV_KEYRING_PROVIDER": "subprocess" if settings.keyring else "",
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
     env |= {name: value for name, value in chosen.items() if value}
@@ -55,10 +56,14 @@ def run_uv(
         env.pop(name, None)
     options = ["--no-config", "--no-python-downloads", "--color=never", f"--cache-dir={files.cache() / 'uv'}"]
     options += ["--offline"] if settings.offline else []
-    arguments = [*arguments, "--no-index"] if settings.no_index and arguments[0] == "pip" else arguments
-    arguments = [*arguments, "--refresh"] if settings.refresh and not settings.offline else arguments
     command = [_program(), *options, *arguments]
+    if arguments[0] == "pip":
+        command += ["--no-index"] if settings.no_index else []
+        command += ["--refresh"] if settings.refresh and not settings.offline else []
     status, output, errors = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
+    if status != 0 and "invalid peer certificate" in errors and not settings.pypi.ca_bundle:
+        # pip and rattler trust the system's store, and uv only when asked.
+        status, output, errors = processes.run([*command, "--system-certs"], feed=feed.encode(), env=env, cwd=cwd)
     if status != 0:
         lines = [line for line in errors.splitlines() if not line.startswith(("warning:", "Using "))]
         raise UvError("\n".join(lines).strip().removeprefix("error: ") or f"uv {processes.describe_exit(status or 0)}")

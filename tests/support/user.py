@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SHARED = Path(__file__).parents[2].parent / "shared"
 ROOT = Path(__file__).parents[2]
 _SETTINGS = (
@@ -28,6 +30,15 @@ _SETTINGS = (
 
 def clean_variables():
     return {k: v for k, v in os.environ.items() if not k.upper().startswith(_SETTINGS) and "proxy" not in k.lower()}
+
+
+def mounted(script, folder):
+    """A wrapper that runs the command in a mount namespace of its own, after `script`."""
+    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{script}; "$@"', str(folder)]
+    folder.mkdir(exist_ok=True)
+    if subprocess.run([*wrapper, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this system allows no mount namespace")
+    return wrapper
 
 
 class Result:
