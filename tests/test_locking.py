@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -217,6 +218,23 @@ def test_local_editable_and_git_packages(project, new_user, tmp_path):
     colleague.write("pyproject.toml", colleague.read("pyproject.toml").replace('"pandas"', '"pandas", "six"'))
     colleague("lock", "--check", status=1)
     assert project("lock", "--upgrade", "far", "--json").json["changes"] == ["~ far 1 -> another build"]
+
+
+@pytest.mark.parametrize(
+    ("filename", "kind", "within"),
+    [("v1.zip", "zip", "python/far"), ("far@1~a.tar.gz", "gztar", ""), ("archive.tar.gz?ref=a/b", "gztar", "far")],
+)
+@pytest.mark.slow
+def test_a_source_archive_at_an_address(project, registry, tmp_path, filename, kind, within):
+    make_package(tmp_path / "archive" / "top" / within, "far")
+    registry.files[filename.partition("?")[0]] = Path(
+        shutil.make_archive(tmp_path / "packed", kind, tmp_path / "archive")
+    ).read_bytes()
+    url = f"{registry.url}/packages/{filename}" + (f"#subdirectory={within}" if within else "")
+    project("create", "--no-verify", "--with", f"far @ {url}")
+    assert project.python("import far; print(far.value)") == "1"
+    project("export")
+    assert f"far @ {url} --hash" in project.read("export/tf-gpu/requirements.txt")
 
 
 def test_a_lock_from_stock_conda_lock_is_read(project):

@@ -142,15 +142,42 @@ def _install_pip(
         uv_install(hashed(wheels), "--require-hashes", *(f"--reinstall-package={package.name}" for package in damaged))
         # Straight from an archive with the right hash, so a difference now is a fault of the wheel's own RECORD.
         audit.damaged_wheels(damaged, prefix)
-    sources = hashed([package for package in packages if package not in wheels and not package.is_git])
+    archives = [package for package in packages if package not in wheels and not package.is_git]
+    sources = hashed([package for package in archives if not package.subdirectory])
     sources += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
     for local in lock.local:
         if not (root / local.path).exists():
             raise EnvbuilderError(f"the local package {local.path!r} does not exist in {root}")
         sources.append("-e " * local.editable + (root / local.path).resolve().as_uri())
+    with tempfile.TemporaryDirectory() as scratch:
+        sources += [
+            f"{p.name} @ {_inner_folder(p, Path(scratch, p.name)).as_uri()}" for p in archives if p.subdirectory
+        ]
+        try:
+            uv_install(sources)
+        except UvError:
+            if not settings.offline:
+                raise
+            uv_install(sources, "--no-build-isolation")  # with the setuptools that conda's pip brought
+
+
+def _inner_folder(package: Package, folder: Path) -> Path:
+    """The package's part of its archive, unpacked here because uv ignores a local archive's #subdirectory."""
+    import tarfile
+    import zipfile
+
+    archive = artifact_of(package).path
     try:
-        uv_install(sources)
-    except UvError:
-        if not settings.offline:
-            raise
-        uv_install(sources, "--no-build-isolation")  # with the setuptools that conda's pip brought
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+        elif hasattr(tarfile, "data_filter"):
+            with tarfile.open(archive) as packed:
+                packed.extractall(folder, filter="data")
+        else:
+            hint = "run envbuilder on Python 3.10.12, 3.11.4 or later"
+            raise EnvbuilderError(f"this Python cannot unpack {archive.name} safely", hint=hint)
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
+        raise EnvbuilderError(f"{archive.name} cannot be unpacked: {error}") from None
+    tops = list(folder.iterdir())
+    return (tops[0] if len(tops) == 1 else folder) / package.subdirectory

@@ -20,7 +20,7 @@ def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
     from conda_lock.lockfile import parse_conda_lock_file
 
     urls = addresses.reachable(lock.packages, lock, settings)
-    packages = [package._replace(url=public_url(urls[package])) for package in lock.packages]
+    packages = [p if p.name in lock.direct else p._replace(url=public_url(urls[p])) for p in lock.packages]
     channels = list(dict.fromkeys(p.url.rsplit("/", 2)[0] for p in packages if p.manager == "conda"))
     facts = {"stack": {**lock.stack.pins(), "source": lock.stack.source}, "variables": lock.variables}
     unified = write_lock(packages, lock.platform, channels, lock.inputs or lock.digest, facts)

@@ -27,6 +27,7 @@ ENVIRONMENT_NAME = "environment.yml"
 # Locks are made for this C library unless a target's is older: RHEL 8 has it, and current wheels need it.
 DEFAULT_GLIBC = (2, 28)
 _KEY = "envbuilder."
+_FILENAME = r"\w[\w.+!@~-]*\.(conda|bz2|whl|gz|zip)"
 
 
 class Package(NamedTuple):
@@ -41,7 +42,12 @@ class Package(NamedTuple):
 
     @property
     def filename(self) -> str:
-        return unquote(self.url.partition("#")[0].rpartition("/")[2])
+        return unquote(self.url.partition("#")[0].partition("?")[0].rpartition("/")[2])
+
+    @property
+    def subdirectory(self) -> str:
+        """Where the package lies below the top of its archive."""
+        return unquote(self.url.partition("#subdirectory=")[2])
 
     @property
     def is_git(self) -> bool:
@@ -144,7 +150,7 @@ class Lock:
                 and re.fullmatch(r"\w[\w.-]*", name, re.ASCII)
                 and re.fullmatch(r"[\w.+!-]+", package.version, re.ASCII)
                 and re.fullmatch(r"(\$\{?\w+\}?/|[a-z+]+://)[!-~]+", url)
-                and (package.is_git or re.fullmatch(r"\w[\w.+!-]*\.(conda|bz2|whl|gz|zip)", package.filename, re.ASCII))
+                and (package.is_git or re.fullmatch(_FILENAME, package.filename, re.ASCII))
             )
         except (KeyError, TypeError, AttributeError):
             sound = None

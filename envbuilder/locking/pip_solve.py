@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from envbuilder.errors import EnvbuilderError
 from envbuilder.locking.lockfile import Local, Lock, Package
-from envbuilder.redact import public_url
+from envbuilder.redact import public_url, redact
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import UvError, has_local_extras, run_uv
@@ -96,6 +96,10 @@ def _address(file: Json, base: Path) -> str:
     return str(file["url"]) if "url" in file else Path(os.path.normpath(base / file["path"])).as_uri()
 
 
+def _fragment(source: Json) -> str:
+    return f"#subdirectory={quote(source['subdirectory'])}" if source.get("subdirectory") else ""
+
+
 def _best_wheel(wheels: list[Json]) -> Json:
     """Compiled before pure, then the one that the oldest systems can load."""
 
@@ -118,14 +122,15 @@ def solve_pip(request: PipRequest, settings: Settings) -> PipSolution:
             path = Path(os.path.relpath(base / place["path"], request.root)).as_posix()
             solution.local.append(Local(name, path, bool(place.get("editable"))))
         elif vcs := entry.get("vcs"):
-            within = f"#subdirectory={vcs['subdirectory']}" if vcs.get("subdirectory") else ""
-            url = f"git+{public_url(vcs['url'])}@{vcs['commit-id']}{within}"
+            url = f"git+{public_url(vcs['url'])}@{vcs['commit-id']}{_fragment(vcs)}"
             solution.packages.append(Package("pip", name, version, url, vcs["commit-id"]))
             solution.direct.append(name)
         else:
             file = place or (_best_wheel(entry["wheels"]) if entry.get("wheels") else entry["sdist"])
             url = _address(file, base)
             digest = file.get("hashes", {}).get("sha256") or _hash_of(url, settings)
+            if place:  # its query may say which file is meant
+                url = (url if redact(url) == url else public_url(url)).partition("#")[0] + _fragment(place)
             solution.packages.append(Package("pip", name, version, url, digest, size=file.get("size", 0)))
             solution.direct.extend([name] if place else [])
     return solution

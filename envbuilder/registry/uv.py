@@ -13,7 +13,10 @@ from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
 
 # Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
-_PASSED_ON = ("UV_CONCURRENT", "UV_HTTP_", "UV_CREDENTIALS_DIR", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_LINK_MODE")
+_PASSED_ON = (
+    *("UV_CONCURRENT", "UV_HTTP_", "UV_LOCK_TIMEOUT", "UV_LINK_MODE", "UV_GIT_LFS"),
+    *("UV_CREDENTIALS_DIR", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"),
+)
 _FINDING = threading.Lock()
 
 
@@ -49,6 +52,7 @@ def run_uv(
         "UV_INSECURE_HOST": " ".join(settings.pypi.trusted_hosts),
         "UV_INDEX_STRATEGY": settings.index_strategy,
         "UV_KEYRING_PROVIDER": "subprocess" if settings.keyring else "",
+        "UV_NO_GITHUB_FAST_PATH": "1",  # else it also asks GitHub's API, a host that the user never named
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
     env |= {name: value for name, value in chosen.items() if value}

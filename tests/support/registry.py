@@ -125,6 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self, body=True):
         registry = self.server.registry
         path = "/" + self.path.split("/", 3)[3] if self.path.startswith("http") else self.path  # asked as a proxy
+        path = path.partition("?")[0]
         registry.requests.append((self.path, dict(self.headers)))
         expected = registry.password and "Basic " + base64.b64encode(registry.password.encode()).decode()
         if expected and self.headers.get("Authorization") != expected:
