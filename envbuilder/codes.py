@@ -35,6 +35,7 @@ CODES: dict[str, tuple[str, str]] = {
     "driver-start-failed": (_STATE, "The driver is present and fails to start, often after a suspend or a GPU fault."),
     "gpu-lost": (_STATE, "The driver no longer reaches a GPU. Power, heat and seating are the usual reasons."),
     "gpu-hidden": (_UNSEEN, "CUDA_VISIBLE_DEVICES filters what CUDA sees. Empty, -1 or a wrong index hides every GPU."),
+    "gpu-access-denied": (_UNSEEN, "A job sees only the GPUs that it asked for, and a user only those it may open."),
     "gpu-unseen-by-cuda": (
         _UNSEEN,
         "nvidia-smi asks NVML and TensorFlow asks libcuda; here only the first sees the GPU.",

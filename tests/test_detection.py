@@ -50,6 +50,29 @@ def test_each_fault_has_its_own_finding(detect, fault, code, cause):
     assert found["fix"]
 
 
+@pytest.mark.parametrize(
+    ("refusal", "code", "fix"),
+    [
+        ({"SIM_CUDA_INIT": "802"}, "driver-start-failed", "nvidia-fabricmanager"),
+        ({"SIM_CUDA_INIT": "2"}, "driver-start-failed", "ulimit -v"),
+        ({"SIM_CUDA_INIT": "805"}, "driver-start-failed", "mps-control"),
+        ({"SIM_NVML_INIT": "4", "SIM_CUDA_INIT": "100"}, "gpu-access-denied", "/dev/nvidia"),
+        ({"SIM_NVML_INIT": "17", "SIM_CUDA_INIT": "100"}, "gpu-access-denied", "--gres"),
+        ({"SIM_HANDLE": "4"}, "gpu-access-denied", "--gres"),
+        ({"SIM_HANDLE": "8"}, "driver-start-failed", "power cables"),
+    ],
+)
+def test_a_refusal_gets_the_fix_for_its_number(detect, refusal, code, fix):
+    (found,) = detect(AMPERE | refusal, status=1).json["findings"]
+    assert found["code"] == code and fix in found["fix"]
+
+
+def test_one_gpu_out_of_reach_leaves_the_other(detect):
+    withheld, faulty = (detect(TWO | {"SIM_HANDLE": status}) for status in ("4", "999"))
+    assert (len(withheld.json["gpus"]), withheld.codes()) == (1, [])
+    assert (len(faulty.json["gpus"]), faulty.codes("warning")) == (1, ["driver-start-failed"])
+
+
 def test_a_hung_driver_is_a_finding_and_leaves_no_process(driver, monkeypatch):
     monkeypatch.setattr(probe, "TIME_LIMIT", 1.0)
     mark = f"SIM_MARK={os.getpid()}".encode()

@@ -12,18 +12,14 @@ from typing import Any
 
 from envbuilder.errors import InputError
 from envbuilder.findings import Finding, errors_in, finding, worst_first
-from envbuilder.machine import drivers, names, probe
+from envbuilder.machine import drivers, names, probe, statuses
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.machine.statuses import DENIED, RESET, Cuda, Nvml
 from envbuilder.versions import Driver, Numbers, numbers, show
 
 Json = dict[str, Any]
 
-_NVML_NOT_LOADED, _NVML_LOST, _NVML_MISMATCH = 9, 15, 18
-_CUDA_STUB, _CUDA_NO_DEVICE, _CUDA_BAD_DEVICE, _CUDA_MISMATCH, _CUDA_NO_COMPAT = 34, 100, 101, 803, 804
 REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
-_RESET = (
-    "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
-)
 
 
 def pynvml_path() -> str:
@@ -137,12 +133,13 @@ def interpret(readings: Json) -> Machine:
     else:
         gpus, hidden = allowed, [gpu for gpu in listed if not any(gpu is other for other in allowed)]
     adapters = [device.get("driver") for device in system.get("devices", ())]
+    is_out_of_reach = nvml.get("lost") or nvml.get("refused")
     machine = system_of(system)._replace(
         gpus=tuple(gpus),
         driver=_driver(nvml.get("driver")) or smi.driver or _driver(_module_version(system), *adapters),
         max_cuda=(_cuda(cuda.get("cuda")) if usable else None) or _cuda(nvml.get("cuda")) or smi.max_cuda,
         hidden_gpus=tuple(hidden),
-        has_hardware=bool(listed or usable or nvml.get("lost") or system.get("module") or system.get("jetson")),
+        has_hardware=bool(listed or usable or is_out_of_reach or system.get("module") or system.get("jetson")),
         libcuda=cuda.get("path"),
     )
     findings = list(_faults(readings))
@@ -162,26 +159,27 @@ def _faults(readings: Json) -> Iterator[Finding]:
     sources = {"NVML": nvml, "libcuda": cuda, "nvidia-smi": readings.get("smi", {"status": 0})}
     if hung := [name for name, reading in sources.items() if reading["status"] is None]:
         message = f"the NVIDIA driver hangs: no answer from {' or '.join(hung)} in {probe.TIME_LIMIT:.0f} s"
-        yield finding("driver-hung", "error", message, _RESET)
+        yield finding("driver-hung", "error", message, RESET)
     if crashed := [
         f"{name}: status {sources[name]['status']}" for name in ("NVML", "libcuda") if sources[name]["status"]
     ]:
-        yield finding(
-            "driver-crashed", "error", "the NVIDIA driver crashed the process that asked it", _RESET, *crashed
-        )
-    if nvml.get("lost") or nvml.get("error") == _NVML_LOST:
+        yield finding("driver-crashed", "error", "the NVIDIA driver crashed the process that asked it", RESET, *crashed)
+    if nvml.get("lost") or nvml.get("error") == Nvml.GPU_IS_LOST:
         which = f"GPU {', '.join(map(str, nvml['lost']))}" if nvml.get("lost") else "a GPU"
-        yield finding("gpu-lost", "error", f"{which} has fallen off the bus", _RESET, "NVML: GPU is lost")
+        yield finding("gpu-lost", "error", f"{which} has fallen off the bus", RESET, "NVML: GPU is lost")
+    for index, status in nvml.get("refused", ()):
+        if status not in DENIED:
+            yield statuses.unreachable_gpu(index, status, "warning" if cuda.get("gpus") else "error")
     module, library = _module_version(readings["system"]), nvml.get("driver")
-    signs = ["NVML: driver/library version mismatch"] if nvml.get("error") == _NVML_MISMATCH else []
-    signs += [f"cuInit: error 803 from {cuda['path']}"] if cuda.get("error") == _CUDA_MISMATCH else []
+    signs = ["NVML: driver/library version mismatch"] if nvml.get("error") == Nvml.LIB_RM_VERSION_MISMATCH else []
+    signs += [f"cuInit: error 803 from {cuda['path']}"] if cuda.get("error") == Cuda.SYSTEM_DRIVER_MISMATCH else []
     signs += [f"libraries: {library}"] if module and library and numbers(module) != numbers(library) else []
     if signs:
         message = "the NVIDIA kernel module and the driver's libraries are of different versions"
         yield finding(
             "driver-library-mismatch", "error", message, REBOOT, *signs, f"module: {module}" if module else ""
         )
-    elif cuda.get("error") == _CUDA_NO_COMPAT:
+    elif cuda.get("error") == Cuda.COMPAT_NOT_SUPPORTED_ON_DEVICE:
         message = f"{cuda['path']} is a forward-compatibility library, which this GPU does not support"
         fix = "take the cuda-compat folder off LD_LIBRARY_PATH, or reboot if the driver was just updated"
         yield finding("forward-compatibility-unsupported", "error", message, fix, "cuInit: error 804")
@@ -200,9 +198,11 @@ def _absences(readings: Json, machine: Machine) -> list[Finding]:
     if listed and not machine.gpus and machine.hidden_gpus:
         message = f"CUDA_VISIBLE_DEVICES={system['visible']!r} hides every GPU ({machine.hidden_gpus[0].name})"
         return [finding("gpu-hidden", "warning", message, "unset CUDA_VISIBLE_DEVICES, or set it to 0")]
-    if listed and machine.gpus:
+    is_stub = cuda.get("error") == Cuda.STUB_LIBRARY  # the NVML beside it says that no driver is loaded
+    if (listed and machine.gpus) or (is_stub and machine.has_hardware):
         return [_cuda_failure(readings)]
-    if nvml.get("error") == _NVML_NOT_LOADED and not (system.get("container") and system.get("module")):
+    is_withheld = system.get("container") and system.get("module")
+    if nvml.get("error") == Nvml.DRIVER_NOT_LOADED and not (is_stub or is_withheld):
         fix = "run `sudo modprobe nvidia` (Secure Boot refuses unsigned modules), or reinstall the driver and reboot"
         fix += (
             ""
@@ -211,13 +211,17 @@ def _absences(readings: Json, machine: Machine) -> list[Finding]:
         )
         message = "the NVIDIA driver is installed and not running"
         return [finding("driver-not-loaded", "error", message, fix, "NVML: driver not loaded")]
-    if nvml.get("error"):
-        return [finding("driver-start-failed", "error", f"NVML fails to start with error {nvml['error']}", _RESET)]
+    if nvml.get("error") in DENIED:
+        return [statuses.access_denied(f"NVML: error {nvml['error']}")]
+    if nvml.get("error") and nvml["error"] != Nvml.DRIVER_NOT_LOADED:
+        return [finding("driver-start-failed", "error", f"NVML fails to start with error {nvml['error']}", RESET)]
     if not machine.has_hardware:
         fix = "describe the machine that will run TensorFlow with --gpu and --driver"
         if machine.os == "wsl":
             fix = "if the computer has one, update NVIDIA's Windows driver and run `wsl --update`; otherwise " + fix
         return [finding("no-gpu", "note", "this machine has no NVIDIA GPU", fix)]
+    if nvml.get("driver") and (nvml.get("refused") or not system.get("container")):
+        return [statuses.access_denied(f"NVML: driver {nvml['driver']}, no GPU")]
     if system.get("container"):
         message = "the host has an NVIDIA GPU, and this container was started without it"
         fix = "start it with `docker run --gpus all` or `apptainer --nv`, or request nvidia.com/gpu for the pod"
@@ -240,15 +244,14 @@ def _cuda_failure(readings: Json) -> Finding:
     evidence = f"cuInit: error {error} from {path}"
     folder = os.path.dirname((path or "").replace("\\", "/")).lower()
     proper = [known.replace("\\", "/").lower() for known in readings["system"].get("folders", [])]
-    if error == _CUDA_STUB or folder.endswith("/stubs") or (proper and folder not in proper):
+    if error == Cuda.STUB_LIBRARY or folder.endswith("/stubs") or (proper and folder not in proper):
         message = f"{path} is loaded in place of the driver's own library, and it finds no GPU"
         fix = f"delete or rename {path}" if proper else f"take {os.path.dirname(path)} off LD_LIBRARY_PATH"
         return finding("libcuda-shadowed", "error", message, fix, evidence)
-    if error in (0, _CUDA_NO_DEVICE, _CUDA_BAD_DEVICE):
+    if error in (0, Cuda.NO_DEVICE, Cuda.INVALID_DEVICE):
         fix = f"check that {path} is the driver's own file and that /dev/nvidia* can be opened; rebuilding cannot help"
         return finding("gpu-unseen-by-cuda", "error", "NVML lists a GPU, and cuInit finds none", fix, evidence)
-    fix = "after a suspend, run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`; otherwise reboot"
-    return finding("driver-start-failed", "error", f"CUDA fails to start with error {error}", fix, evidence)
+    return statuses.cuda_start_failure(error, evidence)
 
 
 def _surroundings(readings: Json, machine: Machine) -> Iterator[Finding]:

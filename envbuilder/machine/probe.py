@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 TIME_LIMIT = 17.0
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
+# CU_DEVICE_ATTRIBUTE_* in cuda.h.
+ATTRIBUTES = {"KERNEL_EXEC_TIMEOUT": 17, "COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
 _FOLDERS = ("/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64/nvidia", "/usr/local/nvidia/lib64")
 
 
@@ -100,13 +102,11 @@ def read_nvml(reading: "Json") -> None:
             return
     reading["driver"] = ask("nvmlSystemGetDriverVersion")
     reading["cuda"] = ask("nvmlSystemGetCudaDriverVersion_v2") or ask("nvmlSystemGetCudaDriverVersion")
-    reading["gpus"], reading["lost"] = [], []
+    reading["gpus"], reading["lost"], reading["refused"] = [], [], []
     for index in range(ask("nvmlDeviceGetCount") or 0):
         _emit(reading)
         try:
-            handle = ask("nvmlDeviceGetHandleByIndex", index)
-            if handle is None:  # withheld from this job by a cgroup
-                continue
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             # nvidia-ml-py's plain names call the newest entry points, which older drivers lack.
             memory = ask("nvmlDeviceGetMemoryInfo", handle)
             model = ask("nvmlDeviceGetDriverModel", handle) or ask("nvmlDeviceGetDriverModel_v1", handle)
@@ -126,8 +126,11 @@ def read_nvml(reading: "Json") -> None:
                 "processes": list(users.values()),
             }
             reading["gpus"].append(gpu)
-        except pynvml.NVMLError:
-            reading["lost"].append(index)
+        except pynvml.NVMLError as error:
+            if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+                reading["lost"].append(index)
+            else:  # withheld from this job by a cgroup, or unable to start
+                reading["refused"].append([index, error.value])
 
 
 def read_cuda(reading: "Json") -> None:
@@ -152,13 +155,15 @@ def read_cuda(reading: "Json") -> None:
         device = number("cuDeviceGet", index)
         name, uuid, memory = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16), ctypes.c_size_t()
         call("cuDeviceGetName", name, 255, device)
-        capability = [number("cuDeviceGetAttribute", attribute, device) for attribute in (75, 76)]
+        has = {key: number("cuDeviceGetAttribute", attribute, device) for key, attribute in ATTRIBUTES.items()}
+        capability = [has["COMPUTE_CAPABILITY_MAJOR"], has["COMPUTE_CAPABILITY_MINOR"]]
         gpu = {
             "name": name.value.decode(errors="replace"),
+            # Not _v2, which gives a MIG instance an id of its own where NVML lists the whole GPU's.
             "uuid": uuid.raw.hex() if call("cuDeviceGetUuid", uuid, device) else None,
             "capability": capability if capability[0] else None,
             "memory": memory.value >> 20 if call("cuDeviceTotalMem_v2", ctypes.byref(memory), device) else None,
-            "watchdog": number("cuDeviceGetAttribute", 17, device),
+            "watchdog": has["KERNEL_EXEC_TIMEOUT"],
         }
         reading["gpus"].append(gpu)
 

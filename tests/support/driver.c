@@ -4,6 +4,7 @@
  * SIM_DRIVER  535.104.05        SIM_CUDA  12020        SIM_LIBCUDA  what libcuda reports, if it differs
  * SIM_USER    pid:MiB of a process on GPU 0            SIM_WDDM     set for a display GPU
  * SIM_FAULT   mismatch, not-loaded, no-device, stub, unknown, lost, hang, crash, cuda-crash, no-nvml or old-nvml
+ * SIM_NVML_INIT, SIM_CUDA_INIT  the number that starting returns    SIM_HANDLE  that for the last GPU's handle
  *
  * Error numbers are those of nvml.h and cuda.h. Which fault gives which is chosen, not recorded from hardware.
  */
@@ -37,7 +38,7 @@ static int count(void) {
 
 static int count_visible(void) {
     const char *text = getenv("CUDA_VISIBLE_DEVICES");
-    int all = count() - fault("lost"), n = 0, index, used;
+    int all = count() - (fault("lost") || getenv("SIM_HANDLE")), n = 0, index, used;
     if (!text) for (; n < all; n++) visible[n] = n;
     while (text && n < 16 && (sscanf(text, "%d%n", &index, &used) == 1 || sscanf(text, "GPU-%2x%*[^,]%n", &index, &used) == 1)) {
         if (index < 0 || index >= all) break;
@@ -54,14 +55,20 @@ static void misbehave(void) {
 
 static int copy(char *target, unsigned size, const char *text) { snprintf(target, size, "%s", text); return 0; }
 
-int nvmlInit_v2(void) { misbehave(); return fault("mismatch") ? 18 : fault("not-loaded") ? 9 : fault("no-nvml") ? 12 : 0; }
+int nvmlInit_v2(void) {
+    misbehave();
+    return fault("mismatch") ? 18 : fault("not-loaded") ? 9 : fault("no-nvml") ? 12 : atoi(setting("SIM_NVML_INIT", "0"));
+}
 int nvmlInitWithFlags(unsigned flags) { return fault("old-nvml") ? 13 : nvmlInit_v2(); }
 int nvmlShutdown(void) { return 0; }
 const char *nvmlErrorString(int code) { return "simulated error"; }
 int nvmlSystemGetDriverVersion(char *text, unsigned size) { return copy(text, size, setting("SIM_DRIVER", "")); }
 int nvmlSystemGetCudaDriverVersion(int *version) { *version = atoi(setting("SIM_CUDA", "0")); return fault("old-nvml") ? 13 : 0; }
 int nvmlDeviceGetCount_v2(unsigned *n) { *n = count(); return 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **gpu) { *gpu = gpus + index; return fault("lost") && index + 1 == count() ? 15 : 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **gpu) {
+    *gpu = gpus + index;
+    return index + 1 < count() ? 0 : fault("lost") ? 15 : atoi(setting("SIM_HANDLE", "0"));
+}
 int nvmlDeviceGetName(Gpu *gpu, char *text, unsigned size) { return copy(text, size, gpu->name); }
 int nvmlDeviceGetUUID(Gpu *gpu, char *text, unsigned size) {
     snprintf(text, size, "GPU-%02x000000-0000-0000-0000-000000000000", (int)(gpu - gpus));
@@ -104,6 +111,7 @@ int cuInit(unsigned flags) {
     if (fault("mismatch")) return 803;
     if (fault("stub")) return 34;
     if (fault("unknown")) return 999;
+    if (getenv("SIM_CUDA_INIT")) return atoi(getenv("SIM_CUDA_INIT"));
     return fault("not-loaded") || fault("no-device") || !count_visible() ? 100 : 0;
 }
 static Gpu *device(int index) { count_visible(); return gpus + visible[index]; }

@@ -1,0 +1,83 @@
+"""The numbers with which the driver refuses, and what to do about each. A test compares them with NVIDIA's headers."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from envbuilder.findings import Finding, Severity, finding
+
+
+class Nvml(IntEnum):
+    """NVML_ERROR_* in nvml.h."""
+
+    NO_PERMISSION = 4
+    INSUFFICIENT_POWER = 8
+    DRIVER_NOT_LOADED = 9
+    GPU_IS_LOST = 15
+    OPERATING_SYSTEM = 17
+    LIB_RM_VERSION_MISMATCH = 18
+
+
+class Cuda(IntEnum):
+    """CUDA_ERROR_* in cuda.h."""
+
+    OUT_OF_MEMORY = 2
+    STUB_LIBRARY = 34
+    DEVICE_UNAVAILABLE = 46
+    NO_DEVICE = 100
+    INVALID_DEVICE = 101
+    DEVICE_NOT_LICENSED = 102
+    OPERATING_SYSTEM = 304
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED_ON_DEVICE = 804
+    MPS_CONNECTION_FAILED = 805
+    MPS_RPC_FAILURE = 806
+    MPS_SERVER_NOT_READY = 807
+    MPS_MAX_CLIENTS_REACHED = 808
+
+
+DENIED = (Nvml.NO_PERMISSION, Nvml.OPERATING_SYSTEM)
+RESET = "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
+
+_MPS = "the Multi-Process Service takes no client", "restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY"
+_CUDA_CURES: dict[int, tuple[str, str]] = {
+    Cuda.OUT_OF_MEMORY: (
+        "it cannot reserve its address space",
+        "lift any limit on virtual memory (`ulimit -v unlimited`; on a cluster, the job's), and check free memory",
+    ),
+    Cuda.DEVICE_UNAVAILABLE: (
+        "the GPU's compute mode keeps this process out",
+        "end the process that holds it, or allow several with `sudo nvidia-smi -c DEFAULT`",
+    ),
+    Cuda.DEVICE_NOT_LICENSED: ("the virtual GPU has no licence", "check nvidia-gridd and its licence server"),
+    Cuda.OPERATING_SYSTEM: (
+        "the system refused one of its calls",
+        "run it outside the sandbox or seccomp profile, and check that /dev/nvidia* and /proc can be opened",
+    ),
+    Cuda.SYSTEM_NOT_READY: (
+        "a service that the driver needs is not running",
+        "on NVSwitch systems, install nvidia-fabricmanager of exactly the driver's version, and start it",
+    ),
+    **{status: _MPS for status in Cuda if status.name.startswith("MPS_")},
+}
+
+
+def cuda_start_failure(status: int, evidence: str) -> Finding:
+    usual = "after a suspend, run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`; otherwise reboot"
+    reason, fix = _CUDA_CURES.get(status, ("", usual))
+    message = f"CUDA fails to start with error {status}" + (f": {reason}" if reason else "")
+    return finding("driver-start-failed", "error", message, fix, evidence)
+
+
+def unreachable_gpu(index: int, status: int, severity: Severity) -> Finding:
+    fix = "switch off, and attach the GPU's power cables" if status == Nvml.INSUFFICIENT_POWER else RESET
+    return finding("driver-start-failed", severity, f"NVML cannot start GPU {index}: error {status}", fix)
+
+
+def access_denied(evidence: str) -> Finding:
+    fix = (
+        "on a cluster, ask for one (srun --gres=gpu:1), or describe it with --gpu and --driver\n"
+        "elsewhere, check that /dev/nvidia* can be opened (often by the group `video`), and `dmesg` for NVRM lines"
+    )
+    return finding("gpu-access-denied", "error", "the NVIDIA driver runs, and gives this process no GPU", fix, evidence)
