@@ -31,6 +31,11 @@ def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.severity == "error"]
 
 
+def forgiven(findings: Iterable[Finding]) -> list[Finding]:
+    """With errors as warnings, for work that goes ahead in spite of them."""
+    return [item._replace(severity="warning") if item.severity == "error" else item for item in findings]
+
+
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Without repeats, and otherwise in the order given."""
     return sorted(dict.fromkeys(findings), key=lambda item: SEVERITIES.index(item.severity))

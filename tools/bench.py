@@ -26,15 +26,6 @@ BIN = Path(sys.executable).parent
 OURS, CONDA_LOCK = str(BIN / "envbuilder"), str(BIN / "conda-lock")
 SPECS = {"classic": ["--tf", "2.10"], "wheels": ["--tf", "2.22"]}
 LOCK = "locks/tf-gpu/conda-lock.yml"
-TOOLS = """
-import asyncio, os, sys, rattler
-async def main():
-    virtual = rattler.VirtualPackage.detect()
-    records = await rattler.solve([sys.argv[1]], ["micromamba", "pixi"], virtual_packages=virtual)
-    await rattler.install(records, sys.argv[2], show_progress=False)
-    os._exit(0)
-asyncio.run(main())
-"""
 # The least that a script could do: no detection, no rules, no check of the caches, no activation.
 BY_HAND = """
 import asyncio, json, os, subprocess, sys, rattler
@@ -64,9 +55,8 @@ class Measure(NamedTuple):
 class Bench:
     def __init__(self, root: Path) -> None:
         self.root, self.caches, self.tools = root, root / "caches", root / "tools" / "bin"
-        subprocess.run(
-            [sys.executable, "-c", TOOLS, load_settings().channel_url("conda-forge"), self.tools.parent], check=True
-        )
+        installer = Path(__file__).with_name("conda_programs.py")
+        subprocess.run([sys.executable, installer, self.tools.parent, "linux-64", "micromamba", "pixi"], check=True)
         places = ("ENVBUILDER_HOME", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "PIXI_CACHE_DIR")
         self.env = {key: value for key, value in os.environ.items() if key != "ENVBUILDER_CACHE"}
         self.env |= {name: str(self.caches / name) for name in places} | {"PATH": f"{BIN}:{os.environ['PATH']}"}

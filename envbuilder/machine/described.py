@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from envbuilder.codes import CODES
@@ -105,12 +106,17 @@ def slug(machine: Machine) -> str:
     return "-".join(words + ([machine.os] if machine.os and machine.os != "linux" else []))[:56]
 
 
+def free_name(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(key for key in itertools.chain([name], numbered) if key not in taken)
+
+
 def add_kind(kinds: dict[str, Machine], name: str, machine: Machine) -> str:
     """File `machine` under `name`, numbered if a different machine has that, unless its like is there already."""
     for known, other in kinds.items():
         if to_table(other) == to_table(machine) and {g.name for g in other.gpus} == {g.name for g in machine.gpus}:
             return known
-    free = next(key for key in (name, *(f"{name}-{n}" for n in range(2, len(kinds) + 3))) if key not in kinds)
+    free = free_name(name, kinds)
     kinds[free] = machine
     return free
 

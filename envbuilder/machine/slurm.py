@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from envbuilder import processes
 from envbuilder.errors import EnvbuilderError
+from envbuilder.machine.described import free_name
 
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
 _USABLE = ("idle", "mixed", "completing", "planned", "allocated")
@@ -69,7 +70,7 @@ def parse_sinfo(text: str) -> list[NodeKind]:
         stem = (
             re.sub(r"[^a-z\d]+", "-", (_gpu_types(members[0]) or members[0].partition).lower()).strip("-")[:56] or "gpu"
         )
-        name = next(key for key in (stem, *(f"{stem}-{n}" for n in range(2, len(kinds) + 3))) if key not in kinds)
+        name = free_name(stem, kinds)
         kinds[name] = NodeKind(name, tuple(members))
     return list(kinds.values())
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from envbuilder import files
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
 from envbuilder.errors import EnvbuilderError, InputError
-from envbuilder.findings import Finding, errors_in, finding, worst_first
+from envbuilder.findings import Finding, errors_in, finding, forgiven, worst_first
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
 from envbuilder.machine.model import Machine
@@ -189,11 +189,7 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
                 "lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits
             )
             raise EnvbuilderError("nothing was installed", findings=[*errors_in(match.findings), refusal])
-    return list({match.group: Match(match.group, list(map(_forgiven, match.findings))) for match in matches}.values())
-
-
-def _forgiven(item: Finding) -> Finding:
-    return item._replace(severity="warning") if item.severity == "error" else item
+    return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
 
 
 def _environment(found: LockSet, options: Options) -> Environment:

@@ -12,7 +12,7 @@ from envbuilder import files
 from envbuilder.catalog.loader import load
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
 from envbuilder.errors import EnvbuilderError
-from envbuilder.findings import Finding, errors_in, finding
+from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.progress import SILENT, Progress
@@ -216,5 +216,4 @@ def verify_at(
         prefix = environment.usable_path(group, generation)
         reasons = list(machine.findings) + ([] if faults else _not_verified(environment, site, False))
         return Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons), group
-    doubts = [item._replace(severity="warning") if item.severity == "error" else item for item in findings]
-    return prove(environment, group, generation, site, timeout, progress, doubts, label), group
+    return prove(environment, group, generation, site, timeout, progress, forgiven(findings), label), group

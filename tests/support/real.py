@@ -6,20 +6,7 @@ import sys
 
 from uv import find_uv_bin
 
-from envbuilder.registry.settings import load_settings
 from tests.support.user import ROOT, User
-
-_INSTALL = """
-import asyncio, json, os, sys, rattler
-channel, prefix, platform, *specs = sys.argv[1:]
-async def main():
-    windows = [rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0"))]
-    virtual = windows if platform == "win-64" else rattler.VirtualPackage.detect()
-    records = await rattler.solve([channel], specs, platforms=[platform, "noarch"], virtual_packages=virtual)
-    await rattler.install(records, prefix, platform=rattler.Subdir(platform), show_progress=False)
-    os._exit(0)
-asyncio.run(main())
-"""
 
 
 def sh(*command, **options):
@@ -35,7 +22,7 @@ def uv(*arguments):
 
 
 def conda_programs(prefix, *specs, platform="linux-64"):
-    sh(sys.executable, "-c", _INSTALL, load_settings().channel_url("conda-forge"), prefix, platform, *specs)
+    sh(sys.executable, ROOT / "tools" / "conda_programs.py", prefix, platform, *specs)
     return prefix
 
 
