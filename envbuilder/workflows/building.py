@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from envbuilder import files
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
 from envbuilder.errors import EnvbuilderError, InputError
-from envbuilder.findings import Finding, errors_in, finding, forgiven, worst_first
+from envbuilder.findings import errors_in, finding, forgiven, worst_first
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
 from envbuilder.machine.model import Machine
