@@ -1,11 +1,13 @@
 """Mirrors, proxies, certificates and logins, against local servers; and our reading of uv's settings against uv's."""
 
+import contextlib
 import os
 import random
 import ssl
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import tomlkit
@@ -17,6 +19,7 @@ from envbuilder.registry.settings import Access, load_settings
 from envbuilder.registry.uv import UvError, run_uv
 from tests.support.registry import LARGE, PYTHON, Registry
 from tests.support.user import clean_variables, mounted
+from tests.test_input import mutations
 
 INSTALL = ("install", "--no-verify")
 TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
@@ -324,3 +327,29 @@ def test_uvs_settings_of_the_wrong_shape_name_the_line(configure):
             texts = [*settings.registries(), *settings.pypi.trusted_hosts, *settings.pypi.environment().values()]
             assert all(isinstance(text, str) for text in texts)
     assert 100 < refused < 390
+
+
+SETTINGS_FILES = {
+    "CONDARC": "channel_alias: http://u:p@a.example.org:81\nchannels: [http://b.example.org/c]\nssl_verify: ~/ca\n"
+    "custom_channels: {d: /srv/d}\nmirrored_channels:\n  e: [http://e.example.org]\nproxy_servers: {http: p}\n",
+    "PIP_CONFIG_FILE": "[global]\nindex-url = http://u:p@a.example.org:81/simple\nfind-links = ~/a\n  /b\ncert = ~/ca\n",
+    "UV_CONFIG_FILE": 'find-links = ["a"]\n[[index]]\nname = "n"\nurl = "http://u:p@a.example.org:81"\ndefault = true\n',
+}
+
+
+@pytest.mark.parametrize("variable", SETTINGS_FILES)
+def test_a_settings_file_gives_addresses_or_our_own_error(configure, tmp_path, variable):
+    project, read = configure({}, {variable: str(tmp_path / "settings")}), 0
+    for text in mutations(SETTINGS_FILES[variable], 300):
+        (tmp_path / "settings").write_text(text, encoding="utf-8")
+        with contextlib.suppress(InputError):
+            settings = load_settings(project)
+            urls = [*settings.registries(), *settings.channel_urls.values(), settings.channel_alias or "file:"]
+            read += all(urlsplit(url).port != 0 for url in urls)
+    assert read > 20
+
+
+def test_a_password_that_spoils_its_address_is_not_shown(configure):
+    with pytest.raises(InputError, match="pip's settings") as caught:
+        load_settings(configure({}, {"PIP_INDEX_URL": "https://alice:s3cr/et@example.org/simple"}))
+    assert "s3cr" not in str(caught.value) and "%2F" in caught.value.hint

@@ -24,8 +24,10 @@ def local_path(url: str) -> Path:
 
 
 def address(text: object, base: Path = Path()) -> str:
-    """A registry's address. A path counts from `base`."""
+    """A registry's address. A path counts from `base`. Raises ValueError for one that cannot be used."""
     url = os.path.expandvars(str(text)).strip().rstrip("/")
+    if "\0" in url or urlsplit(url).port == 0:
+        raise ValueError("not an address")
     return url if "://" in url else Path(os.path.abspath(base / os.path.expanduser(url))).as_uri()
 
 

@@ -105,9 +105,13 @@ def load_settings(project: Path | None = None, offline: bool = False) -> Setting
     settings = Settings(offline=offline or is_true(os.environ.get("ENVBUILDER_OFFLINE", "")))
     shared = next(filter(None, map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))), None)
     settings.conda.ca_bundle = settings.pypi.ca_bundle = shared
-    _read_conda(settings)
-    _read_pip(settings)
-    read_uv(settings, (project or Path()).absolute())
+    readers = {"conda": _read_conda, "pip": _read_pip, "uv": lambda into: read_uv(into, (project or Path()).absolute())}
+    for tool, read in readers.items():
+        try:
+            read(settings)
+        except ValueError:  # the address is not repeated: what spoils it is most often its password
+            hint = "in a user name or password, write / as %2F, # as %23, ? as %3F and [ as %5B"
+            raise InputError(f"an address in {tool}'s settings or variables is not valid", hint=hint) from None
     return settings
 
 
@@ -147,7 +151,8 @@ def _read_conda(settings: Settings) -> None:
     listed = [str(entry) for entry in config["channels"]] if isinstance(config.get("channels"), list) else []
     addresses = {channel_name(url): url for url in (address(e) for e in listed if "://" in e or os.path.isabs(e))}
     settings.channel_urls = {name: f"{address(base)}/{name}" for name, base in table("custom_channels").items()}
-    settings.channel_urls |= {name: address(urls[0]) for name, urls in table("mirrored_channels").items() if urls}
+    mirrors = {name: urls if isinstance(urls, list) else [urls] for name, urls in table("mirrored_channels").items()}
+    settings.channel_urls |= {name: address(urls[0]) for name, urls in mirrors.items() if urls and urls[0]}
     settings.channel_urls |= addresses
     # Someone who lists only addresses of their own is behind a mirror that has another name.
     if addresses and DEFAULT_CHANNEL not in (*listed, *settings.channel_urls):
