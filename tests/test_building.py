@@ -76,6 +76,11 @@ def test_a_login_node_with_only_the_drivers_libraries_builds_for_the_targets(pro
     assert project("create", "--no-verify", "--json", env=driver | {"SIM_FAULT": "not-loaded"}).json["changed"]
 
 
+def test_a_job_that_was_given_no_gpu_builds_for_the_targets(project, driver):
+    result = project("create", "--no-verify", "--json", env=driver | K80 | {"SIM_HANDLE": "4"})
+    assert (result.json["pins"]["tensorflow"], result.json["gpu_verified"]) == ("2.22.0", False)
+
+
 def test_another_system_is_locked_for_and_not_built_for(user):
     assert "envbuilder lock" in user("create", "--gpu", "RTX 3060", "--os", "windows", status=1).err
     assert user.tree() == {}

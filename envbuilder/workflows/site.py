@@ -78,13 +78,17 @@ class Site:
     def subjects(self, has_targets: bool = False) -> dict[str, Machine]:
         """The machines that a stack must suit; none where there is no GPU. A broken driver stops the command.
 
-        A login node often has the driver's libraries and no card, which is no obstacle if the project has targets.
+        A login node often has the driver's libraries and no card, and a job that asked for no GPU is denied its
+        node's. Neither is an obstacle if the project has targets.
         """
         found = {}
         for name, machine in self.shown.items():
-            errors = errors_in(machine.findings)
-            if errors and not (has_targets and machine.has_hardware is False and errors[0].code == "driver-not-loaded"):
-                raise EnvbuilderError("the NVIDIA driver needs mending first", findings=machine.findings)
+            if errors := errors_in(machine.findings):
+                is_login_node = machine.has_hardware is False and errors[0].code == "driver-not-loaded"
+                if not (has_targets and (is_login_node or errors[0].code == "gpu-access-denied")):
+                    raise EnvbuilderError("the NVIDIA driver needs mending first", findings=machine.findings)
+                if not self.described:
+                    continue
             machine = machine._replace(gpus=machine.gpus or machine.hidden_gpus)
             if doubts := [item for item in machine.findings if item.code == "gpu-unidentified"]:
                 raise InputError(doubts[0].message, hint=doubts[0].fix, findings=doubts)
