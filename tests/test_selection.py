@@ -11,7 +11,7 @@ from envbuilder.errors import InputError
 from envbuilder.findings import errors_in
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.selection.candidates import Constraints, overlap
+from envbuilder.selection.candidates import Constraints, overlap, side_pins
 from envbuilder.selection.choose import select
 from envbuilder.selection.cover import make_plan
 from envbuilder.selection.gpu_code import support
@@ -224,6 +224,28 @@ def test_an_old_glibc_gets_older_nvidia_wheels_too(catalog):
         (2, 17),
         (2, 17),
     )
+
+
+@pytest.mark.parametrize(
+    ("release", "expected"),
+    [
+        ("2.9.0", {"protobuf<3.21"}),
+        ("2.9.1", set()),
+        ("2.6.0", {"protobuf<3.21", "keras<2.7", "tensorflow-estimator<2.7"}),
+        ("2.6.5", set()),
+        ("1.15.0", {"protobuf<3.21", "numpy<1.20", "h5py<3"}),
+    ],
+)
+def test_an_earlier_patch_gets_the_pins_that_it_left_out(catalog, release, expected):
+    best = select([Machine("linux")], Constraints.parse(release), catalog).best
+    pins = {pin["require"] for pin in side_pins(catalog, best.build, best.stack)}
+    assert pins - {"numpy<2", "setuptools<82"} == expected
+
+
+def test_an_installed_earlier_patch_is_judged_by_its_own_pins(catalog):
+    for release, severities in (("2.6.0", ["error"]), ("2.6.2", [])):
+        found = judge(Machine("linux"), Stack(release, source="pypi", packages=(("keras", "2.15.0"),)), catalog)
+        assert [item.severity for item in found if item.code == "dependency-out-of-range"] == severities
 
 
 def test_condas_build_gets_a_cudnn_that_its_package_allows(cli):

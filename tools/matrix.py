@@ -21,13 +21,13 @@ from uv import find_uv_bin
 
 from envbuilder import files
 from envbuilder.catalog import loader
-from envbuilder.catalog.model import Catalog
+from envbuilder.catalog.model import Build, Catalog
 from envbuilder.errors import EnvbuilderError
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
+from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, own_bounds, releases, side_pins
 from envbuilder.selection.choose import Attempt, attempt, select
-from envbuilder.selection.stack import declared
+from envbuilder.selection.stack import Stack
 from envbuilder.versions import numbers, show
 from envbuilder.workflows import api
 
@@ -43,14 +43,25 @@ x = numpy.ones((4, 8, 8, 1), "float32")
 model.fit(x, numpy.ones((4, 72), "float32"), verbose=0)
 model.save("model.h5")
 assert numpy.allclose(keras.models.load_model("model.h5").predict(x), model.predict(x))
+keras.Sequential([keras.layers.LSTM(2, input_shape=(3, 1))])
+if importlib.util.find_spec("tensorflow_estimator"):
+    tf.estimator.Estimator
 if importlib.util.find_spec("tensorboard"):
     import tensorboard.default
 os._exit(0)
 """
 
 
+def every_release(catalog: Catalog) -> list[tuple[Build, Stack]]:
+    """Each patch of the builds that were scanned, with the Python that it gets by default."""
+    scanned = [build for build in catalog.builds if build.grade == "scanned" and build.platform == "linux-64"]
+    asked = dict.fromkeys((build.source, version) for build in scanned for version in reversed(build.patches))
+    found = (releases(catalog, Constraints(f"==={version}", None, source), "linux-64") for source, version in asked)
+    return [pair for pairs in found for pair in pairs if pair[0] in scanned]
+
+
 def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
-    """Each stack, with a machine that gets it. Only the last patch of a minor, and only builds that were scanned."""
+    """Each stack, with a machine that gets it."""
     capabilities = sorted({capability for _, capability in names.known_gpus() if capability >= (3, 0)})
     sets = [(one,) for one in capabilities] + list(itertools.combinations([(3, 7), (6, 1), (8, 6), (9, 0), (12, 0)], 2))
     firsts = [None, *(driver for cuda, driver, _ in drivers.releases("linux") if cuda >= (10, 0))]
@@ -61,10 +72,10 @@ def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
         for gpus in sets
     ]
     found: dict[str, tuple[Candidate, Machine]] = {}
-    for build, default in releases(catalog, Constraints(), "linux-64"):
-        pythons = [numbers(python) for python in build.patches[build.version] if numbers(python) >= OLDEST_PYTHON]
+    for build, default in every_release(catalog):
+        pythons = [p for p in map(numbers, build.patches[default.tensorflow or ""]) if p >= OLDEST_PYTHON]
         winners: dict[object, tuple[Candidate, Machine]] = {}
-        for machine in machines if build.grade == "scanned" else ():
+        for machine in machines:
             if build.source == "pypi":
                 best: Attempt | None = attempt([machine], build, default, Constraints(), catalog)
             else:  # conda-forge has several builds of one version, which compete
@@ -90,7 +101,7 @@ def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Cat
     found = {}
     for pin in side_pins(catalog, candidate.build, candidate.stack):
         name, _, limit = pin["require"].partition("<")
-        own = ",".join(filter(None, [f">={limit}", declared(candidate.build.requires).get(name)]))
+        own = ",".join(filter(None, [f">={limit}", own_bounds(candidate.build, candidate.stack).get(name)]))
         install = [find_uv_bin(), "pip", "install", "-q", "--no-config", f"--python={prefix}/bin/python", "--no-deps"]
         install += ["--only-binary=:all:", f"--cache-dir={files.cache() / 'uv'}"]
         if subprocess.run([*install, name + own], check=False).returncode == 0:
@@ -120,7 +131,7 @@ def run(candidate: Candidate, machine: Machine, catalog: Catalog, is_first: bool
     try:
         python = show(stack.python or ())
         outcome = api.create(
-            "matrix", machine, project=project, tf=stack.tensorflow, python=python, source=stack.source
+            "matrix", machine, project=project, tf=f"=={stack.tensorflow}", python=python, source=stack.source
         )
         assert outcome.stack == stack, f"planned {outcome.stack}"
         if not outcome.has_run:
@@ -141,14 +152,11 @@ def run(candidate: Candidate, machine: Machine, catalog: Catalog, is_first: bool
     return {**status, "date": str(datetime.date.today()), **result}
 
 
-def forget_tensorflow() -> None:
+def forget_tensorflow(version: str) -> None:
     """Each of its wheels serves only a few stacks, while CUDA's serve many."""
-    for pattern in (
-        "files/*/tensorflow*-cp*.whl",
-        "uv/archive-*/*/tensorflow-[12]*",
-        "uv/archive-*/*/tensorflow_gpu-*",
-    ):
-        for path in list(files.cache().glob(pattern)):
+    places = (f"files/*/{{}}-{version}-cp*.whl", f"uv/archive-*/*/{{}}-{version}.dist-info")
+    for place, name in itertools.product(places, ("tensorflow", "tensorflow_gpu")):
+        for path in list(files.cache().glob(place.format(name))):
             files.remove_tree(path.parent)
     if shutil.disk_usage(files.home()).free < KEEP_FREE:
         subprocess.run([sys.executable, "-m", "envbuilder", "clean"], check=True)
@@ -164,19 +172,19 @@ def main() -> int:
     catalog = loader.load()
     runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
     stacks = {key: value for key, value in plannable(catalog).items() if re.search(arguments.pattern, key)}
-    defaults = {(b.source, b.version, s.python) for b, s in releases(catalog, Constraints(), "linux-64")}
-    for _, group in itertools.groupby(stacks.items(), key=lambda item: item[0].split()[:3]):
+    defaults = {(stack.source, stack.tensorflow, stack.python) for _, stack in every_release(catalog)}
+    for (_, version, _), group in itertools.groupby(stacks.items(), key=lambda item: item[0].split()[:3]):
         ran = False
         for key, (candidate, machine) in group:
             if not arguments.list and (arguments.again or runs.get(key, {}).get("status") != "passed"):
-                is_default = (candidate.build.source, candidate.build.version, candidate.stack.python) in defaults
+                is_default = (candidate.stack.source, version, candidate.stack.python) in defaults
                 runs[key], ran = run(candidate, machine, catalog, not ran, is_default and not ran), True
                 stored = json.loads(RUNS.read_text())["runs"] | {key: runs[key]}
                 rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
                 files.write_atomically(RUNS, f'{{"version": 1, "runs": {{\n{rows}\n}}}}\n')
             print(key, json.dumps(runs.get(key, "not run")), flush=True)
         if ran:
-            forget_tensorflow()
+            forget_tensorflow(version)
     return 0 if all(key in runs for key in stacks) else 1
 
 

@@ -108,10 +108,12 @@ class Catalog:
         row = table[max((key for key in table if (1,) <= numbers(key) <= max((*cuda, 0), (1, 0))), key=numbers)]
         return {name: show(cuda[:2]) if v == "=" else v for name, v in zip(table["libraries"], row, strict=True)}
 
-    def side_pins(self, tensorflow: str, python: Numbers | None) -> list[Json]:
+    def side_pins(self, tensorflow: str, python: Numbers | None, source: str = "pypi") -> list[Json]:
         release = show(numbers(tensorflow))
         return [
             pin
             for pin in self.knowledge["pins"]
-            if satisfies(release, pin["tensorflow"]) and (not python or satisfies(show(python), pin.get("python", "")))
+            if satisfies(release, pin["tensorflow"])
+            and pin.get("source", source) == source
+            and (not python or satisfies(show(python), pin.get("python", "")))
         ]

@@ -40,7 +40,7 @@ def list_builds(libraries: bool, as_json: bool) -> None:
         rows = [
             [
                 *(row[key] or "" for key in ("version", "source", "platform", "cuda", "cudnn", "code", "grade")),
-                _run_summary(row["runs"]),
+                _run_summary(row["runs"] + row["patch_runs"]),
             ]
             for row in found["tensorflow"]
         ]
@@ -53,7 +53,7 @@ def list_builds(libraries: bool, as_json: bool) -> None:
 def _show_fields(fields: dict[str, Any]) -> None:
     for key, value in fields.items():
         if value:
-            click.echo(f"  {key.replace('_', ' '):<17}{', '.join(value) if isinstance(value, list) else value}")
+            click.echo(f"  {key.replace('_', ' '):<16} {', '.join(value) if isinstance(value, list) else value}")
 
 
 @catalog.command()
@@ -70,9 +70,12 @@ def show(version: str, as_json: bool) -> None:
         click.secho(
             f"{row.pop('package')} {row.pop('version')} ({row.pop('source')}, {row.pop('platform')})", bold=True
         )
-        _show_fields({key: value for key, value in row.items() if key not in ("runs", "sass", "ptx")})
+        _show_fields({key: value for key, value in row.items() if key not in ("runs", "patch_runs", "sass", "ptx")})
         for run in row["runs"]:
             _show_fields({"run": "Python {python}, CUDA {cuda}, cuDNN {cudnn}: {status} on {date}".format(**run)})
+        for patch in row["inherited_by"]:
+            runs = [run for run in row["patch_runs"] if run["tensorflow"] == patch]
+            _show_fields({f"runs of {patch}": runs and _run_summary(runs)})
 
 
 def _code(code: dict[str, Any] | None) -> str:

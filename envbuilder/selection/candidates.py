@@ -78,20 +78,20 @@ def overlap(first: str, second: str) -> bool:
 def side_pins(catalog: Catalog, build: Build, stack: Stack, besides: Mapping[str, str] | None = None) -> list[Json]:
     """Those that the release's own requirements, and `besides`, do not already imply."""
     needed = []
-    for pin in catalog.side_pins(stack.tensorflow or "", stack.python):
+    for pin in catalog.side_pins(stack.tensorflow or "", stack.python, build.source):
         name, _, limit = pin["require"].partition("<")
-        given = ",".join(filter(None, [_own_bounds(build, stack).get(name), (besides or {}).get(name)]))
+        given = ",".join(filter(None, [own_bounds(build, stack).get(name), (besides or {}).get(name)]))
         needed += [pin] if overlap(given, f">={limit}") else []
     return needed
 
 
-def _own_bounds(build: Build, stack: Stack) -> dict[str, str]:
+def own_bounds(build: Build, stack: Stack) -> dict[str, str]:
     return declared(build.requires) if build.source == "pypi" and build.version == stack.tensorflow else {}
 
 
 def bounds(catalog: Catalog, build: Build, stack: Stack) -> dict[str, str]:
     """What a release and its side pins ask of other Python packages."""
-    found = dict(_own_bounds(build, stack))
+    found = dict(own_bounds(build, stack))
     pins = side_pins(catalog, build, stack)
     for name, specifier in declared(tuple(pin["require"] for pin in pins)).items():
         found[name] = ",".join(filter(None, [found.get(name), specifier]))

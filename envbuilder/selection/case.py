@@ -7,7 +7,7 @@ from envbuilder.findings import Severity
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.selection.stack import Stack, find_build, find_cublas, find_cudnn
-from envbuilder.versions import Numbers
+from envbuilder.versions import Numbers, numbers
 
 
 class Case:
@@ -17,6 +17,9 @@ class Case:
         self.entry = find_build(catalog, stack, machine.platform)
         # Nothing about CUDA applies to a build without GPU code.
         self.build = self.entry if self.entry and self.entry.code else None
+        # A version without a patch stands for the minor's last.
+        is_open = len(numbers(stack.tensorflow or "")) < 3
+        self.release = self.entry.version if self.entry and is_open else stack.tensorflow or ""
         self.name = f"TensorFlow {stack.tensorflow}"
         self.cuda: Numbers | None = stack.cuda or (self.build.cuda if self.build else None)
         self.cudnn = find_cudnn(catalog, stack.cudnn, self.cuda) if stack.cudnn else None

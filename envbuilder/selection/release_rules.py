@@ -106,7 +106,7 @@ def dependencies(case: Case) -> Iterator[Finding]:
                 "dependency-out-of-range", "error", message, f'pip install "{name}{own[name]}"', entry.evidence
             )
             del installed[name]
-    for pin in case.catalog.side_pins(entry.version, case.stack.python):
+    for pin in case.catalog.side_pins(case.release, case.stack.python, entry.source):
         ((name, specifier),) = declared((pin["require"],)).items()
         if name in installed and not satisfies(installed[name], specifier):
             message = f"{case.name} needs {pin['require']} ({pin['why']}), and {installed[name]} is installed"
@@ -118,10 +118,9 @@ def defects(case: Case) -> Iterator[Finding]:
     stack, build = case.stack, case.build
     if not build or build.source != "pypi" or case.borrowed:
         return
-    version = build.version if len(numbers(stack.tensorflow or "")) < 3 else stack.tensorflow or ""
     for defect in case.catalog.knowledge["defects"]:
         applies = (
-            satisfies(version, defect["tensorflow"])
+            satisfies(case.release, defect["tensorflow"])
             and defect.get("platform", build.platform) == build.platform
             and ("cudnn" not in defect or (stack.cudnn and satisfies(show(stack.cudnn), defect["cudnn"])))
             and ("capabilities" not in defect or any(numbers(c) in case.gpus for c in defect["capabilities"]))

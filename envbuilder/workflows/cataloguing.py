@@ -18,13 +18,13 @@ from envbuilder.versions import numbers, show
 Json = dict[str, Any]
 
 
-def _runs(build: Build) -> list[Json]:
+def _runs(build: Build, version: str) -> list[Json]:
     runs = loader.load().runs.items() if build.platform == "linux-64" else ()
     found = [(key.split(), run) for key, run in runs]
     return [
-        {"python": words[2], "cuda": words[3], "cudnn": words[4], **run}
+        {"tensorflow": version, "python": words[2], "cuda": words[3], "cudnn": words[4], **run}
         for words, run in found
-        if words[:2] == [build.source, build.version] and (build.source == "pypi" or _is_variant(build, words[3]))
+        if words[:2] == [build.source, version] and (build.source == "pypi" or _is_variant(build, words[3]))
     ]
 
 
@@ -34,6 +34,7 @@ def _is_variant(build: Build, cuda: str) -> bool:
 
 
 def _row(build: Build) -> Json:
+    earlier = [version for version in build.patches if version != build.version]
     return {
         "package": build.package,
         "version": build.version,
@@ -48,11 +49,12 @@ def _row(build: Build) -> Json:
         "code": str(build.code or "none"),
         "elementwise_code": build.embedded and str(build.embedded),
         "loads": list(build.loads),
-        "inherited_by": [version for version in build.patches if version != build.version],
-        "side_pins": [pin["require"] for pin in loader.load().side_pins(build.version, None)],
+        "inherited_by": earlier,
+        "side_pins": [pin["require"] for pin in loader.load().side_pins(build.version, None, build.source)],
         "grade": build.grade,
         "origin": build.origin,
-        "runs": _runs(build),
+        "runs": _runs(build, build.version),
+        "patch_runs": [run for version in earlier for run in _runs(build, version)],
     }
 
 
