@@ -197,6 +197,15 @@ def test_the_previous_generation_stays_until_clean(installed):
     assert installed.python("import pandas; print('whole')") == "whole"
 
 
+def test_clean_leaves_the_users_own_files_in_the_home(user):
+    ours, theirs = (user.store / "cache/files" / name / "data" for name in ("0a" * 16, "thesis"))
+    for path in (ours, theirs):
+        path.parent.mkdir(parents=True)
+        path.write_text("data")
+    assert user("clean", "--json").json["freed_bytes"] == 4
+    assert (ours.exists(), theirs.exists()) == (False, True)
+
+
 def test_remove_deletes_only_what_envbuilder_made(project, tmp_path):
     precious = project.write("precious/data.txt", "mine")
     for taken in (precious.parent, precious):

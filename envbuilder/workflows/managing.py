@@ -13,7 +13,9 @@ from envbuilder.environment.store import Environment, Generation
 from envbuilder.errors import EnvbuilderError, InputError
 from envbuilder.progress import SILENT, Progress
 
-_CACHES = ("files", "conda", "repodata", "uv", "scans")
+# Our own entries are named by a hash. The home may be a folder in which the user already had a cache/files.
+_HASHED = "[0-9a-f]" * 32
+_CACHES = (f"files/{_HASHED}", f"scans/{_HASHED}*", "conda", "repodata", "uv")
 
 
 def find_environment(name: str | None) -> Environment:
@@ -112,7 +114,7 @@ def clean(keep_cache: bool, dry_run: bool, progress: Progress = SILENT) -> int:
     from envbuilder.workflows import guard
 
     with guard.storage_errors(), guard.owning_cache(progress):
-        doomed = [] if keep_cache else [files.cache() / name for name in _CACHES]
+        doomed = [] if keep_cache else [path for pattern in _CACHES for path in files.cache().glob(pattern)]
         for listed in store.all_environments():
             with guard.project_lock(listed.project, progress):
                 environment = Environment(listed.folder, listed.name, listed.project)
