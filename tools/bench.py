@@ -26,6 +26,7 @@ BIN = Path(sys.executable).parent
 OURS, CONDA_LOCK = str(BIN / "envbuilder"), str(BIN / "conda-lock")
 SPECS = {"classic": ["--tf", "2.10"], "wheels": ["--tf", "2.22"]}
 LOCK = "locks/tf-gpu/conda-lock.yml"
+UNSET = ("ENVBUILDER_CACHE", "PYTHONDONTWRITEBYTECODE")  # without bytecode, every start is a first one
 # The least that a script could do: no detection, no rules, no check of the caches, no activation.
 BY_HAND = """
 import asyncio, json, os, subprocess, sys, rattler
@@ -58,7 +59,7 @@ class Bench:
         installer = Path(__file__).with_name("conda_programs.py")
         subprocess.run([sys.executable, installer, self.tools.parent, "linux-64", "micromamba", "pixi"], check=True)
         places = ("ENVBUILDER_HOME", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS", "PIXI_CACHE_DIR")
-        self.env = {key: value for key, value in os.environ.items() if key != "ENVBUILDER_CACHE"}
+        self.env = {key: value for key, value in os.environ.items() if key not in UNSET}
         self.env |= {name: str(self.caches / name) for name in places} | {"PATH": f"{BIN}:{os.environ['PATH']}"}
         if bundle := load_settings().conda.ca_bundle:  # micromamba would use the one that it came with
             self.env["MAMBA_SSL_VERIFY"] = bundle

@@ -44,7 +44,7 @@ model.fit(x, numpy.ones((4, 72), "float32"), verbose=0)
 model.save("model.h5")
 assert numpy.allclose(keras.models.load_model("model.h5").predict(x), model.predict(x))
 keras.Sequential([keras.layers.LSTM(2, input_shape=(3, 1))])
-if importlib.util.find_spec("tensorflow_estimator"):
+if tuple(map(int, tf.__version__.split(".")[:2])) < (2, 16):
     tf.estimator.Estimator
 if importlib.util.find_spec("tensorboard"):
     import tensorboard.default
@@ -169,6 +169,7 @@ def main() -> int:
     parser.add_argument("--again", action="store_true", help="run those that have passed too")
     arguments = parser.parse_args()
     os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")  # so that it outlives each environment
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     catalog = loader.load()
     runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
     stacks = {key: value for key, value in plannable(catalog).items() if re.search(arguments.pattern, key)}
