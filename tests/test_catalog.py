@@ -108,6 +108,14 @@ def test_what_a_machine_gets_without_constraints_was_installed_and_run(cli, gpu,
     assert planned["installed_and_run"] == (planned["pins"] is not None)
 
 
+@pytest.mark.slow
+def test_every_plannable_stack_was_run():
+    command = [sys.executable, ROOT / "tools" / "matrix.py", "--list"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    unproven = [line for line in done.stdout.splitlines() if '{"status": "passed"' not in line]
+    assert (unproven, done.returncode) == ([], 0), "run `make matrix`\n" + done.stderr
+
+
 def test_the_documented_matrix_is_current():
     done = subprocess.run(
         [sys.executable, ROOT / "tools" / "compatibility.py"], capture_output=True, text=True, check=True
