@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -105,8 +106,8 @@ def load_settings(project: Path | None = None, offline: bool = False) -> Setting
     settings = Settings(offline=offline or is_true(os.environ.get("ENVBUILDER_OFFLINE", "")))
     shared = next(filter(None, map(os.environ.get, ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))), None)
     settings.conda.ca_bundle = settings.pypi.ca_bundle = shared
-    readers = {"conda": _read_conda, "pip": _read_pip, "uv": lambda into: read_uv(into, (project or Path()).absolute())}
-    for tool, read in readers.items():
+    uv = functools.partial(read_uv, project=(project or Path()).absolute())
+    for tool, read in (("conda", _read_conda), ("pip", _read_pip), ("uv", uv)):
         try:
             read(settings)
         except ValueError:  # the address is not repeated: what spoils it is most often its password
