@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,11 @@ from urllib.parse import urlsplit
 
 def is_true(value: object) -> bool:
     return str(value).lower() in ("1", "true", "t", "yes", "y", "on")
+
+
+def as_variable(name: str) -> str:
+    """A channel's or an index's name, as part of an environment variable's."""
+    return re.sub(r"\W", "_", name, flags=re.ASCII).upper()
 
 
 def is_local(url: str) -> bool:

@@ -6,7 +6,6 @@ import configparser
 import contextlib
 import functools
 import os
-import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 from envbuilder.errors import InputError
 from envbuilder.redact import public_url
-from envbuilder.registry.places import address, existing, is_true, system_folders, user_folder
+from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
 from envbuilder.registry.uv_config import read_uv
 from envbuilder.textio import parse_yaml, read_text
 
@@ -92,7 +91,7 @@ def channel_name(channel: str) -> str:
 
 def channel_variable(channel: str) -> str:
     """The variable that stands for a channel's address in a portable lock."""
-    return "ENVBUILDER_CHANNEL_" + re.sub(r"\W", "_", channel_name(channel), flags=re.ASCII).upper()
+    return "ENVBUILDER_CHANNEL_" + as_variable(channel_name(channel))
 
 
 def stall_limit() -> float:

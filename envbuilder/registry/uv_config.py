@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from envbuilder.errors import InputError
 from envbuilder.redact import public_url
-from envbuilder.registry.places import address, existing, is_true, system_folders, user_folder
+from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
 from envbuilder.textio import locate, parse_toml, read_text
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def _declared(layers: list[_Layer], key: str) -> list[_Index]:
 
 
 def _variable(pattern: str, name: str) -> str:
-    return os.environ.get(pattern.format(re.sub(r"\W", "_", name, flags=re.ASCII).upper()), "") if name else ""
+    return os.environ.get(pattern.format(as_variable(name)), "") if name else ""
 
 
 def _from_word(word: str, declared: list[_Index], default: bool = False) -> _Index:
