@@ -22,6 +22,12 @@ def public_url(url: str) -> str:
     return re.sub(_CONDA_TOKEN, r"\1", re.sub(_USERINFO, "", url)).partition("?")[0]
 
 
+def direct_url(url: str) -> str:
+    """A package's own address: whole, since its query may say which file is meant, unless it holds a credential."""
+    place, mark, fragment = url.partition("#")
+    return url if redact(place) == place else public_url(place) + mark + fragment
+
+
 def anonymise(text: str) -> str:
     """For a public report: also without user names, host names, addresses and anything shaped like a token."""
     import getpass

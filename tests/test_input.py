@@ -23,7 +23,7 @@ from envbuilder.project import render
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import find_manifest, parse_manifest
 from envbuilder.project.requirements import parse_conda, parse_pip
-from envbuilder.redact import redact
+from envbuilder.redact import direct_url, redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.versions import Driver, parse_cuda, parse_cudnn
 from tests.support.binaries import tensorflow_files
@@ -274,6 +274,13 @@ def test_quoting_keeps_text_as_text():
 )
 def test_credentials_are_removed(url):
     assert "CRET" not in redact(f"failed: {url} (twice: {url})") and "example.org" in redact(url)
+
+
+def test_a_direct_address_loses_only_its_credential():
+    plain = "https://example.org/a.zip?ref=v1#subdirectory=b"
+    assert direct_url(plain) == plain
+    for url in ("https://u:SECRET@example.org/a.zip", "https://example.org/a.zip?token=SECRET"):
+        assert direct_url(f"{url}#subdirectory=b") == "https://example.org/a.zip#subdirectory=b"
 
 
 def test_an_error_never_holds_a_credential():

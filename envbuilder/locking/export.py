@@ -9,7 +9,7 @@ from envbuilder.locking import addresses
 from envbuilder.locking.lockfile import LOCK_NAME, Lock, write_lock
 from envbuilder.project import generated
 from envbuilder.project.render import render
-from envbuilder.redact import public_url
+from envbuilder.redact import direct_url, public_url
 from envbuilder.registry.settings import Settings
 
 EXPLICIT_NAME = "explicit.txt"
@@ -20,7 +20,10 @@ def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
     from conda_lock.lockfile import parse_conda_lock_file
 
     urls = addresses.reachable(lock.packages, lock, settings)
-    packages = [p if p.name in lock.direct else p._replace(url=public_url(urls[p])) for p in lock.packages]
+    packages = [
+        p._replace(url=direct_url(p.url) if p.manager == "pip" and p.name in lock.direct else public_url(urls[p]))
+        for p in lock.packages
+    ]
     channels = list(dict.fromkeys(p.url.rsplit("/", 2)[0] for p in packages if p.manager == "conda"))
     facts = {"stack": {**lock.stack.pins(), "source": lock.stack.source}, "variables": lock.variables}
     unified = write_lock(packages, lock.platform, channels, lock.inputs or lock.digest, facts)

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from envbuilder.errors import EnvbuilderError
 from envbuilder.locking.lockfile import Local, Lock, Package
-from envbuilder.redact import public_url, redact
+from envbuilder.redact import direct_url, public_url
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import UvError, has_local_extras, run_uv
@@ -129,8 +129,8 @@ def solve_pip(request: PipRequest, settings: Settings) -> PipSolution:
             file = place or (_best_wheel(entry["wheels"]) if entry.get("wheels") else entry["sdist"])
             url = _address(file, base)
             digest = file.get("hashes", {}).get("sha256") or _hash_of(url, settings)
-            if place:  # its query may say which file is meant
-                url = (url if redact(url) == url else public_url(url)).partition("#")[0] + _fragment(place)
+            if place:
+                url = direct_url(url.partition("#")[0]) + _fragment(place)
             solution.packages.append(Package("pip", name, version, url, digest, size=file.get("size", 0)))
             solution.direct.extend([name] if place else [])
     return solution
