@@ -6,7 +6,7 @@ import pytest
 
 from envbuilder.catalog.loader import load
 from envbuilder.cli.main import run
-from tests.support import real, simulator
+from tests.support import real, simulator, working
 from tests.support import registry as registries
 from tests.support.user import SHARED, Result, User, clean_variables
 
@@ -76,6 +76,11 @@ def registry(standard_packages):
     served.stop()
 
 
+@pytest.fixture(scope="session")
+def working_packages(standard_packages, tmp_path_factory):
+    return working.working(standard_packages, tmp_path_factory.mktemp("working"))
+
+
 @pytest.fixture
 def new_user(tmp_path, registry):
     def make(name="user", served=registry):
@@ -94,6 +99,14 @@ def project(user):
     """A user whose manifest asks for the one Python that the local channel can install."""
     user.write("envbuilder.toml", f'[environments.tf-gpu]\npython = "{registries.PYTHON}"\n')
     return user
+
+
+@pytest.fixture
+def provable(project, registry, working_packages):
+    """`project`, where the registry's TensorFlow passes verification."""
+    registry.copy_from(working_packages)
+    project.variables |= working.VARIABLES
+    return project
 
 
 @pytest.fixture(scope="session")

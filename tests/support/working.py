@@ -1,0 +1,50 @@
+"""A registry whose stand-in TensorFlow passes verification, so that what follows a success can be tested."""
+
+import subprocess
+from pathlib import Path
+
+import numpy
+
+from envbuilder.catalog.loader import load
+from envbuilder.selection.release_rules import library_files
+from tests.support.registry import Registry
+
+VARIABLES = {"STAND_IN_SITE": str(Path(numpy.__file__).parents[1])}
+_CUDNN_VERSION = "unsigned long cudnnGetVersion(void) {{ return {0} * 10000 + {1} * 100 + {2}; }}"
+_PROPERTY = (
+    "int {stem}GetProperty(int part, int *value) {{ *value = part == 0 ? {0} : part == 1 ? {1} : {2}; return 0; }}"
+)
+
+
+def _library(stem, version, folder):
+    """A shared library that answers for its version, as the real one does."""
+    source = (_CUDNN_VERSION if stem == "cudnn" else _PROPERTY).format(*version.split("."), stem=stem)
+    small = ["-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none"]
+    command = ["cc", "-shared", "-fPIC", *small, "-xc", "-", "-o", folder / "library.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return (folder / "library.so").read_bytes()
+
+
+def _replace_wheel(registry, name, version, requires=(), content=None):
+    registry.wheels[name] = [file for file in registry.wheels[name] if file.split("-")[1] != version]
+    registry.add_wheel(name, version, requires, content)
+
+
+def working(standard, scratch):
+    """`standard`, with a TensorFlow 2.22 that computes and with CUDA libraries that load."""
+    registry, catalog = Registry().copy_from(standard), load()
+    build = next(build for build in catalog.builds if (build.version, build.platform) == ("2.22.0", "linux-64"))
+    source = Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")
+    requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
+    _replace_wheel(registry, "tensorflow", build.version, requires, {"tensorflow/__init__.py": source})
+
+    files = library_files(catalog, (12, 9), (9,), "linux", parts=True)
+    for stem in {name.partition("_")[0] for name in files}:
+        package = "cuda-runtime" if stem == "cudart" else stem
+        own = [file for name, file in files.items() if name.partition("_")[0] == stem]
+        for wheel in list(registry.wheels[f"nvidia-{package}-cu12"]):
+            version = wheel.split("-")[1]
+            library = _library(stem, version, scratch)
+            content = {f"nvidia/{package}/lib/{file}": library for file in own}
+            _replace_wheel(registry, f"nvidia-{package}-cu12", version, content=content)
+    return registry
