@@ -6,13 +6,14 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from envbuilder.progress import SILENT, Progress
 
 
-def home() -> Path:
+def shared_home() -> Path:
+    """The folder that ENVBUILDER_HOME names, or its default. Several users may name the same one."""
     if given := os.environ.get("ENVBUILDER_HOME"):
         return Path(given).expanduser().absolute()
     if sys.platform == "win32":
@@ -20,17 +21,58 @@ def home() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "envbuilder"
 
 
+def home() -> Path:
+    """Where this user's environments are built."""
+    shared = shared_home()
+    return _own_part(shared, [shared / name for name in ("envs", "locks", "cache")])
+
+
 def cache() -> Path:
-    """Inside the home by default, because hard links do not cross filesystems."""
-    given = os.environ.get("ENVBUILDER_CACHE")
-    return Path(given).expanduser().absolute() / "envbuilder" if given else home() / "cache"
+    """Where packages are kept. It is inside the home by default, because hard links do not cross filesystems."""
+    if given := os.environ.get("ENVBUILDER_CACHE"):
+        parent = Path(given).expanduser().absolute()
+        return _own_part(parent, [parent / "envbuilder"]) / "envbuilder"
+    return home() / "cache"
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers see the old content or the new. A link's target is what is replaced, and its mode is kept."""
+def _own_part(shared: Path, folders: list[Path]) -> Path:
+    """`shared`, or a folder of this user's inside it once another user's umask has closed any of its `folders`."""
+    if sys.platform == "win32":
+        return shared
+    personal = shared / f"user-{os.getuid()}"
+    is_closed = any(os.path.exists(folder) and not os.access(folder, os.R_OK | os.W_OK) for folder in folders)
+    return personal if os.path.isdir(personal) or (is_closed and os.access(shared, os.W_OK)) else shared
+
+
+def other_owner(path: Path) -> str | None:
+    """The name of the user who owns `path`, or the nearest folder above it that can be seen; None if that is us."""
+    if sys.platform == "win32":
+        return None
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    if (owner := nearest.stat().st_uid) == os.getuid():
+        return None
+    try:
+        return nearest.owner()
+    except KeyError:
+        return f"user {owner}"
+
+
+def is_same(first: Path, second: Path) -> bool:
+    """Whether both paths exist and lead to the same file or folder, however each is spelt."""
+    try:
+        return os.path.samefile(first, second)
+    except OSError:
+        return False
+
+
+def write_atomically(path: Path, content: str | bytes, last_check: Callable[[], None] | None = None) -> None:
+    """Replace a file so that readers see the old content or the new. `last_check` may raise to keep the old.
+
+    A link's target is what is replaced, and its mode is kept.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    staged = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with staged.open("wb") as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
@@ -38,6 +80,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             os.fsync(stream.fileno())
         if path.exists():
             staged.chmod(stat.S_IMODE(path.stat().st_mode))
+        if last_check:
+            last_check()
         os.replace(staged, path)
     finally:
         staged.unlink(missing_ok=True)

@@ -1,59 +1,135 @@
-"""Keep credentials out of locks, logs, errors and reports."""
+"""Keep credentials out of locks, exports, bundles, logs and errors.
+
+An address can hold one in three places: before the host, in conda's /t/TOKEN, and in the query.
+"""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
+from urllib.parse import unquote
 
-_USERINFO = r"(?<=://)(?!git@)[^/\s'\"]{1,2000}@"
-_CONDA_TOKEN = r"(://[^/\s]{1,300})/t/[^/\s]+(?=/)"
-_QUERY_SECRET = r"(?i)([?&][\w-]{0,40}(?:token|signature|credential|key|password|secret)=)[^&\s'\")]+"
-
-
-def redact(text: str) -> str:
-    if "://" not in text:
-        return text
-    text = re.sub(_USERINFO, "***@", text)
-    text = re.sub(_CONDA_TOKEN, r"\1/t/***", text)
-    return re.sub(_QUERY_SECRET, r"\1***", text)
+_SECRET_WORDS = ("token", "signature", "credential", "key", "password", "passwd", "secret", "auth")
+_SECRET_NAMES = ("sig", "jwt", "code", "pass", "pwd", "sas", "hmac")
+# Only finds where addresses stand in a text. Each runs up to white space or to the next address.
+_SCHEME = r"[A-Za-z][A-Za-z\d+.-]{0,20}://"
+_ADDRESS_IN_TEXT = rf"{_SCHEME}(?:(?!{_SCHEME})\S)+"
+_CLOSING_MARKS = "'\"`)]}>,;.:"
 
 
-def public_url(url: str) -> str:
-    """The address without user, password, conda token or query."""
-    return re.sub(_CONDA_TOKEN, r"\1", re.sub(_USERINFO, "", url)).partition("?")[0]
+class Address(NamedTuple):
+    """An address in its parts. Joined again, they give the same text."""
+
+    scheme: str
+    login: str | None
+    host: str
+    path: str
+    query: str | None
+    fragment: str | None
+
+    @classmethod
+    def parse(cls, url: str) -> Address:
+        """Split as RFC 3986 does. Unlike urlsplit, this also takes an address that its own password has spoilt."""
+        scheme, _, rest = url.partition("://")
+        login, rest = _split_login(rest)
+        rest, fragment = _split_at(rest, "#")
+        rest, query = _split_at(rest, "?")
+        host, slash, path = rest.partition("/")
+        return cls(scheme, login, host, slash + path, query, fragment)
+
+    def __str__(self) -> str:
+        login = "" if self.login is None else f"{self.login}@"
+        query = "" if self.query is None else f"?{self.query}"
+        fragment = "" if self.fragment is None else f"#{self.fragment}"
+        return f"{self.scheme}://{login}{self.host}{self.path}{query}{fragment}"
+
+    @property
+    def has_secret_login(self) -> bool:
+        """Over SSH a name alone is only the account. Over HTTP it is how many registries take a token."""
+        is_account = self.scheme.lower().endswith("ssh") and ":" not in (self.login or "")
+        return self.login not in (None, "git") and not is_account
+
+    @property
+    def has_secret_query(self) -> bool:
+        return any(map(_is_secret_parameter, (self.query or "").split("&")))
+
+    def token_index(self, is_conda: bool) -> int | None:
+        """Which segment of the path is a conda token.
+
+        conda takes /t/TOKEN at any depth. Elsewhere it counts only at the top, since indexes file packages under
+        their first letter, as in /source/t/tqdm/.
+        """
+        segments = self.path.split("/")
+        places = range(len(segments) - 1) if is_conda else range(min(2, len(segments) - 2))
+        found = (index + 1 for index in places if segments[index] == "t" and segments[index + 1])
+        return None if self.scheme == "file" else next(found, None)
+
+
+def _split_at(text: str, mark: str) -> tuple[str, str | None]:
+    before, found, after = text.partition(mark)
+    return before, after if found else None
+
+
+def _split_login(rest: str) -> tuple[str | None, str]:
+    """Split what follows the scheme at the @ that ends the login."""
+    authority = re.split("[/?#]", rest, maxsplit=1)[0]
+    if "@" not in authority:
+        _, colon, port = authority.rpartition("]")[2].partition(":")
+        # What cannot be a port is the start of a password that holds an unescaped /, ? or #.
+        if not colon or port.isdecimal() or "@" not in rest:
+            return None, rest
+        authority = rest
+    end = authority.rindex("@")
+    return rest[:end], rest[end + 1 :]
+
+
+def _is_secret_parameter(parameter: str) -> bool:
+    name = unquote(parameter.partition("=")[0]).lower()
+    return name in _SECRET_NAMES or any(word in name for word in _SECRET_WORDS)
+
+
+def public_url(url: str, is_conda: bool = False) -> str:
+    """The address without its login, conda token and query."""
+    if "://" not in url:
+        return url
+    address = Address.parse(url)
+    segments = address.path.split("/")
+    if (token := address.token_index(is_conda)) is not None:
+        del segments[token - 1 : token + 1]
+    login = None if address.has_secret_login else address.login
+    return str(address._replace(login=login, path="/".join(segments), query=None))
 
 
 def direct_url(url: str) -> str:
     """A package's own address: whole, since its query may say which file is meant, unless it holds a credential."""
-    place, mark, fragment = url.partition("#")
-    return url if redact(place) == place else public_url(place) + mark + fragment
+    return public_url(url) if holds_credential(url) else url
 
 
-def anonymise(text: str) -> str:
-    """For a public report: also without user names, host names, addresses and anything shaped like a token."""
-    import getpass
-    import socket
+def holds_credential(text: str, is_conda: bool = False) -> bool:
+    """Whether any address in `text` holds a credential."""
+    return any(
+        address.has_secret_login or address.has_secret_query or address.token_index(is_conda) is not None
+        for address in map(Address.parse, re.findall(_ADDRESS_IN_TEXT, text))
+    )
 
-    text = redact(text)
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError, ImportError):  # a container user with no name
-        user = ""
-    names = dict.fromkeys(re.findall(r"(?:/home|/Users|[\\/]Users)[\\/]+([^\\/\n:'\"]{1,64})[\\/]", text), "USER") | {
-        user: "USER"
-    }
-    hosts = re.findall(r"(?:hostname: |information for host: |running on this host \(|\w@)([\w.-]{2,253})", text)
-    names |= dict.fromkeys([*hosts, socket.gethostname(), socket.gethostname().partition(".")[0]], "HOST")
-    text = re.sub(r"[\w.+-]{1,64}@(?=\w)", "USER@", text)
-    for pattern, stand_in in (
-        (
-            r"(?i)\b([\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|access[_-]?key)\w{0,20}[\"']?\s?[=:]\s?)\S+",
-            r"\1***",
-        ),
-        (r"(?i)\b(bearer|basic) [\w.~+/=-]{12,}", r"\1 ***"),
-        (r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox\w-|pypi-|AKIA)[\w-]{12,}", "***"),
-        (r"\b(GPU|MIG)-[\da-f]{8}-[\da-f-]+", r"\1-***"),
-    ):
-        text = re.sub(pattern, stand_in, text)
-    for name in sorted(filter(None, names), key=len, reverse=True):
-        text = re.sub(rf"(?<![A-Za-z\d]){re.escape(name)}(?![A-Za-z\d])", names[name], text)
-    return text
+
+def redact(text: str) -> str:
+    """`text` with *** for all that may be a credential in its addresses. In doubt, a message hides too much."""
+    return re.sub(_ADDRESS_IN_TEXT, lambda found: _masked(found[0]), text) if "://" in text else text
+
+
+def _masked(word: str) -> str:
+    url = word.rstrip(_CLOSING_MARKS)
+    address = Address.parse(url)
+    segments = address.path.split("/")
+    if (token := address.token_index(is_conda=True)) is not None:
+        segments[token] = "***"
+    address = address._replace(path="/".join(segments))
+    if address.has_secret_login:
+        if "." not in address.host and "@" in address.path:  # no host at all, but more of a password with @ and /
+            address = Address.parse(f"{address.scheme}://{str(address).rpartition('@')[2]}")
+        address = address._replace(login="***")
+    if address.query:
+        names = (parameter.partition("=") for parameter in address.query.split("&"))
+        address = address._replace(query="&".join(f"{name}=***" if equals else "***" for name, equals, _ in names))
+    return str(address) + word[len(url) :]

@@ -2,81 +2,102 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import json
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
-from envbuilder.errors import InputError
+from envbuilder.errors import EncodingError, InputError, MergeConflictError, TooLargeError
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 50
 MAX_NODES = 1_000_000
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# What people's editors and consoles write. Left to choose among all code pages, the library misreads short files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "gb18030", "cp932", "cp1251", "latin_1"]
 
 
-def encoding_of(head: bytes, where: str) -> str:
-    """The encoding of a text that starts with `head`."""
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
-    if b"\0" not in head:
-        try:
-            codecs.getincrementaldecoder("utf-8")().decode(head)
-            return "utf-8"
-        except UnicodeDecodeError:
-            pass
+def recognise(data: bytes, where: str) -> CharsetMatch:
+    """The text in `data`, with its encoding."""
     from charset_normalizer import from_bytes
 
-    # Left to choose among all code pages, the library misreads short, mostly ASCII files.
-    likely = ["utf_16_le", "utf_16_be"] if b"\0" in head else ["cp1252", "gb18030", "cp932", "cp1251"]
-    best = from_bytes(head, cp_isolation=likely).best()
-    if best is not None:
-        return best.encoding
-    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", head)) * 50 > len(head):
-        raise InputError("this is a binary file, not text", where=where, hint="give a plain text file")
-    return "utf-8"
+    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise EncodingError("this is a binary file, not text", where=where, hint="give a plain text file")
+    return match
 
 
-def decode(data: bytes, where: str) -> str:
-    if len(data) > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES >> 20} MiB", where=where)
-    text = data.decode(encoding_of(data[:65536], where), errors="replace")
+def plain(text: str) -> str:
+    """`text` with plain line ends and spaces."""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
-def read_text(path: Path) -> str:
-    """The file's text with plain line ends. `-` is standard input."""
+def decode(data: bytes, where: str) -> str:
+    """The plain text in `data`."""
+    return plain(str(recognise(data, where)))
+
+
+def decode_project_file(data: bytes, where: str) -> str:
+    """The plain text of a manifest or a lock, which envbuilder also writes.
+
+    These are UTF-8 and are decoded strictly, since a guess would change their checksums. One that was saved in
+    another encoding is read like any other text, and `UserFile` does not write it back.
+    """
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return plain(data.decode("utf-8-sig"))
+    return decode(data, where)
+
+
+def name_of(path: Path) -> str:
+    """What to call a file in a message."""
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's bytes, within the limit. `-` is standard input."""
     try:
-        if str(path) == "-":
-            return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
-        with path.open("rb") as stream:
-            return decode(stream.read(MAX_BYTES + 1), str(path))
+        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
+            return read_limited(stream, name_of(path))
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", where=str(path)) from None
+        raise InputError(f"cannot be read: {error.strerror}", where=name_of(path)) from None
+
+
+def read_limited(stream: IO[bytes], where: str) -> bytes:
+    data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise TooLargeError(f"larger than the limit of {MAX_BYTES >> 20} MiB", where=where)
+    return data
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), name_of(path))
+
+
+def read_project_file(path: Path) -> str:
+    return decode_project_file(read_bytes(path), name_of(path))
 
 
 def refuse_conflicts(text: str, where: str) -> None:
     if found := re.search(r"^(<{7}|>{7})( |$)", text, re.MULTILINE):
         line = text.count("\n", 0, found.start()) + 1
-        raise InputError("unresolved merge conflict", where=f"{where}:{line}", hint="keep one side of the conflict")
+        raise MergeConflictError(
+            "unresolved merge conflict", where=f"{where}:{line}", hint="keep one side of the conflict"
+        )
 
 
-def _too_deep(where: str) -> InputError:
-    return InputError(f"nested deeper than the limit of {MAX_DEPTH} levels", where=where)
+def _too_deep(where: str) -> TooLargeError:
+    return TooLargeError(f"nested deeper than the limit of {MAX_DEPTH} levels", where=where)
 
 
 def _within_depth(value: Any, where: str) -> Any:
@@ -147,7 +168,7 @@ def parse_yaml(text: str, where: str) -> Any:
             if len(opened) > MAX_DEPTH:
                 raise _too_deep(f"{where}:{line}")
             if nodes > MAX_NODES:
-                raise InputError(
+                raise TooLargeError(
                     f"an alias is undefined, or the file expands past the limit of {MAX_NODES:,} values",
                     where=f"{where}:{line}",
                 )

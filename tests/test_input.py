@@ -23,6 +23,7 @@ from envbuilder.project import render
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import find_manifest, parse_manifest
 from envbuilder.project.requirements import parse_conda, parse_pip
+from envbuilder.project.userfile import UserFile
 from envbuilder.redact import direct_url, redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.versions import Driver, parse_cuda, parse_cudnn
@@ -94,7 +95,7 @@ def test_as_people_save_them(tmp_path, form):
         return textio.read_text(tmp_path / name)
 
     read("envbuilder.toml", MANIFEST)
-    assert find_manifest(tmp_path).environments == parse_manifest(MANIFEST, Path("x")).environments
+    assert find_manifest(tmp_path).environments == parse_manifest(MANIFEST, UserFile(Path("x"))).environments
     assert read_machines(read("machine.json", MACHINE), "") == read_machines(MACHINE, "")
     for name, text in (("environment.yml", ENVIRONMENT), ("requirements.txt", REQUIREMENTS)):
         assert read_foreign(tmp_path / name, read(name, text), tmp_path) == read_foreign(
@@ -140,7 +141,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (textio.parse_json, "[" * 100_000),
         (textio.parse_toml, "a = " + "[" * 100_000),
         (textio.parse_toml, "a." * 100_000 + "a = 1"),
-        (textio.decode, b" " * (textio.MAX_BYTES + 1)),
+        (textio.read_limited, io.BytesIO(b" " * (textio.MAX_BYTES + 1))),
     ],
     ids=range(7),
 )
@@ -192,7 +193,7 @@ def scan_as(name):
 
 
 PARSERS = {
-    "manifest": (lambda text: parse_manifest(text, Path("envbuilder.toml")), MANIFEST),
+    "manifest": (lambda text: parse_manifest(text, UserFile(Path("envbuilder.toml"))), MANIFEST),
     "environment": (lambda text: read_foreign(Path("e.yml"), text, Path()), ENVIRONMENT),
     "requirements": (lambda text: read_foreign(Path("r.txt"), text, Path()), REQUIREMENTS),
     "lock": (whole_lock, LOCK),

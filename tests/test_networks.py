@@ -13,10 +13,10 @@ import pytest
 import tomlkit
 from uv import find_uv_bin
 
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import EnvbuilderError, InputError, UnresolvableError
 from envbuilder.registry import web
 from envbuilder.registry.settings import Access, load_settings
-from envbuilder.registry.uv import UvError, run_uv
+from envbuilder.registry.uv import run_uv
 from tests.support.registry import LARGE, PYTHON, Registry
 from tests.support.user import clean_variables, mounted
 from tests.test_input import mutations
@@ -285,7 +285,7 @@ def test_the_same_indexes_are_asked_in_the_same_order_as_by_uv(configure, regist
     )
     assert "was not found" in " ".join(stock.stderr.split()), stock.stderr
     theirs, registry.requests[:] = [path for path, _ in registry.requests], []
-    with pytest.raises(UvError):
+    with pytest.raises(UnresolvableError):
         run_uv(command, load_settings(project), feed="absent")
     assert [path for path, _ in registry.requests] == theirs != []
 

@@ -11,12 +11,13 @@ from envbuilder.errors import InputError
 from envbuilder.findings import errors_in
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.selection.candidates import Constraints, overlap, side_pins
+from envbuilder.selection.candidates import Constraints, side_pins
 from envbuilder.selection.choose import select
 from envbuilder.selection.cover import make_plan
 from envbuilder.selection.gpu_code import support
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
+from envbuilder.specifiers import overlap
 from envbuilder.versions import Driver, show
 from envbuilder.workflows.cataloguing import explanations
 

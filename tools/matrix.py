@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from envbuilder import files
@@ -28,6 +29,7 @@ from envbuilder.machine.model import Gpu, Machine
 from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, own_bounds, releases, side_pins
 from envbuilder.selection.choose import Attempt, attempt, select
 from envbuilder.selection.stack import Stack
+from envbuilder.specifiers import both, bound_of
 from envbuilder.versions import numbers, show
 from envbuilder.workflows import api
 
@@ -100,8 +102,9 @@ def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Cat
     """How the release fails when each side pin is broken. A pin with no failure is not needed."""
     found = {}
     for pin in side_pins(catalog, candidate.build, candidate.stack):
-        name, _, limit = pin["require"].partition("<")
-        own = ",".join(filter(None, [f">={limit}", own_bounds(candidate.build, candidate.stack).get(name)]))
+        name, specifier, _ = bound_of(pin["require"])
+        (upper_bound,) = SpecifierSet(specifier)
+        own = both(f">={upper_bound.version}", own_bounds(candidate.build, candidate.stack).get(name))
         install = [find_uv_bin(), "pip", "install", "-q", "--no-config", f"--python={prefix}/bin/python", "--no-deps"]
         install += ["--only-binary=:all:", f"--cache-dir={files.cache() / 'uv'}"]
         if subprocess.run([*install, name + own], check=False).returncode == 0:

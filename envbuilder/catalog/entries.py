@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import json
 import re
 from collections import Counter
@@ -15,6 +16,7 @@ from envbuilder.catalog.model import Json
 from envbuilder.errors import InputError
 from envbuilder.progress import Progress
 from envbuilder.registry.settings import Settings
+from envbuilder.specifiers import bounds_on, declared_by, normalise
 from envbuilder.versions import numbers, show
 
 # These cuDNN wheels are the only ones that suit both Kepler and TensorFlow 2.12 to 2.14, and no release asks for most.
@@ -34,11 +36,18 @@ def summarise(binaries: list[Json], place: str) -> Json | None:
     return {**{kind: " ".join(sorted(found, key=numbers)) for kind, found in kept.items()}, "isa": isa}
 
 
+def _is_for_gpu_install(requirement: str) -> bool:
+    """Whether a wheel's requirement can apply without any extra but `and-cuda`."""
+    targets = itertools.product(("linux-64", "win-64"), ((3, minor) for minor in range(3, 30)))
+    bounds = declared_by([requirement])
+    return any(bounds_on(bounds, platform, python, "and-cuda") for platform, python in targets)
+
+
 def entry(
     scan: Json, patches: dict[str, list[str]] | None = None, depends: list[str] | None = None
 ) -> tuple[str, Json]:
     """The table that a scanned package belongs in, and its row. `depends` is the channel's, which may be patched."""
-    name, version, file = (scan["name"] or "").lower().replace("_", "-"), scan["version"] or "", scan["file"]
+    name, version, file = normalise(scan["name"] or ""), scan["version"] or "", scan["file"]
     is_conda = file.endswith((".conda", ".tar.bz2"))
     requires = depends or scan["requires"]
     if not numbers(version) or not re.match(r"tensorflow|tf-nightly|cudatoolkit|(nvidia-|lib)?(cudnn|cublas)", name):
@@ -64,7 +73,7 @@ def entry(
             "cuda": cuda,
             "cudnn": floor or scan["cudnn"],
             "loads": [name for name in scan["loads"] if not re.match(r"libcuda\.|nvcuda|libnccl", name)],
-            "requires": [spec for spec in requires if "extra ==" not in spec or "and-cuda" in spec],
+            "requires": requires if is_conda else [spec for spec in requires if _is_for_gpu_install(spec)],
             "conda_build": "cuda" + (cuda or "").replace(".", "") + "*" if is_conda else "",
         }
     kind = "cudnn" if "cudnn" in name else "cublas"

@@ -11,12 +11,12 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 
 from envbuilder import files
 from envbuilder.catalog.scanner import ANY_BINARY, scan
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import NetworkError
 from envbuilder.progress import Progress
 from envbuilder.redact import public_url
 from envbuilder.registry import download
@@ -77,15 +77,15 @@ def wheels(package: str, platform: str, settings: Settings) -> dict[Version, lis
         links.feed("" if is_json else response.text)
         entries = response.json()["files"] if is_json else links.files
     except requests.RequestException as error:
-        raise EnvbuilderError(f"cannot list {public_url(page)}: {type(error).__name__}") from None
+        raise NetworkError(f"cannot list {public_url(page)}: {type(error).__name__}") from None
     found = defaultdict(list)
     for entry in entries:
         url = urljoin(page, entry["url"])
         name = unquote(public_url(url).rpartition("/")[2])
         if re.search(_WHEEL_PLATFORMS[platform], name) and not entry.get("yanked"):
             try:
-                version = Version(name.split("-")[1])
-            except InvalidVersion:
+                version = parse_wheel_filename(name)[1]
+            except InvalidWheelFilename:
                 continue
             if not version.is_prerelease:
                 artifact = download.Artifact(name, entry["hashes"]["sha256"], entry.get("size") or 0)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from envbuilder import files
 from envbuilder.catalog.model import Build, Catalog, Code, Json, Library
-from envbuilder.errors import InputError
-from envbuilder.textio import package_toml, parse_json, read_text
+from envbuilder.errors import InputError, NewerFormatError
+from envbuilder.textio import package_toml, parse_json, read_project_file
 from envbuilder.versions import numbers
 
 CATALOG_FORMAT = 1
@@ -17,7 +17,7 @@ DATA = Path(__file__).parent / "data"
 
 
 def local_file() -> Path:
-    return files.home() / "catalog.json"
+    return files.shared_home() / "catalog.json"
 
 
 def read_scans(path: Path) -> Json:
@@ -26,10 +26,11 @@ def read_scans(path: Path) -> Json:
     if path.parent == DATA:
         packaged: Json = json.loads(path.read_bytes())
         return packaged
-    document = parse_json(read_text(path), str(path))
-    if not isinstance(document, dict) or document.get("version") != CATALOG_FORMAT:
-        hint = "upgrade envbuilder, or delete the file and run `envbuilder catalog update`"
-        raise InputError(f"not a catalogue of format {CATALOG_FORMAT}", where=str(path), hint=hint)
+    document = parse_json(read_project_file(path), str(path))
+    if not isinstance(document, dict) or "version" not in document:
+        raise InputError("not a catalogue", where=str(path), hint="delete it and run `envbuilder catalog update`")
+    if document["version"] != CATALOG_FORMAT:
+        raise NewerFormatError("catalogue", document["version"], CATALOG_FORMAT, where=str(path))
     return document
 
 

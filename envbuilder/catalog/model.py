@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from envbuilder.specifiers import satisfies
 from envbuilder.versions import Numbers, numbers, show
 
 Json = dict[str, Any]
@@ -81,17 +81,6 @@ class Library(NamedTuple):
     @property
     def evidence(self) -> str:
         return f"{self.grade}: {self.origin}"
-
-
-@functools.lru_cache(maxsize=8192)
-def satisfies(version: str, specifier: str) -> bool:
-    from packaging.specifiers import SpecifierSet
-    from packaging.version import InvalidVersion, Version
-
-    try:
-        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
-    except InvalidVersion:
-        return False
 
 
 @dataclass(eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
@@ -14,8 +13,8 @@ from typing import NoReturn
 import click
 
 from envbuilder import __version__
-from envbuilder.cli import display
-from envbuilder.errors import EnvbuilderError, did_you_mean
+from envbuilder.cli import display, streams
+from envbuilder.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
 
 # Each module of cli/ and its commands, in the order of --help. Only the one that is asked for is imported.
 _COMMANDS = {
@@ -51,49 +50,52 @@ def cli() -> None:
     """
 
 
-def _report(error: EnvbuilderError, as_json: bool) -> None:
-    display.show_findings(error.findings if error.exit_code != 2 else (), err=True)
+def _emit_error(error: EnvbuilderError) -> None:
+    findings = [item.to_json() for item in error.findings]
+    document = {"error": str(error), "code": error.code, "hint": error.hint}
+    display.emit(document | {"pins": None, "gpu_verified": False, "findings": findings})
+
+
+def _show_error(error: EnvbuilderError) -> None:
+    display.show_findings(() if isinstance(error, InputError) else error.findings, err=True)
     click.echo(f"{display.coloured('error')}: {error}" + (f"\nhint: {error.hint}" if error.hint else ""), err=True)
-    if as_json:
-        findings = [item.to_json() for item in error.findings]
-        display.emit(
-            {"error": str(error), "hint": error.hint, "pins": None, "gpu_verified": False, "findings": findings}
-        )
 
 
 def run(arguments: Sequence[str]) -> int:
-    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    as_json = "--json" in own and list(own[:1]) != ["run"]
+    """Run one command line, and return its exit code."""
+    failure: EnvbuilderError
     try:
         return int(cli.main(list(arguments), "envbuilder", standalone_mode=False, windows_expand_args=False) or 0)
     except EnvbuilderError as error:
-        _report(error, as_json)
-        return error.exit_code
+        failure = error
+        _show_error(failure)
+    except OSError as error:
+        from envbuilder.workflows.guard import file_error
+
+        failure = file_error(error)
+        _show_error(failure)
     except click.ClickException as error:
+        failure = UsageError(error.format_message())
         error.show()
-        if as_json:
-            display.emit({"error": error.format_message()})
-        return error.exit_code
     except click.Abort:
         from envbuilder import processes
 
         processes.stop_all()
-        click.echo("interrupted; run it again to carry on", err=True)
-        return 130
-    except OSError as error:
-        from envbuilder.workflows.guard import in_words
-
-        _report(in_words(error), as_json)
-        return 1
+        failure = InterruptionError("interrupted; run it again to carry on")
+        click.echo(failure, err=True)
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if "--json" in own and own[0] != "run":
+        _emit_error(failure)
+    return failure.exit_code
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a legacy console cannot show every path or log line
+    output = streams.take_over()
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
-    sys.stdout.flush()
-    sys.stderr.flush()
+    if output.failure:
+        status = status or 1
+        if not isinstance(output.failure, BrokenPipeError):  # as after `| head`
+            _show_error(FileError(f"cannot write to standard output: {output.failure.strerror}"))
     os._exit(status)  # a download thread may still be blocked on a socket, and teardown is a tenth of a quick command

@@ -50,6 +50,12 @@ def init(
         click.echo("\n".join([*written.notes, ending]))
 
 
+def _what_became_of(lock_set: LockSet, path: Path) -> str:
+    if not lock_set.is_rewritten:
+        return "is up to date"
+    return "was updated" if path.relative_to(lock_set.folder).as_posix() in lock_set.as_read else "was created"
+
+
 def _show_locks(sets: Sequence[LockSet], as_json: bool) -> int:
     findings = [item for one in sets for item in one.findings]
     if as_json:
@@ -58,13 +64,14 @@ def _show_locks(sets: Sequence[LockSet], as_json: bool) -> int:
         document = {
             "files": files,
             "pins": pins[0] if pins else None,
+            "changed": any(one.is_rewritten for one in sets),
             "changes": [line for one in sets for line in one.changes],
         }
         display.emit(document | {"findings": [item.to_json() for item in findings]})
     else:
         for one in (one for one in sets if not one.stale):
             for lock in one.locks.values():
-                click.echo(f"{os.path.relpath(lock.path)} is up to date: {lock.stack}")
+                click.echo(f"{os.path.relpath(lock.path)} {_what_became_of(one, lock.path)}: {lock.stack}")
             for line in one.changes:
                 click.echo(f"  {line}")
         display.show_findings(dict.fromkeys(findings))

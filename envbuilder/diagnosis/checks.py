@@ -20,8 +20,8 @@ from envbuilder.environment.store import OWN_FOLDER
 from envbuilder.findings import Finding, finding
 from envbuilder.locking.lockfile import LOCK_NAME, Lock
 from envbuilder.machine.model import Machine
-from envbuilder.project.requirements import normalise
 from envbuilder.selection.rules import judge
+from envbuilder.specifiers import normalise
 from envbuilder.textio import read_text
 from envbuilder.versions import numbers
 

@@ -14,6 +14,7 @@ from envbuilder.errors import InputError
 from envbuilder.pasted import Pasted
 from envbuilder.selection.identify import Listed, identify
 from envbuilder.selection.stack import Stack
+from envbuilder.specifiers import normalise
 from envbuilder.versions import Numbers, numbers, parse_cuda, parse_cudnn
 
 _NAMES = (
@@ -41,7 +42,7 @@ def packages_in(pasted: Pasted) -> list[Listed]:
         found += [("pip", name, version, "") for name, _, version in pairs if re.fullmatch(_NAMES, name, re.IGNORECASE)]
     # A person's "tf 1.12.0 and tf-gpu 1.12.0" names two packages.
     for suffix, version in re.findall(rf"(?ia)\b(?:tf|tensorflow)[-_ ](gpu|cpu)\b{_GAP}({_RELEASE})", pasted.text):
-        if not any(name.lower().replace("_", "-") == f"tensorflow-{suffix.lower()}" for _, name, _, _ in found):
+        if not any(normalise(name) == f"tensorflow-{suffix.lower()}" for _, name, _, _ in found):
             found.append(("", f"tensorflow-{suffix.lower()}", version, ""))
             if re.search(rf"""(?ia)\b(?:tf|tensorflow)[ ="']{{1,3}}{re.escape(version)}""", pasted.text):
                 found.append(("", "tensorflow", version, ""))

@@ -13,8 +13,8 @@ from pathlib import Path
 from envbuilder import processes
 from envbuilder.catalog.objects import Reader, read_layout
 from envbuilder.errors import InputError
-from envbuilder.project.requirements import normalise
 from envbuilder.selection.identify import Listed
+from envbuilder.specifiers import normalise
 from envbuilder.versions import Numbers
 
 # Python 2 must be able to run it too.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from envbuilder.findings import Finding, finding
 from envbuilder.selection.identify import Listed
+from envbuilder.specifiers import normalise
 from envbuilder.versions import numbers
 
 _CUDA = r"(?:lib)?(cudart|cublas(?:lt)?|cufft|curand|cusolver|cusparse|cudnn\w*?|nvrtc|nvjitlink|nccl)(?:\.so|64_)"
@@ -51,7 +52,7 @@ def missing_library(name: str, instead: str | None, *evidence: str) -> Finding |
 def overlapping(packages: Sequence[Listed]) -> list[Finding]:
     """Packages that write the same folder. conda's are only labels on one package, and tensorflow-intel is a part."""
     known = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tf-nightly", "tf-nightly-gpu", "tf-nightly-cpu")
-    labelled = {name.lower().replace("_", "-"): (manager, version) for manager, name, version, _ in packages}
+    labelled = {normalise(name): (manager, version) for manager, name, version, _ in packages}
     found = {name: version for name, (manager, version) in labelled.items() if name in known and manager != "conda"}
     has_cpu = any(name.endswith("-cpu") or (name == "tensorflow" and numbers(v) < (2, 1)) for name, v in found.items())
     if len(found) < 2 or not (has_cpu or len(set(found.values())) > 1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import IO
 from envbuilder.diagnosis.signatures import pieces, signatures
 from envbuilder.errors import InputError
 from envbuilder.pasted import squash, without_colour
-from envbuilder.textio import encoding_of
+from envbuilder.textio import name_of, recognise
 
 _BLOCK = 1 << 19
+_HOLE = b"\0" * 4  # no encoding has so many in a row, and taking them out keeps UTF-16 aligned
 _AROUND = 3000
 _MAX_SHAPES = 20_000
 # Besides the signatures: lines that carry facts, missing libraries, and signs of success or failure.
@@ -33,11 +35,11 @@ _NO_DIGITS = b"0123456789=>."
 
 
 def _blocks(stream: IO[bytes], where: str) -> Iterator[str]:
-    data = stream.read(_BLOCK)
-    decoder = codecs.getincrementaldecoder(encoding_of(data[:65536], where))(errors="replace")
-    while data:
-        yield decoder.decode(data)
-        data = stream.read(_BLOCK)
+    """The log's text, a block at a time, without the holes that a crashed job leaves on a network disk."""
+    blocks = filter(None, (data.replace(_HOLE, b"") for data in iter(lambda: stream.read(_BLOCK), b"")))
+    first = next(blocks, b"")
+    decoder = codecs.getincrementaldecoder(recognise(first, where).encoding)(errors="replace")
+    return map(decoder.decode, itertools.chain([first], blocks))
 
 
 def condense(stream: IO[bytes], where: str) -> str:
@@ -84,7 +86,7 @@ def _excerpts(text: str, wanted: dict[str, set[str]]) -> list[str]:
 
 def read_log(path: Path) -> str:
     """`-` is standard input."""
-    where = "standard input" if str(path) == "-" else str(path)
+    where = name_of(path)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
             text = condense(stream, where)

@@ -17,8 +17,8 @@ from envbuilder import files
 from envbuilder.environment.store import site_packages_of
 from envbuilder.environment.supply import unpacked_mark
 from envbuilder.locking.lockfile import Package
-from envbuilder.project.requirements import normalise
 from envbuilder.registry.download import read_chunks
+from envbuilder.specifiers import normalise
 
 Listed = tuple[str, int, str]  # path, size, sha256 in hex or in a RECORD's base64
 

@@ -14,12 +14,12 @@ from types import TracebackType
 
 from envbuilder import files
 from envbuilder.environment.supply import artifact_of
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import DamagedArchiveError, InputError, NewerFormatError
 from envbuilder.locking.lockfile import Package
 from envbuilder.locking.lockset import Texts
 from envbuilder.progress import Progress
 from envbuilder.project.manifest import check_name
-from envbuilder.textio import MAX_BYTES, decode, parse_json
+from envbuilder.textio import parse_json, read_limited
 
 BUNDLE_FORMAT = 1
 _INDEX = "envbuilder-bundle.json"
@@ -60,10 +60,9 @@ class Bundle:
         try:
             self._archive = zipfile.ZipFile(path)
             with self._archive.open(_INDEX) as stream:
-                index = parse_json(decode(stream.read(MAX_BYTES + 1), str(path)), str(path))
+                index = parse_json(read_limited(stream, str(path)).decode(), str(path))
             if index["version"] != BUNDLE_FORMAT:
-                problem = f"bundle format {index['version']}; this envbuilder reads format {BUNDLE_FORMAT}"
-                raise InputError(problem, where=str(path), hint="upgrade envbuilder")
+                raise NewerFormatError("bundle", index["version"], BUNDLE_FORMAT, where=str(path))
             self.name = check_name(str(index["name"]), str(path))
             self.texts: Texts = {name: str(text) for name, text in index["locks"].items()}
         except (*_UNREADABLE, OSError, KeyError, TypeError, AttributeError) as error:
@@ -99,7 +98,9 @@ class Bundle:
                     artifact.admit(staged)
                 except (*_UNREADABLE, KeyError) as error:
                     problem = f"{package.filename} is missing or damaged in the bundle: {error}"
-                    raise EnvbuilderError(problem, where=str(self.path), hint="make or copy the bundle again") from None
+                    raise DamagedArchiveError(
+                        problem, where=str(self.path), hint="make or copy the bundle again"
+                    ) from None
                 finally:
                     staged.unlink(missing_ok=True)
             progress.advance(package.size)

@@ -11,13 +11,13 @@ from envbuilder import files
 from envbuilder.environment import activation, audit
 from envbuilder.environment.store import OWN_FOLDER, Generation, python_of
 from envbuilder.environment.supply import Supply, artifact_of, unpacked_mark
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
 from envbuilder.locking.lockfile import LOCK_NAME, Lock, Package
 from envbuilder.processes import Background, gather
 from envbuilder.progress import Progress
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import UvError, run_uv
+from envbuilder.registry.uv import run_uv
 
 _LARGE = 100_000_000
 
@@ -127,7 +127,7 @@ def _install_pip(
     try:
         uv_install(hashed(wheels), "--require-hashes")
         damaged = audit.damaged_wheels(wheels, prefix)
-    except UvError:
+    except PackageError:
         damaged = [package for package in wheels if unpacked_mark(package).exists()]
         if not damaged:
             raise
@@ -147,7 +147,7 @@ def _install_pip(
     sources += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
     for local in lock.local:
         if not (root / local.path).exists():
-            raise EnvbuilderError(f"the local package {local.path!r} does not exist in {root}")
+            raise PackageGoneError(f"the local package {local.path!r} does not exist in {root}")
         sources.append("-e " * local.editable + (root / local.path).resolve().as_uri())
     with tempfile.TemporaryDirectory() as scratch:
         sources += [
@@ -155,7 +155,7 @@ def _install_pip(
         ]
         try:
             uv_install(sources)
-        except UvError:
+        except PackageError:
             if not settings.offline:
                 raise
             uv_install(sources, "--no-build-isolation")  # with the setuptools that conda's pip brought
@@ -176,8 +176,8 @@ def _inner_folder(package: Package, folder: Path) -> Path:
                 packed.extractall(folder, filter="data")
         else:
             hint = "run envbuilder on Python 3.10.12, 3.11.4 or later"
-            raise EnvbuilderError(f"this Python cannot unpack {archive.name} safely", hint=hint)
+            raise UnsupportedError(f"this Python cannot unpack {archive.name} safely", hint=hint)
     except (tarfile.TarError, zipfile.BadZipFile) as error:
-        raise EnvbuilderError(f"{archive.name} cannot be unpacked: {error}") from None
+        raise DamagedArchiveError(f"{archive.name} cannot be unpacked: {error}") from None
     tops = list(folder.iterdir())
     return (tops[0] if len(tops) == 1 else folder) / package.subdirectory

@@ -29,7 +29,7 @@ def register(environment: Environment) -> Path | None:
         "display_name": f"{environment.name} ({environment.project.name})",
         "language": "python",
         # Jupyter reads $ in these values as the start of a variable.
-        "env": {"ENVBUILDER_HOME": str(files.home()).replace("$", "$$")},
+        "env": {"ENVBUILDER_HOME": str(files.shared_home()).replace("$", "$$")},
     }
     path, text = _folder(environment) / "kernel.json", json.dumps(spec, indent=1) + "\n"
     if path.exists() and path.read_text(encoding="utf-8") == text:

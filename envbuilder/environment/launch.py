@@ -11,11 +11,7 @@ from pathlib import Path
 
 from envbuilder.environment import activation
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
-from envbuilder.errors import EnvbuilderError
-
-
-class CommandNotFound(EnvbuilderError):
-    exit_code = 127
+from envbuilder.errors import CommandNotFoundError
 
 
 def writable(folder: Path, purpose: str) -> Path:
@@ -58,7 +54,7 @@ def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours
     """`command` with its program found, behind the activation scripts of packages such as GDAL, if there are any."""
     program = shutil.which(command[0], path=env["PATH"])
     if not program:
-        raise CommandNotFound(f"{command[0]}: no such command in the environment or on PATH")
+        raise CommandNotFoundError(f"{command[0]}: no such command in the environment or on PATH")
     suffix = "bat" if activation.WINDOWS else "sh"
     scripts = [
         str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if ours_too or p.stem != "envbuilder"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from envbuilder import files
-from envbuilder.errors import EnvbuilderError, InputError, did_you_mean
+from envbuilder.errors import InputError, InTheWayError, NewerFormatError, NotInstalledError, did_you_mean
 from envbuilder.selection.stack import Stack
 
 Json = dict[str, Any]
@@ -28,8 +28,7 @@ def _read(path: Path) -> Json:
     except (OSError, ValueError):
         return {}
     if isinstance(content, dict) and content.get("version") != STATE_FORMAT:
-        problem = f"environment format {content.get('version')}; this envbuilder reads format {STATE_FORMAT}"
-        raise InputError(problem, where=str(path), hint="upgrade envbuilder")
+        raise NewerFormatError("environment", content.get("version"), STATE_FORMAT, where=str(path))
     return content if isinstance(content, dict) else {}
 
 
@@ -182,9 +181,7 @@ class Environment:
             if link.is_dir() and not files.is_link(link) and not any(link.iterdir()):
                 link.rmdir()
             if os.path.lexists(link) and not self._is_our_link(link):
-                raise EnvbuilderError(
-                    f"{link} is in the way, and is not envbuilder's", hint="move it and run this again"
-                )
+                raise InTheWayError(f"{link} is in the way, and is not envbuilder's", hint="move it and run this again")
             _point(link, prefix)
 
     def usable_path(self, group: str, generation: Generation) -> Path:
@@ -235,7 +232,7 @@ def resolve(name: str, project: Path, defined_here: bool) -> Environment:
     if (own.folder / "state.json").exists():
         return own
     if defined_here:
-        raise EnvbuilderError(f"{name} is not installed for this project", hint=f"envbuilder install {name}")
+        raise NotInstalledError(f"{name} is not installed for this project", hint=f"envbuilder install {name}")
     everything = all_environments()
     found = [environment for environment in everything if name in (environment.name, environment.folder.name)]
     if not found:

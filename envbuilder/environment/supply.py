@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder import files
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import DiskFullError, EnvbuilderError, NotCachedError
 from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.processes import Background
 from envbuilder.progress import Progress, human_size
@@ -50,10 +50,7 @@ def check_space(
             progress.note("the cache is on another filesystem, so files are copied instead of linked")
     for folder, needed in needs.items():
         if (free := shutil.disk_usage(folder).free) < needed:
-            raise EnvbuilderError(
-                f"about {human_size(needed)} are needed in {folder}, which has {human_size(free)} free",
-                hint="free some with `envbuilder clean`, or set ENVBUILDER_HOME to a folder on a larger disk",
-            )
+            raise DiskFullError(f"about {human_size(needed)} are needed in {folder}, which has {human_size(free)} free")
 
 
 class _Cancelled(Exception):
@@ -81,7 +78,7 @@ class Supply(Progress):
         if absent:
             more = f" and {len(absent) - 3} more" if len(absent) > 3 else ""
             hint = "install once with the network, or use `envbuilder install --bundle FILE`"
-            raise EnvbuilderError(f"offline, and not in the cache: {', '.join(absent[:3])}{more}", hint=hint)
+            raise NotCachedError(f"offline, and not in the cache: {', '.join(absent[:3])}{more}", hint=hint)
         progress.expect(sum(package.size for package in missing))
         # conda's first: Python is needed before any wheel, and its large packages are the slowest to unpack.
         for package in sorted(missing, key=lambda package: (package.manager, -package.size)):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import MissingSettingError
 from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.locking.pip_solve import look_up
 from envbuilder.redact import public_url
@@ -21,15 +21,15 @@ _VARIABLE = r"\$\{?(\w+)\}?"
 
 def stored_channel(channel: str, settings: Settings, portable: bool) -> str:
     url = settings.channel_url(channel)
-    return "${" + channel_variable(channel) + "}" if portable or is_local(url) else public_url(url)
+    return "${" + channel_variable(channel) + "}" if portable or is_local(url) else public_url(url, is_conda=True)
 
 
 def stored(package: Package, channels: Sequence[str], settings: Settings, portable: bool) -> Package:
     """Never a credential or a local path; with `portable`, no registry's host either."""
-    url = public_url(package.url)
+    url = public_url(package.url, is_conda=package.manager == "conda")
     if package.manager == "conda":
         base = url.rsplit("/", 2)[0]
-        channel = next((c for c in channels if public_url(settings.channel_url(c)) == base), base)
+        channel = next((c for c in channels if public_url(settings.channel_url(c), is_conda=True) == base), base)
         return package._replace(url=stored_channel(channel, settings, portable) + url[len(base) :])
     if is_local(url):
         return package._replace(url=f"${{{PYPI_VARIABLE}}}/{url.rpartition('/')[2]}")
@@ -42,7 +42,9 @@ def stored(package: Package, channels: Sequence[str], settings: Settings, portab
 def _expand(url: str) -> str:
     def value(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):
-            raise EnvbuilderError(f"the lock uses the variable {found[1]}, which is not set", hint=f"set {found[1]}")
+            raise MissingSettingError(
+                f"the lock uses the variable {found[1]}, which is not set", hint=f"set {found[1]}"
+            )
         return os.environ[found[1]].rstrip("/")
 
     return re.sub(_VARIABLE, value, url)

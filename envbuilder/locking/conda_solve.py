@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from packaging.version import InvalidVersion, Version
+
 from envbuilder.locking.lockfile import Package
 from envbuilder.locking.pip_solve import PipTarget
-from envbuilder.project.requirements import normalise
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
+from envbuilder.specifiers import normalise
 from envbuilder.versions import Numbers, show
 
 # The commonest packages whose name on conda-forge is not their name on PyPI.
@@ -61,6 +63,14 @@ def solve_conda(
     ]
 
 
+def _is_final_release(version: str) -> bool:
+    """Whether pip would read a conda version as the same release. It takes 2024a, for one, to be an alpha."""
+    try:
+        return not Version(version).is_prerelease
+    except InvalidVersion:
+        return False
+
+
 def python_packages(packages: Sequence[Package]) -> dict[str, str]:
     """The versions of the Python distributions that conda installs, by their names on PyPI."""
     return {
@@ -68,5 +78,5 @@ def python_packages(packages: Sequence[Package]) -> dict[str, str]:
         for package in packages
         if any(re.match(r"python( |$)", spec) for spec in package.depends)
         and package.name not in (*_TOOLS, "python_abi")
-        and re.fullmatch(r"\d+(\.\d+)*(\.post\d+)?", package.version)
+        and _is_final_release(package.version)
     }

@@ -5,8 +5,8 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from envbuilder.locking import addresses
-from envbuilder.locking.lockfile import LOCK_NAME, Lock, write_lock
+from envbuilder.locking import addresses, content
+from envbuilder.locking.lockfile import LOCK_NAME, Lock, Package, write_lock
 from envbuilder.project import generated
 from envbuilder.project.render import render
 from envbuilder.redact import direct_url, public_url
@@ -20,13 +20,18 @@ def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
     from conda_lock.lockfile import parse_conda_lock_file
 
     urls = addresses.reachable(lock.packages, lock, settings)
-    packages = [
-        p._replace(url=direct_url(p.url) if p.manager == "pip" and p.name in lock.direct else public_url(urls[p]))
-        for p in lock.packages
-    ]
+
+    def exported_url(package: Package) -> str:
+        if package.manager == "pip" and package.name in lock.direct:
+            return direct_url(package.url)
+        return public_url(urls[package], is_conda=package.manager == "conda")
+
+    packages = [package._replace(url=exported_url(package)) for package in lock.packages]
     channels = list(dict.fromkeys(p.url.rsplit("/", 2)[0] for p in packages if p.manager == "conda"))
     facts = {"stack": {**lock.stack.pins(), "source": lock.stack.source}, "variables": lock.variables}
-    unified = write_lock(packages, lock.platform, channels, lock.inputs or lock.digest, facts)
+    unified = write_lock(
+        packages, lock.platform, channels, lock.inputs or content.content_checksum(lock.text) or "", facts
+    )
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, LOCK_NAME).write_text(unified, encoding="utf-8")
         # conda links an explicit list in the order given; conda-lock's parser sorts by dependency.

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from envbuilder.errors import InputError
+from envbuilder.errors import DamagedLockError, NewerFormatError
+from envbuilder.locking import content
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
 from envbuilder.project import generated
@@ -73,15 +74,15 @@ class Lock:
         self.text, self.path, where = text, path, str(path)
         refuse_conflicts(text, where)
         self.is_ours = generated.is_generated(text)
-        head = parse_yaml(text.partition("\npackage:")[0], where) if self.is_ours else self._document
+        # Only in our own layout is the head known to come first.
+        head = parse_yaml(text.partition("\npackage:")[0], where) if generated.is_intact(text) else self._document
         if not isinstance(head, dict) or not isinstance(head.get("metadata"), dict):
-            raise InputError("not a conda-lock file: it has no `metadata`", where=where)
+            raise DamagedLockError("not a conda-lock file: it has no `metadata`", where=where)
         custom = head["metadata"].get("custom_metadata")
         self._facts = {k.removeprefix(_KEY): v for k, v in custom.items()} if isinstance(custom, dict) else {}
         for what, version in (("conda-lock", head.get("version")), ("envbuilder lock", self._facts.get("format", "1"))):
             if version != str(LOCK_FORMAT):
-                problem = f"{what} format {version}; this envbuilder reads format {LOCK_FORMAT}"
-                raise InputError(problem, where=where, hint="upgrade envbuilder")
+                raise NewerFormatError(what, version, LOCK_FORMAT, where=where)
         try:
             self._read_head(head["metadata"], platform)
         except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
@@ -107,9 +108,9 @@ class Lock:
         pins = fact("stack", None)
         self._stack = Stack.from_pins({k: v and str(v) for k, v in pins.items()}, str(pins["source"])) if pins else None
 
-    def _damaged(self, problem: str, *words: str) -> InputError:
+    def _damaged(self, problem: str, *words: str) -> DamagedLockError:
         hint = "restore it from version control, or write it anew with `envbuilder lock --upgrade`"
-        return InputError(problem, where=locate(self.text, str(self.path), *words), hint=hint)
+        return DamagedLockError(problem, where=locate(self.text, str(self.path), *words), hint=hint)
 
     @functools.cached_property
     def _document(self) -> Any:
@@ -117,6 +118,7 @@ class Lock:
 
     @functools.cached_property
     def digest(self) -> str:
+        """A checksum of the text. Two locks with different digests may still have the same content."""
         return generated.checksum(self.text)
 
     @functools.cached_property
@@ -163,7 +165,6 @@ class Lock:
 
 def write_lock(packages: list[Package], platform: str, channels: list[str], inputs: str, facts: Json) -> str:
     """The text of a lock, through conda-lock's own models. Nothing in it depends on when or where it was made."""
-    import yaml
     from conda_lock.lockfile.v1 import models
     from conda_lock.models.channel import Channel
 
@@ -197,5 +198,4 @@ def write_lock(packages: list[Package], platform: str, channels: list[str], inpu
         },
     )
     document = models.Lockfile(package=[entry(package) for package in ordered], metadata=metadata).dict_for_output()
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return generated.stamp(yaml.dump(document, Dumper=dumper, sort_keys=False, width=2**20))
+    return content.stamp(content.dump_lock(document))

@@ -8,12 +8,13 @@ import os
 from pathlib import Path, PurePosixPath
 
 from envbuilder import files
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import FileChangedError, InTheWayError
+from envbuilder.locking import content
 from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock
 from envbuilder.machine import described
 from envbuilder.project import generated
 from envbuilder.project.manifest import Spec
-from envbuilder.textio import parse_toml, read_text
+from envbuilder.textio import parse_toml, read_project_file
 
 Texts = dict[str, str]  # by path within locks/NAME/
 
@@ -43,18 +44,21 @@ def _declared(path: Path) -> object:
     if path.is_file():
         return hashlib.sha256(path.read_bytes()).hexdigest()
     pyproject = path / "pyproject.toml"
-    document = parse_toml(read_text(pyproject), str(pyproject)) if pyproject.is_file() else {}
+    document = parse_toml(read_project_file(pyproject), str(pyproject)) if pyproject.is_file() else {}
     project = document.get("project", {})
     if project and not any("dependencies" in key for key in project.get("dynamic", ())):
         return [project.get(key) for key in ("name", "dependencies", "optional-dependencies", "requires-python")]
     others = [path / name for name in ("setup.py", "setup.cfg", "requirements.txt")]
-    return [str(document.get("tool", {}).get("poetry")), *(read_text(file) for file in others if file.is_file())]
+    return [
+        str(document.get("tool", {}).get("poetry")),
+        *(read_project_file(file) for file in others if file.is_file()),
+    ]
 
 
 def read_texts(folder: Path) -> Texts:
     _recover(folder)
     paths = [p for name in (LOCK_NAME, ENVIRONMENT_NAME) for p in (folder / name, *folder.glob(f"*/{name}"))]
-    return {path.relative_to(folder).as_posix(): read_text(path) for path in sorted(paths) if path.is_file()}
+    return {path.relative_to(folder).as_posix(): read_project_file(path) for path in sorted(paths) if path.is_file()}
 
 
 def locks_in(texts: Texts, folder: Path, platform: str | None = None) -> dict[str, Lock]:
@@ -64,7 +68,11 @@ def locks_in(texts: Texts, folder: Path, platform: str | None = None) -> dict[st
 
 
 def edited(texts: Texts) -> list[str]:
-    return [name for name, text in texts.items() if generated.is_generated(text) and not generated.is_intact(text)]
+    return [name for name, text in texts.items() if content.is_edited(text)]
+
+
+def have_same_content(first: Texts, second: Texts) -> bool:
+    return first.keys() == second.keys() and all(content.have_same_content(first[name], second[name]) for name in first)
 
 
 def staleness(texts: Texts, locks: dict[str, Lock], inputs: str) -> list[str]:
@@ -83,11 +91,11 @@ def staleness(texts: Texts, locks: dict[str, Lock], inputs: str) -> list[str]:
 
 def refuse_foreign(texts: Texts, folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise EnvbuilderError(f"{folder} is in the way: it is not a folder", hint="move it, or choose another name")
+        raise InTheWayError(f"{folder} is in the way: it is not a folder", hint="move it, or choose another name")
     for name, text in texts.items():
         if not generated.is_generated(text):
             hint = "move it away or choose another name; `envbuilder init --from FILE` imports an environment.yml"
-            raise EnvbuilderError(f"{folder / name} was not written by envbuilder, so it is not replaced", hint=hint)
+            raise InTheWayError(f"{folder / name} was not written by envbuilder, so it is not replaced", hint=hint)
 
 
 def _beside(folder: Path, purpose: str) -> Path:
@@ -100,8 +108,11 @@ def _recover(folder: Path) -> None:
         os.rename(_beside(folder, "old"), folder)
 
 
-def write_texts(folder: Path, texts: Texts) -> list[Path]:
-    """Replace the set in one step, keeping the user's other files. Returns the copies made of edited files."""
+def write_texts(folder: Path, texts: Texts, as_read: Texts) -> list[Path]:
+    """Replace the set in one step, keeping the user's other files. Returns the copies made of edited files.
+
+    It refuses if the files are no longer `as_read`, as after a `git pull` during a long build.
+    """
     import shutil
 
     folder = folder.resolve()
@@ -110,8 +121,11 @@ def write_texts(folder: Path, texts: Texts) -> list[Path]:
     staged, old = _beside(folder, "new"), _beside(folder, "old")
     for leftover in (staged, old):
         files.remove_tree(leftover)
-    if before == texts:
+    if texts in (before, as_read):
         return []
+    if not have_same_content(before, as_read):
+        problem = "changed while this command ran, so the new locks were not written"
+        raise FileChangedError(problem, where=str(folder), hint="run the command again")
     copies = []
     try:
         if folder.exists():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -12,12 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
 from envbuilder.locking.lockfile import Local, Lock, Package
 from envbuilder.redact import direct_url, public_url
+from envbuilder.registry.failures import LOGIN_HINT
+from envbuilder.registry.logins import refusing_index, with_logins
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import UvError, has_local_extras, run_uv
+from envbuilder.registry.uv import has_local_extras, run_uv
 from envbuilder.textio import parse_toml
 from envbuilder.versions import Numbers, glibc_floor, numbers, show
 
@@ -66,12 +69,16 @@ def _compile(request: PipRequest, settings: Settings, folder: Path, *options: st
     arguments += [f"--no-emit-package={name}" for name, _ in request.provided]
     feed = "\n".join(request.requirements)
     # A folder of wheels on this machine is the last resort: colleagues cannot install from it.
+    if has_local_extras(settings):
+        with contextlib.suppress(PackageError):
+            return run_uv(arguments, settings, cwd=request.root, feed=feed, local_extras=False)
     try:
-        return run_uv(arguments, settings, cwd=request.root, feed=feed, local_extras=False)
-    except UvError:
-        if not has_local_extras(settings):
-            raise
-    return run_uv(arguments, settings, cwd=request.root, feed=feed)
+        return run_uv(arguments, settings, cwd=request.root, feed=feed)
+    except UnresolvableError as error:
+        # With pip's way of searching, uv takes an index that refuses the login for one that has no packages.
+        if refusal := refusing_index(settings):
+            raise LoginRefusedError(f"{refusal}, so uv could not use it:\n{error}", hint=LOGIN_HINT) from None
+        raise
 
 
 def _preferences(packages: Sequence[Package]) -> str:
@@ -143,7 +150,6 @@ def _hash_of(url: str, settings: Settings) -> str:
     import requests
 
     from envbuilder.registry import download, web
-    from envbuilder.registry.logins import with_logins
 
     digest = hashlib.sha256()
     try:
@@ -156,7 +162,7 @@ def _hash_of(url: str, settings: Settings) -> str:
         for chunk in chunks:
             digest.update(chunk)
     except requests.RequestException as error:
-        raise EnvbuilderError(f"cannot fetch {public_url(url)} to hash it: {type(error).__name__}") from None
+        raise NetworkError(f"cannot fetch {public_url(url)} to hash it: {type(error).__name__}") from None
     return digest.hexdigest()
 
 
@@ -176,11 +182,11 @@ def look_up(packages: Sequence[Package], lock: Lock, settings: Settings) -> dict
     hint = "check your index; or choose builds that it has with `envbuilder lock --upgrade`"
     try:
         entries, base = _entries(request, settings, "--no-deps")
-    except UvError as error:
-        raise EnvbuilderError(f"a locked package cannot be found in the index:\n{error}", hint=hint) from None
+    except UnresolvableError as error:
+        raise PackageGoneError(f"a locked package cannot be found in the index:\n{error}", hint=hint) from None
     urls = [_address(file, base) for e in entries for file in (*e.get("wheels", ()), *filter(None, [e.get("sdist")]))]
     by_name = {unquote(public_url(url).rpartition("/")[2]): url for url in urls}
     for package in packages:
         if package.filename not in by_name:
-            raise EnvbuilderError(f"{package.filename} is gone from the index", hint=hint)
+            raise PackageGoneError(f"{package.filename} is gone from the index", hint=hint)
     return {package: by_name[package.filename] for package in packages}

@@ -9,21 +9,27 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.errors import EnvbuilderError, InputError
-from envbuilder.locking import addresses, conda_solve, lockset, pip_solve
+from envbuilder.errors import (
+    InputError,
+    LoginRefusedError,
+    NetworkError,
+    NotCachedError,
+    PackageError,
+    UnresolvableError,
+    UnsupportedError,
+)
+from envbuilder.locking import addresses, conda_solve, content, lockset, pip_solve
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, ENVIRONMENT_NAME, LOCK_NAME, Lock, Package, write_lock
 from envbuilder.locking.pip_solve import PipRequest, PipSolution, PipTarget
 from envbuilder.machine import described
 from envbuilder.processes import Background, gather
-from envbuilder.project import generated
 from envbuilder.project.manifest import Spec
 from envbuilder.project.render import render
-from envbuilder.project.requirements import CUDA, TENSORFLOW, normalise
-from envbuilder.registry.conda import CondaError
+from envbuilder.project.requirements import CUDA, TENSORFLOW
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import UvError
 from envbuilder.selection.cover import Group
 from envbuilder.selection.recipes import VARIABLES, Recipe, recipe_for
+from envbuilder.specifiers import bound_of, normalise
 from envbuilder.versions import glibc_floor, numbers, show
 
 
@@ -78,14 +84,12 @@ def lock_groups(groups: Sequence[Group], job: Job) -> lockset.Texts:
             "variables": spec.variables,
             "local": sorted(pip.local),
             "direct": sorted(pip.direct),
-            "git": sorted(extra.text for extra in spec.pip if "git+" in extra.text),
+            "git": sorted(extra.text for extra in spec.pip if extra.url.startswith("git+")),
         }
         channels = [base if base.startswith("$") else channel for base, channel in bases.items()]
         platform, within = group.candidate.build.platform, PurePosixPath(name)
         texts[str(within / LOCK_NAME)] = write_lock(packages, platform, channels, inputs, facts)
-        texts[str(within / ENVIRONMENT_NAME)] = generated.stamp(
-            _environment_yml(group, job, "../" * (3 if name else 2))
-        )
+        texts[str(within / ENVIRONMENT_NAME)] = content.stamp(_environment_yml(group, job, "../" * (3 if name else 2)))
     return texts
 
 
@@ -124,7 +128,9 @@ def _solve(group: Group, job: Job) -> tuple[list[Package], PipSolution]:
         from envbuilder.locking.stock import solve_with_conda_lock
 
         if any(not extra.name for extra in spec.pip):
-            raise EnvbuilderError("conda-lock cannot lock local paths or bare addresses", hint="use the default solver")
+            raise UnsupportedError(
+                "conda-lock cannot lock local paths or bare addresses", hint="use the default solver"
+            )
         found = solve_with_conda_lock(_environment_yml(group, job, ""), job.channels, target, toolkit.cuda, settings)
         conda, pip = ([p for p in found if p.manager == manager] for manager in ("conda", "pip"))
         _refuse_intruders(group, recipe, found, None, settings)
@@ -146,7 +152,7 @@ def _solve(group: Group, job: Job) -> tuple[list[Package], PipSolution]:
             pip_part = pip_solve.solve_pip(request, settings)
         finally:
             conda = solving.result()
-    except (CondaError, UvError) as error:
+    except PackageError as error:
         raise _explained(error, group, job) from None
     _refuse_intruders(group, recipe, pip_part.packages, request, settings)
     return conda, pip_part
@@ -162,16 +168,18 @@ def _at_commit(requirement: str, kept: Sequence[Package], job: Job) -> str:
     return requirement
 
 
-def _explained(error: EnvbuilderError, group: Group, job: Job) -> EnvbuilderError:
-    text = str(error)
+def _explained(error: PackageError, group: Group, job: Job) -> PackageError:
+    """A solver's error, with what it means for this lock and what to try."""
     if job.settings.offline:
-        return EnvbuilderError(f"cannot lock from the cache alone:\n{text}", hint="run it once without --offline")
-    if not (getattr(error, "unsolvable", False) or "No solution found" in text):
-        return EnvbuilderError(text, hint="check the network, and the mirrors in .condarc, pip.conf and uv.toml")
+        return NotCachedError(f"cannot lock from the cache alone:\n{error}", hint="run it once without --offline")
+    if isinstance(error, LoginRefusedError):
+        return error
+    if not isinstance(error, UnresolvableError):
+        return NetworkError(str(error), hint="check the network, and the mirrors in .condarc, pip.conf and uv.toml")
     hint = "your registry may lack these builds; `envbuilder catalog list` shows other releases for --tf"
     if job.spec.pip or job.spec.conda:
         hint = "loosen or drop the package named above, or choose another TensorFlow with --tf"
-    return EnvbuilderError(f"the packages conflict with {group.stack}, or one is missing:\n{text}", hint=hint)
+    return UnresolvableError(f"the packages cannot be locked together with {group.stack}:\n{error}", hint=hint)
 
 
 def _refuse_intruders(
@@ -181,7 +189,7 @@ def _refuse_intruders(
     build = group.candidate.build
     own: Mapping[str, str] = {
         "pip": "|".join(
-            [re.split(r"[\[=<>]", pin.spec)[0] for pin in recipe.pip]
+            [bound_of(pin.spec).name for pin in recipe.pip]
             + [rf"nvidia-.*-cu{build.cuda[0]}" if build.recipe == "wheels" else ""]
         ),
         "conda": {"wheels": "", "classic": "cudatoolkit|cuda-version|(lib)?cudnn(-dev)?"}.get(
@@ -196,7 +204,7 @@ def _refuse_intruders(
             parents = [p.name for p in packages if any(spec.split()[0] == package.name for spec in p.depends)]
             parents = pip_solve.required_by(name, request, settings) if request else parents
             part = "TensorFlow" if re.fullmatch(TENSORFLOW, name) else "CUDA libraries"
-            raise EnvbuilderError(
+            raise UnresolvableError(
                 f"{' and '.join(parents) or 'an extra package'} would bring in {package.name} {package.version}, "
                 f"which conflicts with the {part} of {group.stack}",
                 hint="use a version of that package that does not need it, or give it an environment of its own",

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder import processes
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import PackageError, UnsupportedError
 from envbuilder.locking.conda_solve import virtual_packages
 from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock, Package
 from envbuilder.locking.pip_solve import PipTarget
@@ -27,7 +27,7 @@ def solve_with_conda_lock(
     tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if not tool or settings.offline:
         problem = "--solver conda-lock needs the network, and micromamba, mamba or conda on PATH"
-        raise EnvbuilderError(problem, hint="install one, or use the default solver, which needs none")
+        raise UnsupportedError(problem, hint="install one, or use the default solver, which needs none")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if settings.index:
@@ -50,5 +50,5 @@ def solve_with_conda_lock(
         status, _, errors = processes.run(command, cwd=folder, env={k: v for k, v in env.items() if v})
         if status != 0:
             hint = "the default solver can lock stacks that conda-lock cannot, such as those with manylinux_2_27 wheels"
-            raise EnvbuilderError("conda-lock failed: " + " ".join(errors.strip().splitlines()[-3:]), hint=hint)
+            raise PackageError("conda-lock failed: " + " ".join(errors.strip().splitlines()[-3:]), hint=hint)
         return Lock((folder / LOCK_NAME).read_text(encoding="utf-8"), Path(LOCK_NAME), target.platform).packages

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from envbuilder.codes import CODES
-from envbuilder.errors import InputError, did_you_mean
+from envbuilder.errors import InputError, NewerFormatError, did_you_mean
 from envbuilder.findings import SEVERITIES, Finding
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import MACHINE_FORMAT, Gpu, Machine
@@ -149,8 +149,9 @@ def read_machines(text: str, where: str) -> dict[str, Machine]:
 def _from_json(document: Json, text: str, where: str) -> Machine:
     document = {key.lower(): value for key, value in document.items()}
     if str(document.get("version", MACHINE_FORMAT)) != str(MACHINE_FORMAT):
-        problem = f"machine file format {document['version']}; this envbuilder reads format {MACHINE_FORMAT}"
-        raise InputError(problem, where=locate(text, where, "version"), hint="upgrade envbuilder")
+        raise NewerFormatError(
+            "machine file", document["version"], MACHINE_FORMAT, where=locate(text, where, "version")
+        )
     known = (*TARGET_KEYS, "version", "hidden_gpus", "findings", "files")
     _refuse_unknown(document, known, lambda key: locate(text, where, key))
     machine = from_table(document, lambda key: locate(text, where, key))

@@ -9,16 +9,12 @@ import zipfile
 from collections.abc import Sequence
 
 from envbuilder import processes
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import InputError, UnreachableError
 from envbuilder.findings import finding
 from envbuilder.machine import drivers, live, probe
 from envbuilder.machine.model import Machine
 
 _STARTED = "ENVBUILDER-STARTED"
-
-
-class Unreachable(EnvbuilderError):
-    """The script never started at the other end."""
 
 
 def parse_via(text: str) -> list[str]:
@@ -45,12 +41,12 @@ def run_script(via: Sequence[str], script: str, timeout: float) -> tuple[int | N
         if status == 0 and _STARTED not in output:
             status, output, errors = processes.run([*via, "sh", "-c", whole], timeout=timeout)
     except OSError as error:
-        raise Unreachable(f"cannot run {via[0]!r}: {error.strerror}") from None
+        raise UnreachableError(f"cannot run {via[0]!r}: {error.strerror}") from None
     if _STARTED not in output:
         outcome = f"did not start within {timeout:.0f} s" if status is None else processes.describe_exit(status)
         said = " ".join((errors or output).strip().splitlines()[-3:])
         hint = "a busy queue needs a longer --wait" if status is None else "check that the prefix runs `hostname`"
-        raise Unreachable(f"`{shlex.join(via)}` {outcome}" + (f": {said}" if said else ""), hint=hint)
+        raise UnreachableError(f"`{shlex.join(via)}` {outcome}" + (f": {said}" if said else ""), hint=hint)
     return status, output.partition(_STARTED)[2] + errors
 
 
@@ -94,9 +90,9 @@ def detect_via(via: Sequence[str], wait: float) -> Machine:
         return live.interpret(readings)
     tail = re.search(r"ENVBUILDER-SMI (\d+) (\S*) (?:glibc (\S+))? visible=(\S*)", output)
     if not tail:
-        raise EnvbuilderError(f"`{shlex.join(via)}` ended before it gave a reading", hint="try a longer --wait")
+        raise UnreachableError(f"`{shlex.join(via)}` ended before it gave a reading", hint="try a longer --wait")
     if tail[1] == "127":
-        raise EnvbuilderError(f"`{shlex.join(via)}` reaches a machine with neither Python 3.6+ nor nvidia-smi")
+        raise UnreachableError(f"`{shlex.join(via)}` reaches a machine with neither Python 3.6+ nor nvidia-smi")
     machine = read_machine(Pasted(output), prose=False)
     hung = [
         finding("driver-hung", "error", "the NVIDIA driver hangs: no answer from nvidia-smi", "reboot that machine")

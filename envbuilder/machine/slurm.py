@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder import processes
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import UnreachableError
 from envbuilder.machine.described import free_name
 
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
@@ -86,10 +86,12 @@ def node_kinds(partition: str | None) -> list[NodeKind]:
             command + ([f"--partition={partition}"] if partition else []), timeout=60
         )
     except OSError:
-        raise EnvbuilderError("sinfo was not found", hint="run this on a login node, or use --via 'ssh HOST'") from None
+        raise UnreachableError(
+            "sinfo was not found", hint="run this on a login node, or use --via 'ssh HOST'"
+        ) from None
     if status != 0:
-        raise EnvbuilderError(f"sinfo failed: {errors.strip() or 'no answer in 60 s'}")
+        raise UnreachableError(f"sinfo failed: {errors.strip() or 'no answer in 60 s'}")
     if not (kinds := parse_sinfo(output)):
         where = f"partition {partition!r}" if partition else "this cluster"
-        raise EnvbuilderError(f"sinfo lists no GPU node in {where}", hint="`sinfo -o '%P %G'` shows where GPUs are")
+        raise UnreachableError(f"sinfo lists no GPU node in {where}", hint="`sinfo -o '%P %G'` shows where GPUs are")
     return kinds

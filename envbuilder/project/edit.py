@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from envbuilder import files
+from envbuilder.errors import UnsupportedError
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
-from envbuilder.project.manifest import MANIFEST_FORMAT, Manifest, parse_manifest
+from envbuilder.project.manifest import MANIFEST_FORMAT, Manifest
 from envbuilder.project.requirements import Extra
+from envbuilder.textio import parse_toml
 
 _NEW = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
 version = {MANIFEST_FORMAT}
@@ -24,6 +26,7 @@ class Editor:
 
         self._manifest = manifest
         self._document = tomlkit.parse(manifest.text or _NEW)
+        self._unedited = self._document.as_string()
         self._top: Any = self._document
         if manifest.path.name == "pyproject.toml":
             self._top = self._top["tool"]["envbuilder"]
@@ -64,8 +67,8 @@ class Editor:
         for extra in extras:
             items = self._list(environment, manager)
             present: Sequence[Extra] = getattr(self.result().spec(environment), manager)
-            same = [i for i, old in enumerate(present) if (old.name or old.text) == (extra.name or extra.text)]
-            if not same or (";" in extra.text and extra not in present):
+            same = [index for index, old in enumerate(present) if _is_same_package(old, extra)]
+            if not same:
                 items.append(extra.text)
             elif extra not in present:
                 items[same[0]] = extra.text
@@ -93,20 +96,40 @@ class Editor:
         items.extend([name for name in dict.fromkeys([*besides, *names]) if name not in items])
 
     def result(self) -> Manifest:
-        return parse_manifest(self._document.as_string(), self._manifest.path)
+        text, original = self._document.as_string(), self._manifest.text
+        if original and self._unedited != original:  # tomlkit gathers the scattered parts of an [[array]]
+            edited, text = text, _transplanted(self._unedited, text, original)
+            if parse_toml(text, str(self._manifest.path)) != parse_toml(edited, str(self._manifest.path)):
+                problem = "cannot be edited without moving its other tables"
+                raise UnsupportedError(problem, where=str(self._manifest.path), hint="make the change by hand")
+        manifest = self._manifest.with_text(text)
+        if manifest.has_edits:
+            manifest.file.require_editable()
+        return manifest
+
+
+def _is_same_package(first: Extra, second: Extra) -> bool:
+    """Lines for one package under different markers are different requirements."""
+    return (first.name or first.text, first.marker) == (second.name or second.text, second.marker)
 
 
 def _spelled(table: Any, key: str) -> str:
     return next((str(known) for known in table if known.lower() == key), key)
 
 
-def save(manifest: Manifest) -> bool:
-    """Write the manifest if it differs from the file, keeping Windows line ends. True if it did."""
-    from envbuilder.textio import read_text
+def _transplanted(before: str, after: str, original: str) -> str:
+    """`original` with the changes that lead from `before` to `after`, where `before` is its tables in another order.
 
-    path = manifest.path
-    if path.exists() and read_text(path) == manifest.text:
-        return False
-    windows = path.exists() and b"\r" in path.read_bytes()
-    files.write_atomically(path, manifest.text.replace("\n", "\r\n") if windows else manifest.text)
-    return True
+    Tables move whole, so each change keeps its distance from the nearest line above it that stands only once.
+    """
+    old, new, lines = (text.splitlines(keepends=True) for text in (before, after, original))
+    changes = []
+    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if change != "equal":
+            unique = (index for index in reversed(range(start)) if lines.count(old[index]) == 1)
+            anchor = next(unique, None)
+            place = start if anchor is None else lines.index(old[anchor]) + start - anchor
+            changes.append((place, place + end - start, new[new_start:new_end]))
+    for start, end, replacement in sorted(changes, reverse=True):
+        lines[start:end] = replacement
+    return "".join(lines)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envbuilder.errors import InputError, did_you_mean
 from envbuilder.project.manifest import check_variable
-from envbuilder.project.requirements import Extra, parse_conda, parse_pip
+from envbuilder.project.requirements import Extra, narrowed, parse_conda, parse_named, parse_pip, with_wheel_version
 from envbuilder.textio import locate, parse_yaml, read_text, refuse_conflicts
 
 MAX_INCLUDES = 50
@@ -20,10 +20,33 @@ _YAML_KEYS = ("name", "channels", "dependencies", "variables", "prefix", "platfo
 class Foreign:
     pip: list[Extra] = field(default_factory=list)
     conda: list[Extra] = field(default_factory=list)
+    constraints: list[Extra] = field(default_factory=list)  # from -c files: they limit versions, and install nothing
     channels: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)  # lines that say how to install, not what
     files_read: int = 0
+
+    def constrained_pip(self) -> list[Extra]:
+        """The pip requirements, each with all that its repeats and the constraints ask of it."""
+        merged: dict[tuple[str, str], Extra] = {}
+
+        def add(requirement: Extra) -> None:
+            key = (requirement.name or requirement.text, requirement.marker)
+            earlier = merged.setdefault(key, requirement)
+            if earlier != requirement and requirement.url:
+                merged[key] = requirement
+            elif earlier != requirement and not earlier.url:
+                with_all_extras = earlier._replace(extras=earlier.extras | requirement.extras)
+                merged[key] = narrowed(with_all_extras, requirement.specifier)
+
+        for requirement in self.pip:
+            if requirement.url.startswith("file:"):  # another machine's build folder; only its version is of use
+                requirement = narrowed(with_wheel_version(requirement))
+            add(requirement)
+            for constraint in self.constraints:
+                if constraint.name == requirement.name and not requirement.url:
+                    add(narrowed(requirement, constraint.specifier, constraint.marker))
+        return list(merged.values())
 
 
 def read_foreign(path: Path, text: str, root: Path) -> Foreign:
@@ -32,7 +55,7 @@ def read_foreign(path: Path, text: str, root: Path) -> Foreign:
     if path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?mi)^dependencies *:", text):
         _read_environment(path, text, root, found)
     else:
-        _read_requirements(path, text, root, found)
+        _read_requirements(path, text, root, found, found.pip)
     return found
 
 
@@ -57,7 +80,7 @@ def _read_environment(path: Path, text: str, root: Path, found: Foreign) -> None
     for entry in listed(document.get("dependencies"), "dependencies"):
         if isinstance(entry, dict) and [key.lower() for key in entry] == ["pip"]:
             for line in map(str, listed(next(iter(entry.values())), "pip")):
-                _read_line(line, at("dependencies", line[:100]), path, root, found)
+                _read_line(line, at("dependencies", line[:100]), path, root, found, found.pip)
         else:
             word = next(iter(entry), "") if isinstance(entry, dict) else str(entry)
             found.conda.append(parse_conda(str(entry), at("dependencies", word[:100])))
@@ -67,7 +90,7 @@ def _read_environment(path: Path, text: str, root: Path, found: Foreign) -> None
     found.variables = {name: check_variable(name, value, at("variables", name)) for name, value in variables.items()}
 
 
-def _read_requirements(path: Path, text: str, root: Path, found: Foreign) -> None:
+def _read_requirements(path: Path, text: str, root: Path, found: Foreign, into: list[Extra]) -> None:
     refuse_conflicts(text, str(path))
     pending = ""
     for number, line in enumerate([*text.split("\n"), ""], 1):
@@ -75,28 +98,35 @@ def _read_requirements(path: Path, text: str, root: Path, found: Foreign) -> Non
         if line.endswith("\\"):
             pending += line[:-1]
         else:
-            _read_line(pending + line, f"{path}:{number}", path, root, found)
+            _read_line(pending + line, f"{path}:{number}", path, root, found, into)
             pending = ""
 
 
-def _read_line(line: str, where: str, path: Path, root: Path, found: Foreign) -> None:
+def _read_line(line: str, where: str, path: Path, root: Path, found: Foreign, into: list[Extra]) -> None:
+    """Read one line in pip's file format. A package goes `into` the requirements or the constraints."""
     line = re.sub(r"\s--hash[= ]\S+", "", line).strip()
-    if include := re.fullmatch(r"(?:-r ?|--requirement[ =])\s*(?:file:)?(.+)", line):
+    if include := re.fullmatch(r"(-r|-c|--requirement[ =]|--constraint[ =])\s*(?:file:)?(.+)", line):
         found.files_read += 1
         if found.files_read > MAX_INCLUDES:
             raise InputError(f"more than {MAX_INCLUDES} included files; does one include itself?", where=where)
-        included = path.parent / include[1]
+        option, name = include[1], include[2].strip("'\"")
+        if "://" in name:
+            raise InputError(f"{name} is included by its address", where=where, hint="save it, and include that file")
+        included = path.parent / name
         if not os.path.isfile(included):
-            raise InputError(f"the included file {include[1]!r} does not exist", where=where)
-        _read_requirements(included, read_text(included), root, found)
+            raise InputError(f"the included file {name!r} does not exist", where=where)
+        is_constraint = option.lstrip("-").startswith("c")
+        _read_requirements(
+            included, read_text(included), root, found, found.constraints if is_constraint else found.pip
+        )
     elif line.startswith("-") and not re.match(r"(-e|--editable)[ =]", line):
         found.skipped.append(line.split()[0].partition("=")[0])
-    elif frozen := re.fullmatch(r"([\w.-]+) @ file://\S+", line):
-        found.pip.append(parse_pip(frozen[1], where))  # `pip freeze` in a conda environment names the build folder
+    elif line.partition("@")[2].lstrip().startswith("file://"):
+        into.append(parse_named(line, where))  # `pip freeze` in a conda environment names the build folder
     elif line:
         extra = parse_pip(line, where)
         if extra.path:
             moved = Path(os.path.relpath(path.parent / extra.path, root)).as_posix()
             head, _, tail = extra.text.partition(extra.path)
             extra = parse_pip(head + (moved if moved.startswith(".") else f"./{moved}") + tail, where)
-        found.pip.append(extra)
+        into.append(extra)

@@ -22,8 +22,13 @@ def is_generated(text: str) -> bool:
     return _MARK in text[:2000]
 
 
+def stated_checksum(text: str) -> str:
+    """The checksum that a generated file's first line gives for its body."""
+    return text.partition(_MARK)[2].partition("\n")[0].strip()
+
+
 def body_of(text: str) -> str:
-    return re.sub(f"{_MARK}\\w+\n", "", text, count=1)
+    return re.sub(f"{_MARK}.*\n", "", text, count=1)
 
 
 def is_intact(text: str) -> bool:

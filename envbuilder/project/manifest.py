@@ -8,13 +8,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuilder.errors import InputError, did_you_mean
+from envbuilder.errors import (
+    AmbiguousEnvironmentError,
+    CredentialError,
+    InputError,
+    NewerFormatError,
+    UnknownEnvironmentError,
+    did_you_mean,
+)
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
 from envbuilder.project.requirements import Extra, parse_conda, parse_pip, refuse_stack_package
-from envbuilder.redact import redact
+from envbuilder.project.userfile import UserFile
+from envbuilder.redact import holds_credential
 from envbuilder.selection.candidates import Constraints, parse_python, parse_source, parse_specifier
-from envbuilder.textio import locate, parse_toml, read_text
+from envbuilder.textio import locate, parse_toml
 
 Json = dict[str, Any]
 
@@ -41,10 +49,34 @@ class Spec(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    path: Path
-    text: str  # empty while there is no file
+    file: UserFile  # as it was read
+    text: str  # with any edits since; empty while there is no file
     environments: dict[str, Spec]
     targets: dict[str, Machine]
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def has_edits(self) -> bool:
+        return self.text != self.file.text
+
+    def with_text(self, text: str) -> Manifest:
+        """This manifest as it would be with other text. Nothing is written."""
+        return parse_manifest(text, self.file)
+
+    def require_savable(self) -> None:
+        """Raise what `save` would, so that a caller can stop before it writes anything else."""
+        if self.has_edits:
+            self.file.require_editable()
+            self.file.require_unchanged()
+
+    def save(self) -> bool:
+        """Write the edits, if there are any; True if so."""
+        if self.has_edits:
+            self.file.save_text(self.text)
+        return self.has_edits
 
     @property
     def root(self) -> Path:
@@ -52,13 +84,15 @@ class Manifest(NamedTuple):
 
     def default_name(self) -> str:
         if len(self.environments) > 1 and DEFAULT_NAME not in self.environments:
-            raise InputError("the project has several environments", hint=f"name one: {', '.join(self.environments)}")
+            raise AmbiguousEnvironmentError(
+                "the project has several environments", hint=f"name one: {', '.join(self.environments)}"
+            )
         return next(iter(self.environments)) if len(self.environments) == 1 else DEFAULT_NAME
 
     def spec(self, name: str) -> Spec:
         if name not in self.environments:
             hint = did_you_mean(name, self.environments, f"make it with `envbuilder create {name}`")
-            raise InputError(
+            raise UnknownEnvironmentError(
                 f"no environment {name!r} is defined", where=str(self.path) if self.text else "", hint=hint
             )
         return self.environments[name]
@@ -77,17 +111,17 @@ def find_manifest(start: Path | None = None, climb: bool = True) -> Manifest:
     """The nearest project's, or an empty one for `start`. The search stays within a git repository."""
     start = (start or Path.cwd()).resolve()
     for folder in (start, *(start.parents if climb else ())):
-        own, shared = folder / FILE_NAME, folder / "pyproject.toml"
-        if own.is_file():
-            return parse_manifest(read_text(own), own)
-        if shared.is_file() and re.search(r"(?m)^[ \t]*\[tool\.envbuilder\b", text := read_text(shared)):
-            return parse_manifest(text, shared)
+        for path in filter(Path.is_file, (folder / FILE_NAME, folder / "pyproject.toml")):
+            file = UserFile.read(path)
+            if path.name == FILE_NAME or re.search(r"(?m)^[ \t]*\[tool\.envbuilder\b", file.text):
+                return parse_manifest(file.text, file)
         if (folder / ".git").exists():
             break
-    return Manifest(start / FILE_NAME, "", {}, {})
+    return Manifest(UserFile(start / FILE_NAME), "", {}, {})
 
 
-def parse_manifest(text: str, path: Path) -> Manifest:
+def parse_manifest(text: str, file: UserFile) -> Manifest:
+    path = file.path
     document = parse_toml(text, str(path))
     if path.name == "pyproject.toml":
         document = document.get("tool", {}).get("envbuilder", {})
@@ -96,8 +130,7 @@ def parse_manifest(text: str, path: Path) -> Manifest:
         return locate(text, str(path), *keys)
 
     if str(document.get("version", MANIFEST_FORMAT) if isinstance(document, dict) else 1) != str(MANIFEST_FORMAT):
-        problem = f"manifest format {document['version']}; this envbuilder reads format {MANIFEST_FORMAT}"
-        raise InputError(problem, where=at("version"), hint="upgrade envbuilder")
+        raise NewerFormatError("manifest", document["version"], MANIFEST_FORMAT, where=at("version"))
     top = _table(document, ("version", "environments", "targets"), at)
     targets = {}
     for name, table in _table(top.get("targets", {}), None, functools.partial(at, "targets")).items():
@@ -107,7 +140,7 @@ def parse_manifest(text: str, path: Path) -> Manifest:
         name: _spec(name, table, targets, functools.partial(at, "environments", name))
         for name, table in _table(top.get("environments", {}), None, functools.partial(at, "environments")).items()
     }
-    return Manifest(path, text, environments, targets)
+    return Manifest(file, text, environments, targets)
 
 
 def _table(value: Any, known: Sequence[str] | None, at: Callable[..., str]) -> Json:
@@ -138,8 +171,10 @@ def check_variable(name: str, value: str, where: str = "") -> str:
 
 
 def check_channel(channel: str, where: str = "") -> str:
-    if not re.fullmatch(r"(https?://)?\w[\w./:%-]*", channel, re.ASCII) or redact(channel) != channel:
-        hint = "give a name such as conda-forge; passwords and local folders belong in .condarc"
+    hint = "give a name such as conda-forge; passwords, tokens and local folders belong in .condarc"
+    if holds_credential(channel, is_conda=True):
+        raise CredentialError(f"the channel {channel!r} holds a credential", where=where, hint=hint)
+    if not re.fullmatch(r"(https?://)?\w[\w./:%-]*", channel, re.ASCII):
         raise InputError(f"{channel!r} cannot be a channel", where=where, hint=hint)
     return channel
 
@@ -172,7 +207,7 @@ def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., 
     if not isinstance(table.get("portable", False), bool):
         raise InputError("`portable` must be true or false", where=at("portable"))
     chosen = (many("targets", target) if "targets" in table else tuple(targets)) or (DEFAULT_TARGET,)
-    packages = tuple((extra.name, extra.specifier) for extra in (*pip, *conda) if extra.specifier)
+    packages = tuple(extra.bound for extra in (*pip, *conda) if extra.specifier)
     return Spec(
         name,
         Constraints(

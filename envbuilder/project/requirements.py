@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
+from pathlib import PureWindowsPath
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from envbuilder.errors import InputError
-from envbuilder.redact import redact
+from envbuilder.errors import CredentialError, InputError
+from envbuilder.redact import Address, holds_credential
+from envbuilder.specifiers import Bound, both, holds, normalise
 
 TENSORFLOW = (
     r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
@@ -19,15 +22,20 @@ CUDA = (
 
 
 class Extra(NamedTuple):
+    """A package that the user asks for."""
+
     text: str
     name: str = ""  # empty for a path, or an address without a name
     specifier: str = ""
     path: str = ""  # as written, relative to the project
     editable: bool = False
+    marker: str = ""
+    url: str = ""
+    extras: frozenset[str] = frozenset()
 
-
-def normalise(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    @property
+    def bound(self) -> Bound:
+        return Bound(self.name, self.specifier, self.marker)
 
 
 def is_stack_package(name: str) -> bool:
@@ -37,8 +45,8 @@ def is_stack_package(name: str) -> bool:
 def _one_line(text: str, where: str) -> str:
     if not text.strip() or len(text) > 2000 or not text.replace("\t", " ").isprintable():
         raise InputError(f"{text[:80]!r} is not a package", where=where, hint="give one package, on one line")
-    if redact(text) != text:
-        raise InputError(
+    if holds_credential(text):
+        raise CredentialError(
             "a package's address holds a credential", where=where, hint="keep it in .netrc or git's helper"
         )
     return text.strip()
@@ -48,8 +56,6 @@ def _one_line(text: str, where: str) -> str:
 def parse_pip(text: str, where: str = "") -> Extra:
     """A requirement, a git or archive address, or a local path, which -e makes editable."""
     text = _one_line(text, where)
-    if re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, re.ASCII) and not text.endswith((".whl", ".tar.gz")):
-        return Extra(text, normalise(text))
     editable = re.match(r"(-e|--editable)[ =]+", text)
     rest = text[editable.end() :] if editable else text
     if "${" in rest or " #" in rest or " -" in rest.partition(";")[0] or rest.endswith("\\"):
@@ -61,15 +67,44 @@ def parse_pip(text: str, where: str = "") -> Extra:
             )
         return Extra("-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable))
     if re.fullmatch(r"(git\+\w+|https?)://\S+", rest):
-        return Extra(rest)
-    from packaging.requirements import InvalidRequirement, Requirement
+        return Extra(rest, url=rest)
+    return parse_named(text, where)
+
+
+def parse_named(text: str, where: str = "") -> Extra:
+    """A requirement in the standard form, which starts with the package's name."""
+    from packaging.requirements import Requirement
 
     try:
-        requirement = Requirement(text)
-    except (InvalidRequirement, RecursionError):
+        parsed = Requirement(text)
+        marker = str(parsed.marker or "")
+        holds(marker, "linux-64", None)  # some markers parse, and compare what cannot be compared
+    except (ValueError, RecursionError):
         hint = "write it like pandas, 'pandas>=2', '-e .', ./lib or 'name @ git+https://example.org/repo@v1'"
         raise InputError(f"{text!r} is not a package", where=where, hint=hint) from None
-    return Extra(text, normalise(requirement.name), "" if requirement.marker else str(requirement.specifier))
+    name, extras = normalise(parsed.name), frozenset(map(normalise, parsed.extras))
+    return Extra(text, name, str(parsed.specifier), marker=marker, url=parsed.url or "", extras=extras)
+
+
+def with_wheel_version(requirement: Extra) -> Extra:
+    """Fill in the name and version of a requirement that points at a wheel, from the wheel's file name."""
+    from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+    place = unquote(Address.parse(requirement.url).path) if requirement.url else requirement.path
+    try:
+        name, version, _, _ = parse_wheel_filename(PureWindowsPath(place).name)  # which takes either slash
+    except InvalidWheelFilename:
+        return requirement
+    return requirement._replace(name=name, specifier=f"=={version.public}")
+
+
+def narrowed(requirement: Extra, specifier: str = "", marker: str = "") -> Extra:
+    """A named requirement from an index that must also meet `specifier`, and holds only where `marker` does too."""
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    markers = list(dict.fromkeys(filter(None, [requirement.marker, marker])))
+    condition = " and ".join(f"({each})" for each in markers) if len(markers) > 1 else "".join(markers)
+    text = requirement.name + extras + both(requirement.specifier, specifier)
+    return parse_named(f"{text}; {condition}" if condition else text)
 
 
 def parse_conda(text: str, where: str = "") -> Extra:
@@ -85,7 +120,7 @@ def _as_specifier(constraint: str) -> str:
     constraint = re.sub(r"(?<=[=<>,]) +| +(?=,)", "", constraint.strip())
     if exact := re.fullmatch(r"(={0,2})(\d+(?:\.\d+)*)(\.?\*)?([= ]\S+)?", constraint):
         return f"=={exact[2]}" + (".*" if exact[3] or (exact[1] != "==" and not exact[4]) else "")
-    return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*,?)+", constraint) else ""
+    return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+", constraint) else ""
 
 
 def refuse_stack_package(extra: Extra, where: str = "") -> Extra:

@@ -8,7 +8,8 @@ from pathlib import Path
 from envbuilder import files
 from envbuilder.project import generated
 from envbuilder.project.render import render
-from envbuilder.textio import read_text
+from envbuilder.project.userfile import UserFile
+from envbuilder.textio import read_project_file
 
 MAKE_INCLUDE = "envbuilder.mk"
 _GOALS = ("env", "lock", "verify", "check")
@@ -16,13 +17,13 @@ _GOALS = ("env", "lock", "verify", "check")
 
 def is_users(path: Path) -> bool:
     """Whether replacing the file would lose something that a person wrote."""
-    return path.exists() and not (path.is_file() and generated.is_intact(read_text(path)))
+    return path.exists() and not (path.is_file() and generated.is_intact(read_project_file(path)))
 
 
 def write_generated(path: Path, body: str) -> bool:
     """True if the file changed. The caller has checked `is_users`."""
     text = generated.stamp(body)
-    if path.exists() and read_text(path) == text:
+    if path.exists() and read_project_file(path) == text:
         return False
     files.write_atomically(path, text)
     return True
@@ -48,10 +49,11 @@ def render_make_include(manifest: Path, name: str, goals: dict[str, str]) -> str
 
 def include_in_makefile(makefile: Path) -> bool:
     """Append one line, leaving every byte before it alone. At the end, it cannot become the default goal."""
-    before = makefile.read_bytes() if makefile.exists() else b""
+    file = UserFile.read(makefile)
+    before = file.data or b""
     if re.search(rb"(?m)^ *-?include .*\b" + re.escape(MAKE_INCLUDE).encode(), before):
         return False
     end = b"\r\n" if b"\r\n" in before else b"\n"
     gap = b"" if not before else end if before.endswith(b"\n") else end * 2
-    files.write_atomically(makefile, before + gap + f"include {MAKE_INCLUDE}".encode() + end)
+    file.save_bytes(before + gap + f"include {MAKE_INCLUDE}".encode() + end)
     return True

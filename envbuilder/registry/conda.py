@@ -8,33 +8,39 @@ from pathlib import Path
 from typing import Any
 
 from envbuilder import files, processes
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import NetworkError, PackageError, UnresolvableError
+from envbuilder.registry import failures
 from envbuilder.registry.settings import Settings, stall_limit
 
-
-class CondaError(EnvbuilderError):
-    """rattler failed; the message is its own explanation."""
-
-    unsolvable = False
+# A channel that was silent for the whole limit gets one more chance.
+_ATTEMPTS = 2
 
 
 def ask_rattler(action: str, settings: Settings, **arguments: Any) -> Any:
-    """`action` names a function of conda_worker.py."""
+    """Call the function of conda_worker.py that `action` names, and return its result."""
     request = {"cache": str(files.cache()), "offline": settings.offline, "refresh": settings.refresh}
     request |= {"timeout": stall_limit(), **arguments}
+    for _ in range(_ATTEMPTS):
+        answer = _ask_worker(action, request, settings)
+        if "result" in answer:
+            return answer["result"]
+        if answer["kind"] != "StalledError":
+            kind = UnresolvableError if answer["kind"] == "SolverError" else PackageError
+            raise failures.typed_failure(answer["error"].strip(), kind)
+    channels = ", ".join(arguments["channels"])
+    raise NetworkError(f"no answer for {stall_limit():g} s, in {_ATTEMPTS} attempts, from the conda channel {channels}")
+
+
+def _ask_worker(action: str, request: dict[str, Any], settings: Settings) -> Any:
     status, output, errors = processes.run(
         [sys.executable, "-c", "import sys; del sys.path[0]; exec(open(sys.argv[1], 'rb').read())", _WORKER, action],
         feed=json.dumps(request).encode(),
         env=settings.conda.environment(),
     )
     if status != 0:
-        raise CondaError(f"rattler {processes.describe_exit(status or 0)}: {errors.strip()[-2000:]}")
-    answer = json.loads(output)
-    if "error" in answer:
-        error = CondaError(answer["error"].strip())
-        error.unsolvable = answer["kind"] == "SolverError"
-        raise error
-    return answer["result"]
+        said = f"rattler {processes.describe_exit(status or 0)}: {errors.strip()[-2000:]}"
+        raise failures.typed_failure(said, PackageError)
+    return json.loads(output)
 
 
 # Run as text, so that neither the working directory nor this folder (with its uv.py) is on the import path.

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -18,6 +19,7 @@ from rattler.networking import AddHeadersMiddleware, AuthenticationMiddleware, R
 Json = dict[str, Any]
 
 INDEX_SECONDS = 600
+REQUEST_SECONDS = 3600  # for a whole request; `_unless_stalled` notices silence much sooner
 
 
 def _sources(request: Json) -> tuple[rattler.Gateway, list[rattler.Channel]]:
@@ -31,8 +33,7 @@ def _sources(request: Json) -> tuple[rattler.Gateway, list[rattler.Channel]]:
             secrets[parts.hostname] = {"Authorization": "Basic " + base64.b64encode(pair.encode()).decode()}
         channels.append(rattler.Channel(parts._replace(netloc=host).geturl()))
     login = AddHeadersMiddleware(lambda host, _: secrets.get(host)) if secrets else AuthenticationMiddleware()
-    # The limit is on the whole request, and conda-forge's index is tens of megabytes.
-    client = rattler.Client([RetryMiddleware(4), login], user_agent="envbuilder", timeout=int(request["timeout"] * 10))
+    client = rattler.Client([RetryMiddleware(4), login], user_agent="envbuilder", timeout=REQUEST_SECONDS)
     config = rattler.SourceConfig(cache_action="force-cache-only" if request["offline"] else "cache-or-fetch")
     return rattler.Gateway(Path(request["cache"], "repodata"), config, client=client), channels
 
@@ -119,10 +120,47 @@ async def install(request: Json) -> None:
     )
 
 
+class StalledError(Exception):
+    """Nothing arrived from the channels for the whole time limit."""
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for place, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):  # a finished download is renamed
+                total += os.path.getsize(os.path.join(place, name))
+    return total
+
+
+async def _unless_stalled(work: Coroutine[Any, Any, Any], request: Json) -> Any:
+    """Await `work`, and give up once it is neither receiving an index nor computing.
+
+    rattler can only limit a whole request, and a large index on a slow line rightly takes minutes. The cache also
+    grows while this process waits for another that fetches the same index.
+    """
+    task, limit = asyncio.ensure_future(work), request["timeout"]
+    interval, silence, size = limit / 5, 0.0, None
+    while silence < limit:
+        size_before, computed_before = size, time.process_time()
+        finished, _ = await asyncio.wait([task], timeout=interval)
+        if finished:
+            return task.result()
+        is_computing = time.process_time() - computed_before > interval / 50
+        size = _bytes_in(Path(request["cache"], "repodata"))
+        silence = 0 if is_computing or size != size_before else silence + interval
+    raise StalledError
+
+
 async def _main() -> None:
-    actions: Json = {"query": query, "solve": solve, "install": install}
+    action, request = sys.argv[2], json.load(sys.stdin)
     try:
-        answer = {"result": await actions[sys.argv[2]](json.load(sys.stdin))}
+        if action == "install":  # from files that are here already
+            await install(request)
+            answer: Json = {"result": None}
+        else:
+            work = query(request) if action == "query" else solve(request)
+            answer = {"result": await _unless_stalled(work, request)}
     except Exception as error:  # rattler's exceptions share no base class
         answer = {"error": str(error), "kind": type(error).__name__}
     print(json.dumps(answer), flush=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from envbuilder import files
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import EnvbuilderError, NetworkError, PackageGoneError
 from envbuilder.progress import SILENT, Progress
 from envbuilder.redact import public_url
 from envbuilder.registry.places import local_path
@@ -76,7 +76,7 @@ def read_chunks(path: Path, start: int = 0) -> Iterator[bytes]:
 
 
 def _gone(artifact: Artifact, url: str) -> EnvbuilderError:
-    return EnvbuilderError(
+    return PackageGoneError(
         f"{artifact.filename} is gone from the registry ({public_url(url)})",
         hint="choose builds that exist with `envbuilder lock --upgrade`, or install a colleague's `envbuilder bundle`",
     )
@@ -94,7 +94,7 @@ def _open(artifact: Artifact, url: str, access: Access, start: int) -> tuple[int
     status = response.status_code
     if status in (200, 206):
         offset = start if status == 206 else 0
-        return offset, offset + int(response.headers.get("Content-Length", 0)), response.iter_content(_CHUNK)
+        return offset, offset + (response.raw.length_remaining or 0), response.iter_content(_CHUNK)
     response.close()
     if status == 416:
         return start, start, iter(())
@@ -103,9 +103,9 @@ def _open(artifact: Artifact, url: str, access: Access, start: int) -> tuple[int
     if status in (408, 429) or status >= 500:
         asked = response.headers.get("Retry-After", "")
         raise _Retry(f"HTTP {status}", min(int(asked), 60) if asked.isdecimal() else 0)
-    raise EnvbuilderError(
+    raise NetworkError(
         f"the registry refused {artifact.filename} with HTTP {status} ({public_url(url)})",
-        hint="check the credentials in your .condarc, pip.conf, uv.toml or .netrc",
+        hint="check the mirror and the proxy in your .condarc, pip.conf or uv.toml",
     )
 
 
@@ -150,7 +150,7 @@ def fetch(artifact: Artifact, url: str, access: Access, progress: Progress = SIL
             failures = 1 if partial.stat().st_size > furthest else failures + 1
             furthest = max(furthest, partial.stat().st_size)
             if failures >= ATTEMPTS:
-                raise EnvbuilderError(
+                raise NetworkError(
                     f"could not download {artifact.filename} from {public_url(url)} in {ATTEMPTS} attempts: {problem}",
                     hint="check the network, proxy or mirror and run the command again; finished files are kept",
                 )

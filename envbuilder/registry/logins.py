@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from envbuilder import processes
+from envbuilder.errors import EnvbuilderError, LoginRefusedError
 from envbuilder.redact import public_url
+from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import UvError, run_uv
+from envbuilder.registry.uv import run_uv
 
 Login = tuple[str, str]
 
@@ -31,7 +33,7 @@ def _from_uv(index: str, settings: Settings) -> Login | None:
     """What `uv auth login` stored."""
     try:
         answer = run_uv(["auth", "helper", "--protocol=bazel", "get"], settings, feed=json.dumps({"uri": index}))
-    except UvError:  # such as a read-only home, where uv cannot open its store either
+    except EnvbuilderError:  # such as a read-only home, where uv cannot open its store either
         return None
     scheme, _, value = json.loads(answer)["headers"].get("Authorization", [""])[0].partition(" ")
     if scheme != "Basic":
@@ -69,3 +71,31 @@ def with_logins(urls: Iterable[str], settings: Settings) -> list[str]:
         if realm[1] and "@" not in netlocs.get(realm, "") and any(realm == (u.scheme, u.netloc) for u in wanted):
             netlocs[realm] = _netloc(index, settings)
     return [url._replace(netloc=netlocs.get((url.scheme, url.netloc), url.netloc)).geturl() for url in wanted]
+
+
+def refusing_index(settings: Settings) -> str | None:
+    """Ask each index whether it accepts our login, and say which does not; None if all do."""
+    if settings.offline or settings.no_index:
+        return None
+    for index in filter(None, [settings.index, *settings.extra_indexes]):
+        if is_local(index):
+            continue
+        # An extra index that is kept in a storage bucket answers 403 for each package that it lacks.
+        pages = ["pip/"] if index == settings.index else ["pip/", ""]
+        if all(_is_refused(url, settings) for url in with_logins((f"{index}/{page}" for page in pages), settings)):
+            return f"the index {public_url(index)} refused the login"
+    return None
+
+
+def _is_refused(url: str, settings: Settings) -> bool:
+    import requests
+
+    from envbuilder.registry import web
+
+    try:
+        web.get(url, settings.pypi, {}).close()
+    except LoginRefusedError:
+        return True
+    except (requests.RequestException, EnvbuilderError):  # then the solver's own error says more
+        pass
+    return False

@@ -73,7 +73,7 @@ class Settings:
         if given := os.environ.get(channel_variable(channel)):
             return given.rstrip("/")
         if "://" in channel:
-            known = (url for url in self.channel_urls.values() if public_url(url) == channel.rstrip("/"))
+            known = (url for url in self.channel_urls.values() if public_url(url, is_conda=True) == channel.rstrip("/"))
             return next(known, channel.rstrip("/"))
         return self.channel_urls.get(channel) or (f"{self.channel_alias}/{channel}" if self.channel_alias else None)
 
@@ -86,7 +86,8 @@ class Settings:
 
 
 def channel_name(channel: str) -> str:
-    return channel.rstrip("/").rpartition("/")[2] if "://" in channel else channel
+    """A channel's name: the last part of its address, which is never a credential."""
+    return public_url(channel, is_conda=True).rstrip("/").rpartition("/")[2] if "://" in channel else channel
 
 
 def channel_variable(channel: str) -> str:

@@ -8,7 +8,8 @@ import threading
 from pathlib import Path
 
 from envbuilder import files, processes
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import MissingSettingError, PackageError, UnresolvableError
+from envbuilder.registry import failures
 from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
 
@@ -17,11 +18,8 @@ _PASSED_ON = (
     *("UV_CONCURRENT", "UV_HTTP_", "UV_LOCK_TIMEOUT", "UV_LINK_MODE", "UV_GIT_LFS"),
     *("UV_CREDENTIALS_DIR", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"),
 )
+_NO_SOLUTION = 1  # uv exits with 2 when the fault is not in the requirements
 _FINDING = threading.Lock()
-
-
-class UvError(EnvbuilderError):
-    """uv failed; the message is its own explanation."""
 
 
 def _program() -> str:
@@ -65,12 +63,14 @@ def run_uv(
         command += ["--no-index"] if settings.no_index else []
         command += ["--refresh"] if settings.refresh and not settings.offline else []
     status, output, errors = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
-    if status != 0 and "invalid peer certificate" in errors and not settings.pypi.ca_bundle:
+    if status != 0 and failures.lacks_system_certificates(errors) and not settings.pypi.ca_bundle:
         # pip and rattler trust the system's store, and uv only when asked.
         status, output, errors = processes.run([*command, "--system-certs"], feed=feed.encode(), env=env, cwd=cwd)
     if status != 0:
         lines = [line for line in errors.splitlines() if not line.startswith(("warning:", "Using "))]
-        raise UvError("\n".join(lines).strip().removeprefix("error: ") or f"uv {processes.describe_exit(status or 0)}")
+        said = "\n".join(lines).strip().removeprefix("error: ") or f"uv {processes.describe_exit(status or 0)}"
+        is_unresolvable = arguments[:2] == ["pip", "compile"] and status == _NO_SOLUTION
+        raise failures.typed_failure(said, UnresolvableError if is_unresolvable else PackageError)
     return output
 
 
@@ -80,5 +80,5 @@ def index_url(settings: Settings) -> str:
         return settings.index
     found = re.search(r"by default: <?(https://[^\s>)]+)", run_uv(["help", "pip", "compile"], settings))
     if not found:
-        raise EnvbuilderError("no package index is configured", hint="set UV_DEFAULT_INDEX")
+        raise MissingSettingError("no package index is configured", hint="set UV_DEFAULT_INDEX")
     return found[1]

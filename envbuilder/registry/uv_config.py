@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from envbuilder.errors import InputError
-from envbuilder.redact import public_url
+from envbuilder.redact import Address, public_url
 from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
 from envbuilder.textio import locate, parse_toml, read_text
 
@@ -177,7 +177,7 @@ def _proxied(indexes: list[_Index], layers: list[_Layer]) -> list[_Index]:
 def _with_login(index: _Index) -> str:
     user, password = (quote(_variable(f"UV_INDEX_{{}}_{p}", index.name), safe="") for p in ("USERNAME", "PASSWORD"))
     login = f"{user}:{password}" if password else user
-    return re.sub(r"://([^/]*@)?", f"://{login}@", index.url, count=1) if login else index.url
+    return str(Address.parse(index.url)._replace(login=login)) if login else index.url
 
 
 def read_uv(settings: Settings, project: Path) -> None:

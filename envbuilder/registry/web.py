@@ -12,7 +12,9 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import LoginRefusedError, UnsupportedError, UntrustedCertificateError
+from envbuilder.redact import public_url
+from envbuilder.registry.failures import LOGIN_HINT, REFUSALS
 from envbuilder.registry.settings import Access, stall_limit
 
 
@@ -57,20 +59,37 @@ def _send(url: str, access: Access, headers: dict[str, str], adapter: HTTPAdapte
         )
 
 
-def get(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
-    """Raises our error for what trying again cannot cure, and requests' own for the rest."""
+def _is_caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    while error and not isinstance(error, kind):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _send_trusting_either_store(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
     for adapter in (HTTPAdapter(), *([] if access.ca_bundle else [_SystemStore()])):
         try:
             return _send(url, access, headers, adapter)
         except requests.exceptions.SSLError as error:
-            if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+            if not _is_caused_by(error, ssl.SSLCertVerificationError):
                 raise
-        except requests.exceptions.InvalidSchema as error:
-            if "SOCKS" not in str(error):
-                raise
-            hint = "install PySocks beside envbuilder, or use an HTTP proxy"
-            raise EnvbuilderError("downloads through a SOCKS proxy need the package PySocks", hint=hint) from None
-    raise EnvbuilderError(
+    raise UntrustedCertificateError(
         f"the certificate of {urlsplit(url).hostname} is not trusted",
         hint="name your CA bundle in SSL_CERT_FILE, .condarc (ssl_verify) or pip.conf (cert)",
     )
+
+
+def get(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
+    """Send one GET. Raises our error for what trying again cannot cure, and requests' own for the rest."""
+    try:
+        response = _send_trusting_either_store(url, access, headers)
+    except requests.exceptions.InvalidSchema:
+        proxies = [*access.proxies.values(), *requests.utils.get_environ_proxies(url).values()]
+        if not any(urlsplit(proxy).scheme.startswith("socks") for proxy in proxies):
+            raise
+        hint = "install PySocks beside envbuilder, or use an HTTP proxy"
+        raise UnsupportedError("downloads through a SOCKS proxy need the package PySocks", hint=hint) from None
+    if response.status_code in REFUSALS:
+        response.close()
+        problem = f"the registry refused the login for {public_url(url)} (HTTP {response.status_code})"
+        raise LoginRefusedError(problem, hint=LOGIN_HINT)
+    return response

@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Build, Catalog, Json, Library, satisfies
+from envbuilder.catalog.model import Build, Catalog, Json, Library
 from envbuilder.errors import InputError
 from envbuilder.selection.stack import Stack, accepts_cudnn, allowed_wheels, declared, made_for
+from envbuilder.specifiers import Bound, both, bound_of, bounds_on, implies, overlap, satisfies
 from envbuilder.versions import Numbers, numbers, parse_version, show
 
 OLDEST_PYTHON = (3, 6)  # the probe's and uv's
@@ -21,7 +22,7 @@ class Constraints(NamedTuple):
     tensorflow: str = ""
     python: Numbers | None = None
     source: str | None = None
-    packages: tuple[tuple[str, str], ...] = ()  # the specifiers on the user's own packages
+    packages: tuple[Bound, ...] = ()  # on the user's own packages
 
     @classmethod
     def parse(cls, tensorflow: str | None = None, python: str | None = None, source: str | None = None) -> Constraints:
@@ -68,34 +69,37 @@ def parse_source(text: str, where: str = "") -> str:
     return source
 
 
-def overlap(first: str, second: str) -> bool:
-    """Whether some version meets both specifiers. If one does, so does one at or just past a bound."""
-    bounds = [numbers(text) for text in re.findall(r"\d[\d.]*", f"{first},{second}")]
-    trials = ["0", *(show((*bound, *extra)) for bound in bounds for extra in ((), (0, 0, 0, 1), (999,)))]
-    return any(satisfies(trial, first) and satisfies(trial, second) for trial in trials)
-
-
 def side_pins(catalog: Catalog, build: Build, stack: Stack, besides: Mapping[str, str] | None = None) -> list[Json]:
-    """Those that the release's own requirements, and `besides`, do not already imply."""
+    """The side pins that the release's own requirements, and `besides`, do not already imply."""
     needed = []
     for pin in catalog.side_pins(stack.tensorflow or "", stack.python, build.source):
-        name, _, limit = pin["require"].partition("<")
-        given = ",".join(filter(None, [own_bounds(build, stack).get(name), (besides or {}).get(name)]))
-        needed += [pin] if overlap(given, f">={limit}") else []
+        name, specifier, _ = bound_of(pin["require"])
+        if not implies(both(own_bounds(build, stack).get(name), (besides or {}).get(name)), specifier):
+            needed.append(pin)
     return needed
 
 
 def own_bounds(build: Build, stack: Stack) -> dict[str, str]:
-    return declared(build.requires) if build.source == "pypi" and build.version == stack.tensorflow else {}
+    """What the release itself asks of other packages, where that very wheel was scanned."""
+    return declared(build, stack.python) if build.source == "pypi" and build.version == stack.tensorflow else {}
 
 
 def bounds(catalog: Catalog, build: Build, stack: Stack) -> dict[str, str]:
     """What a release and its side pins ask of other Python packages."""
     found = dict(own_bounds(build, stack))
-    pins = side_pins(catalog, build, stack)
-    for name, specifier in declared(tuple(pin["require"] for pin in pins)).items():
-        found[name] = ",".join(filter(None, [found.get(name), specifier]))
+    for pin in side_pins(catalog, build, stack):
+        name, specifier, _ = bound_of(pin["require"])
+        found[name] = both(found.get(name), specifier)
     return {name: specifier for name, specifier in found.items() if specifier and not name.startswith("nvidia-")}
+
+
+def conflicts(catalog: Catalog, build: Build, stack: Stack, wanted: Constraints) -> list[tuple[str, str, str]]:
+    """For each package of the user's that the release cannot work with: its name, their range and the release's."""
+    asked = bounds_on(wanted.packages, build.platform, stack.python)
+    needed = bounds(catalog, build, stack) if asked else {}
+    return [
+        (name, asked[name], needed[name]) for name in asked if name in needed and not overlap(asked[name], needed[name])
+    ]
 
 
 def releases(catalog: Catalog, wanted: Constraints, platform: str) -> list[tuple[Build, Stack]]:
@@ -110,9 +114,15 @@ def releases(catalog: Catalog, wanted: Constraints, platform: str) -> list[tuple
             asked = show((wanted.python or ())[:2])
             version = next((v for v in versions if asked in build.patches[v]), versions[0])
             pythons = [numbers(python) for python in build.patches[version]] or [ceiling]
-            python = wanted.python or max((p for p in pythons if p <= ceiling), default=pythons[0])
+            usable = sorted((python for python in pythons if python <= ceiling), reverse=True) or pythons[:1]
             cuda = build.cuda if build.source == "conda" else None  # tells conda's variants apart
-            found.append((build, Stack(version, python, cuda, source=build.source, activated=True)))
+            stacks = [
+                Stack(version, python, cuda, source=build.source, activated=True)
+                for python in ([wanted.python] if wanted.python else usable)
+            ]
+            # A release may ask more of a package on a later Python, as 2.17 does of NumPy on 3.12.
+            fitting = (stack for stack in stacks if not conflicts(catalog, build, stack, wanted))
+            found.append((build, next(fitting, stacks[0])))
     return sorted(found, key=lambda pair: pair[0].source != "pypi")
 
 

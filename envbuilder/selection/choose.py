@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Build, Catalog
 from envbuilder.findings import Finding, errors_in, finding, verdict, worst_first
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, bounds, overlap, releases, variants
+from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, conflicts, releases, variants
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
 from envbuilder.versions import numbers, show
@@ -56,11 +56,9 @@ def attempt(
     if (partial.python or ()) < OLDEST_PYTHON:
         message = f"envbuilder cannot install Python {show(partial.python or ())}"
         findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
-    limits = bounds(catalog, build, partial) if wanted.packages else {}
-    for name, specifier in wanted.packages:
-        if specifier and name in limits and not overlap(specifier, limits[name]):
-            message = f"{name}{specifier} conflicts with {build}, which needs {name}{limits[name]}"
-            findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
+    for name, asked, needed in conflicts(catalog, build, partial, wanted):
+        message = f"{name}{asked} conflicts with {build}, which needs {name}{needed}"
+        findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
     if errors_in(findings):
         return Attempt(build, partial, None, worst_first(findings))
     tried, floor = [], VERDICTS.index(verdict(findings))

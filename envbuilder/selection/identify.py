@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from envbuilder.selection.release_rules import CPU_PACKAGES
 from envbuilder.selection.stack import Stack
+from envbuilder.specifiers import normalise
 from envbuilder.versions import Numbers, numbers
 
 Listed = tuple[str, str, str, str]  # conda or pip, name, version, conda's build string
@@ -15,7 +16,7 @@ GPU_CAPABLE = ("tensorflow-gpu", "tf-nightly-gpu", "tensorflow", "tf-nightly", "
 
 
 def identify(packages: Sequence[Listed]) -> Stack:
-    by_name = {name.lower().replace("_", "-"): (manager, version, build) for manager, name, version, build in packages}
+    by_name = {normalise(name): (manager, version, build) for manager, name, version, build in packages}
 
     def version_of(*patterns: str) -> Numbers | None:
         found = (by_name[name][1] for pattern in patterns for name in by_name if re.fullmatch(pattern, name))

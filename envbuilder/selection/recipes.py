@@ -7,6 +7,7 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Catalog
 from envbuilder.selection.candidates import Candidate, bounds, side_pins
 from envbuilder.selection.stack import allowed_wheels, declared
+from envbuilder.specifiers import pinned_series
 from envbuilder.versions import numbers, show
 
 
@@ -49,8 +50,8 @@ def recipe_for(candidate: Candidate, catalog: Catalog) -> Recipe:
         pip.append(Pin(f"{toolkit.package}=={toolkit.version}", f"holds SASS {' '.join(toolkit.code.sass)}"))
         pip += [
             Pin(f"{name}=={cuda}.*", "of the same CUDA release as cuBLAS")
-            for name, specifier in declared(build.requires).items()
-            if name.startswith(("nvidia-cuda-runtime", "nvidia-cuda-nvcc")) and not specifier.startswith("==")
+            for name, specifier in declared(build).items()
+            if name.startswith(("nvidia-cuda-runtime", "nvidia-cuda-nvcc")) and not pinned_series(specifier)
         ]
     else:
         if build.source == "conda":

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from envbuilder.catalog.model import Catalog, satisfies
+from envbuilder.catalog.model import Catalog
 from envbuilder.findings import Finding, Severity, finding
 from envbuilder.machine import drivers
 from envbuilder.selection.case import Case
 from envbuilder.selection.stack import accepts_cudnn, declared
+from envbuilder.specifiers import bound_of, satisfies
 from envbuilder.versions import Numbers, numbers, show
 
 WSL_STEPS = (
@@ -98,7 +99,9 @@ def dependencies(case: Case) -> Iterator[Finding]:
     entry, installed = case.entry, dict(case.stack.packages)
     if not (entry and installed):
         return
-    own = declared(entry.requires) if entry.source == "pypi" and entry.version == case.stack.tensorflow else {}
+    own = (
+        declared(entry, case.stack.python) if entry.source == "pypi" and entry.version == case.stack.tensorflow else {}
+    )
     for name in (name for name in _WATCHED if name in own and name in installed and not case.borrowed):
         if not satisfies(installed[name], own[name]):
             message = f"{case.name} requires {name}{own[name]}, and {installed[name]} is installed"
@@ -107,7 +110,7 @@ def dependencies(case: Case) -> Iterator[Finding]:
             )
             del installed[name]
     for pin in case.catalog.side_pins(case.release, case.stack.python, entry.source):
-        ((name, specifier),) = declared((pin["require"],)).items()
+        name, specifier, _ = bound_of(pin["require"])
         if name in installed and not satisfies(installed[name], specifier):
             message = f"{case.name} needs {pin['require']} ({pin['why']}), and {installed[name]} is installed"
             fix = f'pip install "{pin["require"]}"'

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import re
 from typing import Any, NamedTuple
 
-from envbuilder.catalog.model import Build, Catalog, Library, satisfies
+from envbuilder.catalog.model import Build, Catalog, Library
+from envbuilder.specifiers import bounds_on, declared_by, satisfies
 from envbuilder.versions import Numbers, numbers, show
 
 
@@ -89,21 +89,19 @@ def accepts_cudnn(build: Build, version: Numbers) -> bool:
     return version[0] == build.cudnn[0] and version[1] >= build.cudnn[1]
 
 
-@functools.lru_cache(maxsize=256)
-def declared(requires: tuple[str, ...]) -> dict[str, str]:
-    """The specifier that a wheel puts on each dependency, but for those that hold only on some Pythons or systems."""
-    found = {}
-    for line in requires:
-        requirement, _, marker = line.partition(";")
-        parts = re.fullmatch(r"([\w.-]+)(?:\[.*\])? *\(?([^()]*)\)? *", requirement)
-        if parts and not re.search(r"python_version|platform", marker):
-            found[parts[1].lower().replace("_", "-")] = parts[2].replace(" ", "")
-    return found
+def declared(build: Build, python: Numbers | None = None) -> dict[str, str]:
+    """What a wheel, with its CUDA extra, asks of each dependency on its own system and on `python`."""
+    return _declared(build.requires, build.platform, python)
+
+
+@functools.lru_cache(maxsize=1024)
+def _declared(requires: tuple[str, ...], platform: str, python: Numbers | None) -> dict[str, str]:
+    return bounds_on(declared_by(requires), platform, python, extra="and-cuda")
 
 
 def allowed_wheels(catalog: Catalog, build: Build, kind: str) -> list[Library]:
     """NVIDIA's wheels that `tensorflow[and-cuda]` can resolve to, newest first."""
-    asked = declared(build.requires)
+    asked = declared(build)
     return [
         x for x in catalog.libraries if x.kind == kind and x.package in asked and satisfies(x.version, asked[x.package])
     ]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from envbuilder import files
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import EditedLockError, MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
 from envbuilder.findings import errors_in, finding, forgiven, worst_first
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
@@ -68,7 +68,7 @@ def create(
             hint = (
                 f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
             )
-            raise EnvbuilderError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
+            raise EditedLockError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
         if before.stale or options.how.upgrade:
             after = locking.refresh(before, options.how, progress, matching.host_platform())
             for line in after.changes:
@@ -131,11 +131,11 @@ def read_installable(manifest: Manifest, name: str | None, force: bool = False) 
     name = check_name(name) if name is not None else manifest.default_name()
     found = locking.read(manifest, name, matching.host_platform())
     if not found.locks:
-        raise InputError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
+        raise MissingLockError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
     if found.stale and not force and any(lock.is_ours for lock in found.locks.values()):
         message = f"the locks of {name} are stale: {'; '.join(found.stale)}"
         fix = f"envbuilder lock {name}"
-        raise EnvbuilderError("nothing was installed", findings=[finding("lock-stale", "error", message, fix)])
+        raise StaleLockError("nothing was installed", findings=[finding("lock-stale", "error", message, fix)])
     return found
 
 
@@ -169,12 +169,12 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
     add = f"add this machine as a target: envbuilder create {found.name} --add-target{site.flags()}"
     if any(machine.os and machine.platform != platform for machine in machines.values()):
         hint = f"write its locks here with `envbuilder lock {found.name}{site.flags()}`, and install them there"
-        raise EnvbuilderError(f"this is a {platform} machine, and the one described is not", hint=hint)
+        raise WrongHostError(f"this is a {platform} machine, and the one described is not", hint=hint)
     if not locks:
         message = (
             f"the locks of {found.name} are for {', '.join(sorted({k.platform for k in found.locks.values()}))} only"
         )
-        raise EnvbuilderError("nothing was installed", findings=[finding("lock-unsuited", "error", message, add)])
+        raise UnsuitedLockError("nothing was installed", findings=[finding("lock-unsuited", "error", message, add)])
     if machines:
         matches = [matching.best_lock(locks, machine) for machine in machines.values()]
     else:
@@ -188,7 +188,7 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
             refusal = finding(
                 "lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits
             )
-            raise EnvbuilderError("nothing was installed", findings=[*errors_in(match.findings), refusal])
+            raise UnsuitedLockError("nothing was installed", findings=[*errors_in(match.findings), refusal])
     return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
 
 

@@ -10,9 +10,10 @@ from typing import Any
 from envbuilder.catalog import loader
 from envbuilder.catalog.model import Build, Library
 from envbuilder.codes import CODES
-from envbuilder.errors import InputError, did_you_mean
+from envbuilder.errors import InputError, did_you_mean, error_types
 from envbuilder.progress import Progress
 from envbuilder.selection.candidates import parse_specifier
+from envbuilder.specifiers import satisfies
 from envbuilder.versions import numbers, show
 
 Json = dict[str, Any]
@@ -66,8 +67,6 @@ def _library_row(library: Library) -> Json:
 
 
 def listing(version: str | None = None) -> Json:
-    from envbuilder.catalog.model import satisfies
-
     catalog = loader.load()
     specifier = parse_specifier(version) if version else ""
     builds = [build for build in catalog.builds if any(satisfies(patch, specifier) for patch in build.patches)]
@@ -117,6 +116,8 @@ def explanations() -> dict[str, Json]:
     from envbuilder.diagnosis.signatures import signatures
 
     known = {code: {"cause": cause, "explanation": text} for code, (cause, text) in CODES.items()}
+    for kind in error_types():
+        known.setdefault(kind.code, {"cause": "command-failed", "explanation": kind.__doc__ or ""})
     for defect in loader.load().knowledge["defects"]:
         known[defect["code"]] = {"cause": defect["cause"], "explanation": defect["message"], "fix": defect["fix"]}
     for signature in signatures():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from envbuilder import processes
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import UnreachableError
 from envbuilder.findings import Finding, Severity, errors_in, finding
 from envbuilder.machine import slurm
 from envbuilder.machine.model import Machine
@@ -64,7 +64,7 @@ def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, l
         site = Site(via=node.srun(cluster.options, cluster.wait, minutes), wait=cluster.wait)
         try:
             faults = errors_in(site.runner.findings)
-        except EnvbuilderError as error:
+        except UnreachableError as error:
             busy = node.state.startswith(("alloc", "mix"))
             message = f"no job ran within {cluster.wait:.0f} s" + " (the node is busy)" * busy
             fix = "allow longer with --wait, or pass your account or QOS after --"

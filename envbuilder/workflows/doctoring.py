@@ -13,15 +13,16 @@ from envbuilder.diagnosis import checks
 from envbuilder.diagnosis.examination import Examination
 from envbuilder.diagnosis.installed import Installed, find_python
 from envbuilder.diagnosis.logs import diagnose_text
+from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.reader import read_log
 from envbuilder.environment import activation, store
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import EnvbuilderError, PathTakenError
 from envbuilder.findings import Finding, finding, worst_first
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
 from envbuilder.progress import Progress
 from envbuilder.project.render import render
-from envbuilder.redact import anonymise, redact
+from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
 from envbuilder.selection.stack import Stack
@@ -193,5 +194,5 @@ def of_machine(given: str | None, progress: Progress) -> Consultation:
 def write_report(consultation: Consultation, path: Path) -> None:
     text = consultation.markdown()
     if path.exists() and path.read_bytes()[:20] != text.encode()[:20]:
-        raise InputError(f"{path} exists and is not an earlier report", hint="choose another name")
+        raise PathTakenError(f"{path} exists and is not an earlier report", hint="choose another name")
     files.write_atomically(path, text)

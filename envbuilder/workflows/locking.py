@@ -8,15 +8,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import EnvbuilderError, InputError, did_you_mean
+from envbuilder.errors import (
+    InputError,
+    MergeConflictError,
+    NewerFormatError,
+    NoStackError,
+    WrongHostError,
+    did_you_mean,
+)
 from envbuilder.findings import Finding, finding
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import Lock
 from envbuilder.progress import SILENT, Progress
-from envbuilder.project import generated
-from envbuilder.project.manifest import Manifest, check_name, find_manifest
-from envbuilder.project.requirements import is_stack_package, normalise
+from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
+from envbuilder.project.requirements import is_stack_package
+from envbuilder.project.userfile import UserFile
 from envbuilder.selection.cover import make_plan
+from envbuilder.specifiers import normalise
 from envbuilder.workflows import guard, planning
 from envbuilder.workflows.planning import Wishes
 from envbuilder.workflows.site import Site
@@ -41,6 +49,11 @@ class LockSet:
     stale: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    as_read: lockset.Texts = field(default_factory=dict)  # the files before this command
+
+    @property
+    def is_rewritten(self) -> bool:
+        return self.texts != self.as_read
 
     @property
     def folder(self) -> Path:
@@ -51,12 +64,13 @@ class LockSet:
         return [self.folder / name for name in sorted(self.texts)]
 
     def save(self, progress: Progress) -> None:
-        """A kill between the two steps leaves whole files, which are seen to be stale."""
-        from envbuilder.project import edit
-
-        for copy in lockset.write_texts(self.folder, self.texts):
+        """Write the locks, then the manifest. A kill between the two leaves whole files, which are seen to be stale."""
+        self.manifest.require_savable()
+        for copy in lockset.write_texts(self.folder, self.texts, self.as_read):
             progress.note(f"your edits were saved as {copy}")
-        edit.save(self.manifest)
+        if not self.manifest.save() and UserFile.read(self.manifest.path) != self.manifest.file:
+            message = f"{self.manifest.path.name} was saved while this command ran; the locks are of its earlier text"
+            self.findings.append(finding("lock-stale", "warning", message, f"envbuilder lock {self.name}"))
 
 
 def read(manifest: Manifest, name: str, platform: str | None = None, forgiving: bool = False) -> LockSet:
@@ -65,15 +79,17 @@ def read(manifest: Manifest, name: str, platform: str | None = None, forgiving: 
     texts = lockset.read_texts(folder)
     try:
         locks = lockset.locks_in(texts, folder, platform)
+    except NewerFormatError:
+        raise
     except InputError as error:
-        if not forgiving or "format" in str(error):
-            if "merge conflict" in str(error):
+        if not forgiving:
+            if isinstance(error, MergeConflictError):
                 error.hint = "keep one side of the conflict, or write the lock anew with `envbuilder lock --upgrade`"
             raise
         locks = {}
     spec = manifest.environments.get(name)
     inputs = lockset.inputs_hash(spec, manifest.root) if spec else next((lock.inputs for lock in locks.values()), "")
-    return LockSet(name, manifest, texts, locks, lockset.staleness(texts, locks, inputs))
+    return LockSet(name, manifest, texts, locks, lockset.staleness(texts, locks, inputs), as_read=texts)
 
 
 def refresh(current: LockSet, how: How, progress: Progress, only_platform: str | None = None) -> LockSet:
@@ -83,7 +99,7 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
 
     spec, root, catalog = current.manifest.spec(current.name), current.manifest.root, load()
     lockset.refuse_foreign(current.texts, current.folder)
-    sound = [lock for lock in current.locks.values() if generated.is_intact(lock.text) or _is_readable(lock)]
+    sound = [lock for lock in current.locks.values() if _is_readable(lock)]
     earlier = [] if EVERYTHING in how.upgrade else sound
     names = {normalise(package.name) for lock in earlier for package in lock.packages}
     for name in how.upgrade if earlier else ():
@@ -93,10 +109,10 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
     stacks = [] if any(map(is_stack_package, how.upgrade)) else [lock.stack for lock in earlier]
     plan = make_plan(spec.targets, spec.constraints, catalog, stacks)
     if not plan.groups:
-        raise EnvbuilderError("no stack fits", findings=plan.findings)
+        raise NoStackError("no stack fits", findings=plan.findings)
     if only_platform and all(group.candidate.build.platform != only_platform for group in plan.groups):
         hint = "write its locks here with `envbuilder lock`, then run `envbuilder install` there"
-        raise EnvbuilderError(f"this is a {only_platform} machine, and the target is not", hint=hint)
+        raise WrongHostError(f"this is a {only_platform} machine, and the target is not", hint=hint)
     for group in plan.groups:
         progress.note(str(group.stack))
     progress.step("Writing environment.yml and locking")
@@ -104,12 +120,14 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
     settings = replace(load_settings(root, how.offline), refresh=bool(how.upgrade))
     job = solve.Job(spec, root, catalog, settings, earlier, how.upgrade, how.solver)
     texts = solve.lock_groups(plan.groups, job)
+    if not lockset.edited(current.texts) and lockset.have_same_content(texts, current.texts):
+        texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
     changes = []
     for group_name, lock in locks.items():
         before = next((old for old in sound if old.path == lock.path), next(iter(sound), None))
         changes += [f"{group_name}: {line}" if group_name else line for line in solve.changes(before, lock)]
-    return LockSet(current.name, current.manifest, texts, locks, [], plan.findings, changes)
+    return LockSet(current.name, current.manifest, texts, locks, [], plan.findings, changes, current.as_read)
 
 
 def _is_readable(lock: Lock) -> bool:
@@ -117,6 +135,14 @@ def _is_readable(lock: Lock) -> bool:
         return bool(lock.packages)
     except InputError:
         return False
+
+
+def name_taken_by_upgrade(name: str | None, how: How, manifest: Manifest) -> tuple[str | None, How]:
+    """Read `--upgrade tf-gpu` as `tf-gpu --upgrade`: the option takes the next word for a package."""
+    names = [word for word in how.upgrade if word in manifest.environments or word == DEFAULT_NAME]
+    if name or len(names) != 1:
+        return name, how
+    return names[0], how._replace(upgrade=[EVERYTHING if word in names else word for word in how.upgrade])
 
 
 def _names(manifest: Manifest, name: str | None, every: bool) -> list[str]:
@@ -131,8 +157,7 @@ def lock(
     """Without a name or any change, every environment. A machine in the arguments becomes a target."""
     wishes.constraints()
     manifest = find_manifest(start)
-    if not name and len(how.upgrade) == 1 and how.upgrade[0] in manifest.environments:
-        name, how = how.upgrade[0], how._replace(upgrade=[EVERYTHING])  # `lock --upgrade NAME`
+    name, how = name_taken_by_upgrade(name, how, manifest)
     wishes = wishes._replace(add_target=wishes.add_target or bool(site.described or site.via))
     names = _names(manifest, name, every=wishes._replace(portable=None) == Wishes())
     needs_machine = wishes.add_target or (
@@ -156,7 +181,7 @@ def refuse_unplannable(sets: Sequence[LockSet]) -> None:
     for one in (one for one in sets if not one.locks):
         spec = one.manifest.spec(one.name)
         if not (plan := make_plan(spec.targets, spec.constraints, load())).groups:
-            raise EnvbuilderError("no stack fits", findings=plan.findings)
+            raise NoStackError("no stack fits", findings=plan.findings)
 
 
 def check(name: str | None, wishes: Wishes, start: Path | None = None) -> list[LockSet]:

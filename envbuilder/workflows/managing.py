@@ -10,7 +10,7 @@ from typing import Any
 from envbuilder import files
 from envbuilder.environment import launch, store
 from envbuilder.environment.store import Environment, Generation
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
 from envbuilder.progress import SILENT, Progress
 
 # Our own entries are named by a hash. The home may be a folder in which the user already had a cache/files.
@@ -32,8 +32,10 @@ def _generation_here(environment: Environment) -> Generation:
     current, name = environment.generations("current"), environment.name
     if not current:
         if environment.generations("failed"):
-            raise EnvbuilderError(f"{name} failed verification", hint=f"`envbuilder verify {name}` tries it again")
-        raise EnvbuilderError(f"{name} is not installed", hint=f"envbuilder install {name}")
+            raise FailedVerificationError(
+                f"{name} failed verification", hint=f"`envbuilder verify {name}` tries it again"
+            )
+        raise NotInstalledError(f"{name} is not installed", hint=f"envbuilder install {name}")
     if len(current) == 1 and len(next(iter(current.values())).record["groups"]) == 1:
         return next(iter(current.values()))
     from envbuilder.findings import errors_in
@@ -43,7 +45,7 @@ def _generation_here(environment: Environment) -> Generation:
     group, findings = best_stack({key: generation.stack for key, generation in current.items()}, detect())
     if errors_in(findings):
         hint = f"run `envbuilder install {name}` on this machine"
-        raise EnvbuilderError(f"no installed stack of {name} suits this GPU", hint=hint, findings=errors_in(findings))
+        raise UnsuitedLockError(f"no installed stack of {name} suits this GPU", hint=hint, findings=errors_in(findings))
     return current[group]
 
 

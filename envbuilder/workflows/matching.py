@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import WrongHostError
 from envbuilder.findings import Finding, errors_in, finding, verdict
 from envbuilder.locking.lockfile import Lock
 from envbuilder.machine import live, probe
@@ -36,7 +36,7 @@ def refuse_unfit_host(machine: Machine) -> None:
     """A CPU build is never installed in a GPU build's place."""
     if errors := errors_in(judge(machine._replace(gpus=(), driver=None, max_cuda=None), Stack(), load())):
         hint = "`plan`, `lock`, `check`, `export`, `bundle` and `doctor --log` all work here, for other machines"
-        raise EnvbuilderError("an environment cannot be built on this machine", hint=hint, findings=errors)
+        raise WrongHostError("an environment cannot be built on this machine", hint=hint, findings=errors)
 
 
 def best_stack(stacks: Mapping[str, Stack], machine: Machine) -> Match:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import DriverError, InputError
 from envbuilder.findings import worst_first
 from envbuilder.machine.model import Machine
 from envbuilder.project.manifest import DEFAULT_TARGET, Manifest, Spec, check_name, find_manifest
@@ -37,12 +37,13 @@ class Wishes(NamedTuple):
 
     def constraints(self, base: Constraints | None = None) -> Constraints:
         own, base = Constraints.parse(self.tensorflow, self.python, self.source), base or Constraints()
-        packages = dict(base.packages) | {e.name: e.specifier for m in ("pip", "conda") for e in self.extras(m)}
+        asked = [extra.bound for manager in ("pip", "conda") for extra in self.extras(manager)]
+        packages = {(bound.name, bound.marker): bound for bound in (*base.packages, *asked)}
         return Constraints(
             own.tensorflow or base.tensorflow,
             own.python or base.python,
             own.source or base.source,
-            tuple(packages.items()),
+            tuple(packages.values()),
         )
 
 
@@ -75,9 +76,7 @@ def plan_for(site: Site, wanted: Constraints, targets: dict[str, Machine] | None
     """For the site's GPUs, else for `targets`, else for the default range."""
     try:
         machines = site.subjects(bool(targets)) or targets or default_targets()
-    except EnvbuilderError as error:
-        if isinstance(error, InputError) or not error.findings:
-            raise
+    except DriverError as error:
         return Plan([], list(error.findings))
     plan = make_plan(machines, wanted, load())
     warnings = [item for machine in site.shown.values() for item in machine.findings if item.severity == "warning"]

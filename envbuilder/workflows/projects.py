@@ -11,12 +11,13 @@ from envbuilder.environment.store import Environment
 from envbuilder.errors import InputError
 from envbuilder.machine.model import Machine
 from envbuilder.progress import Progress
-from envbuilder.project import edit, scaffold
+from envbuilder.project import scaffold
 from envbuilder.project.edit import Editor
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import check_channel, check_name, find_manifest
 from envbuilder.project.render import render
 from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package
+from envbuilder.specifiers import pinned_series
 from envbuilder.textio import read_text
 from envbuilder.versions import numbers, show
 from envbuilder.workflows import guard, planning
@@ -68,7 +69,7 @@ def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progres
             bodies[root / ".github" / "workflows" / "envbuilder.yml"] = render("workflow.yml", name=name)
         if wanted.docker:
             bodies[root / "Dockerfile"] = render("project.Dockerfile", name=name)
-        written = [manifest.path] if edit.save(manifest) else []
+        written = [manifest.path] if manifest.save() else []
         for path, body in bodies.items():
             if scaffold.is_users(path):
                 notes.append(f"{path.relative_to(root)} is yours or was edited, so it was left alone")
@@ -86,10 +87,10 @@ def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progres
 
 def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
     foreign, notes = read_foreign(path, read_text(path), root), []
-    for manager in ("conda", "pip"):
+    for manager, requirements in (("conda", foreign.conda), ("pip", foreign.constrained_pip())):
         kept: list[Extra] = []
-        for extra in getattr(foreign, manager):
-            version = show(numbers(extra.specifier.lstrip("="))[:2])
+        for extra in requirements:
+            version = show(numbers(pinned_series(extra.specifier) or "")[:2])
             if extra.name == "python" and "." in version and numbers(version) >= (3, 6):
                 editor.set(name, python=version)
                 notes.append(f"kept Python {version}; delete `python` from the manifest to allow a newer stack")
@@ -116,6 +117,12 @@ def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
         for c in foreign.channels
         if c not in (*own, "conda-forge", "nodefaults")
     ]
+    named = {requirement.name for requirement in foreign.pip}
+    if unused := [constraint.text for constraint in foreign.constraints if constraint.name not in named]:
+        listed = ", ".join(unused)
+        notes.append(
+            f"left out the constraints on packages that are not asked for; `envbuilder add` takes them: {listed}"
+        )
     editor.set_variables(name, foreign.variables)
     return notes + [f"left out the option {word}; indexes belong in pip.conf or uv.toml" for word in foreign.skipped]
 
@@ -139,6 +146,6 @@ def save_targets(machines: dict[str, Machine], name: str | None, by_name: bool, 
         user = name or (manifest.default_name() if len(manifest.environments) == 1 else None)
         if user and not set(names) <= set(editor.result().spec(user).targets):
             editor.use_targets(user, names, manifest.spec(user).targets)
-        changed = edit.save(editor.result())
+        changed = editor.result().save()
     notes = [f"saved as {', '.join(names)} in {manifest.path.name}; `envbuilder lock` brings the locks up to date"]
-    return Written(user or "", [manifest.path] * changed, notes)
+    return Written(user or "", [manifest.path] if changed else [], notes)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from envbuilder import files
 from envbuilder.catalog.loader import load
 from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
-from envbuilder.errors import EnvbuilderError
+from envbuilder.errors import NotInstalledError
 from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.progress import SILENT, Progress
-from envbuilder.project.manifest import find_manifest, parse_manifest
+from envbuilder.project.manifest import find_manifest
 from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
@@ -167,7 +167,7 @@ def candidates(environment: Environment) -> dict[str, Generation]:
     """A failed build is tried again before the current one."""
     found = environment.generations("current") | environment.generations("failed")
     if not found:
-        raise EnvbuilderError(f"{environment.name} is not installed", hint=f"envbuilder install {environment.name}")
+        raise NotInstalledError(f"{environment.name} is not installed", hint=f"envbuilder install {environment.name}")
     return found
 
 
@@ -180,9 +180,15 @@ def adopt(environment: Environment, group: str, generation: Generation, progress
         if latest.state["failed"].get(group) == str(generation.prefix):
             pending = generation.record.get("pending")
             if pending and pending["was"] == manifest.text:
-                changed = parse_manifest(pending["manifest"], manifest.path)
+                changed = manifest.with_text(pending["manifest"])
                 locks = lockset.locks_in(pending["locks"], manifest.root)
-                LockSet(environment.name, changed, pending["locks"], locks).save(progress)
+                LockSet(
+                    environment.name,
+                    changed,
+                    pending["locks"],
+                    locks,
+                    as_read=lockset.read_texts(lockset.folder_of(manifest.root, environment.name)),
+                ).save(progress)
             latest.publish(group, generation, generation.record["groups"])
 
 

@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 
 from envbuilder.environment import activation, bundle, installer, supply
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import CredentialError, InTheWayError, PathTakenError, UnsupportedError
 from envbuilder.locking import export as plain
 from envbuilder.progress import Progress
 from envbuilder.project import scaffold
 from envbuilder.project.manifest import find_manifest
 from envbuilder.project.render import render
+from envbuilder.redact import holds_credential
 from envbuilder.registry.settings import load_settings
 from envbuilder.workflows import guard
 from envbuilder.workflows.building import read_installable
@@ -22,7 +23,7 @@ def export(name: str | None, output: Path | None, progress: Progress) -> list[Pa
     found = read_installable(manifest, name)
     folder = (output or manifest.root / "export" / found.name).absolute()
     if folder.resolve() == found.folder.resolve():
-        raise InputError("the export would replace the locks themselves", hint="choose another --output")
+        raise PathTakenError("the export would replace the locks themselves", hint="choose another --output")
     with guard.storage_errors(), guard.using_cache(progress):
         bodies = {folder / "job.sbatch": render("job.sbatch", name=found.name)}
         for group, lock in found.locks.items():
@@ -33,7 +34,7 @@ def export(name: str | None, output: Path | None, progress: Progress) -> list[Pa
                 texts["link-cuda.sh"] = activation.stock_script(lock.variables)
             bodies |= {folder / group / file: text for file, text in texts.items()}
         if theirs := [path for path in bodies if scaffold.is_users(path)]:
-            raise EnvbuilderError(
+            raise InTheWayError(
                 f"{theirs[0]} is yours or was edited, so nothing was written", hint="choose another --output"
             )
         for path, body in bodies.items():
@@ -46,11 +47,14 @@ def make_bundle(name: str | None, output: Path | None, offline: bool, progress: 
     found = read_installable(manifest, name)
     path = (output or Path(f"{found.name}.envbuilder.zip")).absolute()
     if os.path.lexists(path) and not bundle.is_bundle(path):
-        raise InputError(f"{path} exists and is not a bundle", hint="choose another --output")
+        raise PathTakenError(f"{path} exists and is not a bundle", hint="choose another --output")
     packages = [package for lock in found.locks.values() for package in lock.packages]
+    if leaking := [package.name for package in packages if holds_credential(package.url, package.manager == "conda")]:
+        hint = f"write it anew with `envbuilder lock {found.name} --upgrade`, and have that password or token replaced"
+        raise CredentialError(f"the lock's address for {leaking[0]} holds a credential", hint=hint)
     if git := [package.name for package in packages if package.is_git]:
         hint = "build a wheel of it into the project, and add that by its path"
-        raise EnvbuilderError(f"{git[0]} comes from git, which a bundle cannot hold", hint=hint)
+        raise UnsupportedError(f"{git[0]} comes from git, which a bundle cannot hold", hint=hint)
     with guard.storage_errors(), guard.using_cache(progress):
         progress.step("Downloading")
         for lock in found.locks.values():

@@ -6,7 +6,7 @@ import functools
 import shlex
 from pathlib import Path
 
-from envbuilder.errors import EnvbuilderError, InputError
+from envbuilder.errors import DriverError, InputError
 from envbuilder.findings import errors_in
 from envbuilder.machine import described, live
 from envbuilder.machine.model import Machine
@@ -86,7 +86,7 @@ class Site:
             if errors := errors_in(machine.findings):
                 is_login_node = machine.has_hardware is False and errors[0].code == "driver-not-loaded"
                 if not (has_targets and (is_login_node or errors[0].code == "gpu-access-denied")):
-                    raise EnvbuilderError("the NVIDIA driver needs mending first", findings=machine.findings)
+                    raise DriverError("the NVIDIA driver needs mending first", findings=machine.findings)
                 if not self.described:
                     continue
             machine = machine._replace(gpus=machine.gpus or machine.hidden_gpus)

@@ -196,7 +196,7 @@ def standard():
             registry.add_wheel("tensorflow", build.version, requires, content)
     newest = next(build for build in catalog.builds if build.platform == "linux-64")
     versions = {"cudnn": ["9.10.2.21", "9.29.0.40"], "cuda-nvcc": ["12.9.86"], "cuda-runtime": ["12.9.79"]}
-    for name, specifier in declared(newest.requires).items():
+    for name, specifier in declared(newest).items():
         short = name.removeprefix("nvidia-").removesuffix("-cu12")
         if name.startswith("nvidia-") and short != "cublas":
             content = {f"nvidia/{short}/lib/lib{short}.so.9": "library", "nvidia/__init__.py": f"# {short}"}

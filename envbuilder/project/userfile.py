@@ -1,0 +1,83 @@
+"""Edit a file of the user's: write only what changed, and only if the file is still what was read."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder import files
+from envbuilder.errors import EncodingError, FileChangedError
+from envbuilder.textio import decode_project_file, plain, read_bytes
+
+_BOM = "\ufeff"
+# The pieces in which an edit is compared, from the coarse to the fine. Each is the same piece once made plain.
+_LINE, _CHARACTER = r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", r"(?s)\r\n|."
+
+
+class UserFile(NamedTuple):
+    """A file as it was read."""
+
+    path: Path
+    data: bytes | None = None  # None if it did not exist
+
+    @classmethod
+    def read(cls, path: Path) -> UserFile:
+        return cls(path, read_bytes(path) if path.exists() else None)
+
+    @property
+    def text(self) -> str:
+        """Its text with plain line ends and spaces, which is what edits are made to."""
+        return decode_project_file(self.data or b"", str(self.path))
+
+    def require_editable(self) -> None:
+        """Refuse a file that could only be written back from a guess at its encoding."""
+        self._exact_text()
+
+    def require_unchanged(self) -> None:
+        if UserFile.read(self.path) != self:
+            problem = "was saved while this command ran, so envbuilder's change to it was not written"
+            raise FileChangedError(problem, where=str(self.path), hint="your edit is safe; run the command again")
+
+    def save_text(self, text: str) -> None:
+        """Make the file's plain text `text`. Every character outside the change keeps its bytes."""
+        before = self._exact_text()
+        mark, before = (_BOM, before[1:]) if before.startswith(_BOM) else ("", before)
+        line_end = re.search(r"\r\n|\r|\n", before)
+        after = _spliced(before, text, line_end[0] if line_end else "\n", [_LINE, _CHARACTER])
+        self.save_bytes((mark + after).encode(self._encoding))
+
+    def save_bytes(self, data: bytes) -> None:
+        files.write_atomically(self.path, data, last_check=self.require_unchanged)
+
+    @property
+    def _encoding(self) -> str:
+        """UTF-8, or the UTF-16 that Windows PowerShell writes and declares."""
+        return "utf-16-le" if (self.data or b"").startswith(codecs.BOM_UTF16_LE) else "utf-8"
+
+    def _exact_text(self) -> str:
+        data, hint = self.data or b"", "save it as UTF-8, and run this again"
+        try:
+            text = data.decode(self._encoding)
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise EncodingError("not UTF-8, so it is not edited", where=f"{self.path}:{line}", hint=hint) from None
+        if "\0" in text:
+            raise EncodingError("not UTF-8, so it is not edited", where=str(self.path), hint=hint)
+        return text
+
+
+def _spliced(exact: str, wanted: str, line_end: str, patterns: list[str]) -> str:
+    """The text whose plain form is `wanted`, taken from `exact` wherever the two agree."""
+    import difflib
+
+    if not patterns or not exact:
+        return wanted.replace("\n", line_end)
+    old, new = re.findall(patterns[0], exact), re.findall(patterns[0], wanted)
+    matcher = difflib.SequenceMatcher(None, [plain(piece) for piece in old], new, autojunk=False)
+    result = []
+    for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        was, becomes = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
+        result.append(was if change == "equal" else _spliced(was, becomes, line_end, patterns[1:]))
+    return "".join(result)

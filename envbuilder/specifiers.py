@@ -1,0 +1,136 @@
+"""Questions about version specifiers and environment markers, all answered by `packaging`.
+
+It is imported inside the functions, since most commands on a locked project never ask one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from envbuilder.versions import Numbers, show
+
+_SYSTEM_MARKERS = {
+    "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
+    "win-64": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"},
+}
+_LAST_PATCH = 99  # conda installs a minor's last patch
+_OLDEST_AND_NEWEST_PYTHON = ((3, 6), (3, 99))
+
+
+class Bound(NamedTuple):
+    """The versions of a package that a requirement allows, wherever its marker holds."""
+
+    name: str
+    specifier: str
+    marker: str = ""
+
+
+def normalise(name: str) -> str:
+    """A package's name in the one spelling that indexes use."""
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)
+
+
+@functools.lru_cache(maxsize=8192)
+def satisfies(version: str, specifier: str) -> bool:
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def pinned_version(specifier: str) -> str | None:
+    """The one version that `specifier` allows, if it names one."""
+    from packaging.specifiers import SpecifierSet
+
+    exact = (part.version for part in SpecifierSet(specifier) if part.operator in ("==", "==="))
+    return next((version for version in exact if not version.endswith(".*")), None)
+
+
+def pinned_series(specifier: str) -> str | None:
+    """The version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
+    from packaging.specifiers import SpecifierSet
+
+    if version := pinned_version(specifier):
+        return version
+    series = (part.version for part in SpecifierSet(specifier) if part.operator == "==")
+    return next((version.removesuffix(".*") for version in series), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def overlap(first: str, second: str) -> bool:
+    """Whether some version meets both specifiers."""
+    from packaging.specifiers import SpecifierSet
+
+    return not SpecifierSet(first).to_range().is_disjoint(SpecifierSet(second).to_range())
+
+
+@functools.lru_cache(maxsize=4096)
+def implies(given: str, needed: str) -> bool:
+    """Whether every version that meets `given` meets `needed`."""
+    from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(given).to_range().is_subset(SpecifierSet(needed).to_range())
+
+
+def both(*specifiers: str | None) -> str:
+    """The specifier that asks for all of these."""
+    return ",".join(filter(None, specifiers))
+
+
+@functools.lru_cache(maxsize=4096)
+def holds(marker: str, platform: str, python: Numbers | None, extra: str = "") -> bool:
+    """Whether a marker is true on the target, whatever this machine is. With no Python, it must be true on any."""
+    if not marker:
+        return True
+    if not python:
+        return all(holds(marker, platform, each, extra) for each in _OLDEST_AND_NEWEST_PYTHON)
+    from packaging.markers import Marker
+
+    full_version = show((*python, _LAST_PATCH)[:3])
+    environment = {
+        **_SYSTEM_MARKERS[platform],
+        "platform_release": "",
+        "platform_version": "",
+        "platform_python_implementation": "CPython",
+        "implementation_name": "cpython",
+        "implementation_version": full_version,
+        "python_full_version": full_version,
+        "python_version": show(python[:2]),
+        "extra": extra,
+    }
+    return Marker(marker).evaluate(environment)
+
+
+@functools.lru_cache(maxsize=4096)
+def bound_of(requirement: str) -> Bound:
+    """Parse a requirement that is known to be valid, such as one from the catalogue."""
+    from packaging.requirements import Requirement
+
+    parsed = Requirement(requirement)
+    return Bound(normalise(parsed.name), str(parsed.specifier), str(parsed.marker or ""))
+
+
+def declared_by(requirements: Iterable[str]) -> list[Bound]:
+    """The requirements in a package's metadata. One that cannot be parsed says nothing."""
+    bounds = []
+    for requirement in requirements:
+        with contextlib.suppress(ValueError):
+            bounds.append(bound_of(requirement))
+    return bounds
+
+
+def bounds_on(bounds: Iterable[Bound], platform: str, python: Numbers | None, extra: str = "") -> dict[str, str]:
+    """For each package, all that `bounds` ask of it on the target."""
+    found: dict[str, str] = {}
+    for bound in bounds:
+        if holds(bound.marker, platform, python, extra):
+            found[bound.name] = both(found.get(bound.name), bound.specifier)
+    return found

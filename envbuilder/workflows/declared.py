@@ -1,0 +1,126 @@
+"""The stack that an environment.yml or a requirements.txt would install today: the newest release in each range."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from envbuilder.catalog.model import Build, Catalog
+from envbuilder.errors import InputError
+from envbuilder.findings import Finding, finding
+from envbuilder.project.foreign import Foreign, read_foreign
+from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package, with_wheel_version
+from envbuilder.selection.candidates import OLDEST_PYTHON, side_pins
+from envbuilder.selection.identify import Listed, identify
+from envbuilder.selection.stack import Stack, allowed_wheels, find_build
+from envbuilder.specifiers import both, bound_of, bounds_on, holds, pinned_series, pinned_version, satisfies
+from envbuilder.versions import Numbers, numbers, show
+
+_LAST_WORKING_TENSORFLOW_GPU = (2, 11)  # later ones of that name are placeholders
+
+
+def declared_stack(path: Path, text: str, platform: str, given: Stack, catalog: Catalog) -> tuple[Stack, list[Finding]]:
+    """Read the file as a solver on `platform` would. `given` is what the command line adds."""
+    if re.search(r"(?m)^@EXPLICIT", text):
+        rows = re.findall(r"(?m)/([^/\s]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)\b", text)
+        return identify([("conda", name, version, build) for name, version, build in rows]), []
+    foreign = read_foreign(path, text, path.parent)
+    foreign.pip = [with_wheel_version(requirement) for requirement in foreign.pip]
+    python_range = both(*(requirement.specifier for requirement in foreign.conda if requirement.name == "python"))
+    python = given.python or numbers(pinned_series(python_range) or "")[:2]
+    marker_python = python if len(python) > 1 else _likely_python(foreign, python_range, platform, catalog)
+
+    foreign.pip = [requirement for requirement in foreign.pip if holds(requirement.marker, platform, marker_python)]
+    for requirement in filter(_is_tensorflow, foreign.pip):
+        if requirement.url and not requirement.specifier and not given.tensorflow:
+            problem = f"the address of {requirement.name} does not say which release it is"
+            raise InputError(problem, where=str(path), hint="give the release with --tf")
+    wants_cuda_wheels = any("and-cuda" in requirement.extras for requirement in foreign.pip)
+    ranges = {
+        "conda": bounds_on((requirement.bound for requirement in foreign.conda), platform, marker_python),
+        "pip": _pip_ranges(foreign, platform, marker_python, wants_cuda_wheels),
+    }
+    listed: list[Listed] = []
+    for manager, by_name in ranges.items():
+        for name, specifier in by_name.items():
+            known = _known_versions(manager, name, platform, python, catalog)
+            build = _conda_build(name, foreign) if manager == "conda" else ""
+            listed.append((manager, name, _newest(known, specifier), build))
+
+    stack = identify(listed)
+    entry = find_build(catalog, stack, platform)
+    if not entry or stack.source != "pypi":
+        return stack, []
+    if wants_cuda_wheels and entry.recipe == "wheels":
+        stack = _with_cuda_wheels(stack, entry, catalog)
+    on_python = stack._replace(python=python or numbers(entry.patches[entry.version][-1]))
+    return stack, _unpinned(on_python, entry, ranges["conda"] | ranges["pip"], catalog)
+
+
+def _is_tensorflow(requirement: Extra) -> bool:
+    return re.fullmatch(TENSORFLOW, requirement.name) is not None
+
+
+def _likely_python(foreign: Foreign, python_range: str, platform: str, catalog: Catalog) -> Numbers:
+    """The Python to read markers for when the file fixes none: the newest on which it asks for TensorFlow."""
+    newest = numbers(catalog.knowledge["newest_python"])
+    pythons = [(3, minor) for minor in range(newest[1], OLDEST_PYTHON[1] - 1, -1)]
+    allowed = [python for python in pythons if satisfies(f"{show(python)}.99", python_range)]
+    markers = [requirement.marker for requirement in foreign.pip if _is_tensorflow(requirement)]
+    return next((python for python in allowed if any(holds(m, platform, python) for m in markers)), newest)
+
+
+def _pip_ranges(foreign: Foreign, platform: str, python: Numbers, wants_cuda_wheels: bool) -> dict[str, str]:
+    """What the requirements and the -c files together ask of each package that will be installed."""
+    ranges = bounds_on((requirement.bound for requirement in foreign.pip), platform, python)
+    for name, specifier in bounds_on((line.bound for line in foreign.constraints), platform, python).items():
+        # A constraint installs nothing, but TensorFlow brings NumPy and the like, and on request NVIDIA's wheels.
+        is_brought = not is_stack_package(name) or (wants_cuda_wheels and name.startswith("nvidia-"))
+        if name in ranges or is_brought:
+            ranges[name] = both(ranges.get(name), specifier)
+    return ranges
+
+
+def _known_versions(manager: str, name: str, platform: str, python: Numbers, catalog: Catalog) -> list[str]:
+    """The catalogue's versions of a package, in the order in which a solver would try them."""
+    if not re.fullmatch(TENSORFLOW, name):
+        return [library.version for library in catalog.libraries if library.package == name]
+    builds = [build for build in catalog.builds if build.platform == platform and build.source == "pypi"]
+    if (manager, name) == ("pip", "tensorflow-gpu"):
+        builds = [build for build in builds if build.minor <= _LAST_WORKING_TENSORFLOW_GPU]
+    releases = [release for build in builds for release in reversed(build.patches.items())]
+    for_this_python = [version for version, pythons in releases if show(python[:2]) in pythons]
+    return for_this_python + [version for version, _ in releases]
+
+
+def _newest(known: list[str], specifier: str) -> str:
+    """The version that `specifier` gives, as far as that can be told; empty where it cannot."""
+    in_range = next((version for version in known if satisfies(version, specifier)), None)
+    return pinned_version(specifier) or in_range or pinned_series(specifier) or ""
+
+
+def _conda_build(name: str, foreign: Foreign) -> str:
+    """The start of a build string that marks a CPU-only package, if the file gives one."""
+    texts = " ".join(requirement.text for requirement in foreign.conda if requirement.name == name)
+    found = re.search(r"[= ](cpu|mkl|eigen)", texts)
+    return found[1] if found else ""
+
+
+def _with_cuda_wheels(stack: Stack, entry: Build, catalog: Catalog) -> Stack:
+    """Fill in the cuDNN and CUDA that `tensorflow[and-cuda]` brings where the file does not pin them."""
+    cudnns, cublases = allowed_wheels(catalog, entry, "cudnn"), allowed_wheels(catalog, entry, "cublas")
+    if cudnns and not stack.cudnn:
+        stack = stack._replace(cudnn=numbers(cudnns[0].version))
+    if cublases and not stack.cuda:
+        stack = stack._replace(cuda=cublases[0].cuda)
+    return stack
+
+
+def _unpinned(stack: Stack, entry: Build, ranges: dict[str, str], catalog: Catalog) -> list[Finding]:
+    """A warning for each side pin that the release cannot do without, and that the file leaves open."""
+    pinned, findings = dict(stack.packages), []
+    for pin in side_pins(catalog, entry, stack, ranges):
+        if pin.get("fatal") and bound_of(pin["require"]).name not in pinned:
+            message = f"nothing here ensures {pin['require']}: {pin['why']}"
+            findings.append(finding("dependency-unpinned", "warning", message, f"add {pin['require']}"))
+    return findings
