@@ -123,7 +123,13 @@ CODES: dict[str, tuple[str, str]] = {
     # Locks and environments
     "lock-stale": ("lock", "The manifest changed after locking, or the lock's files are missing or were edited."),
     "lock-unsuited": ("lock", "A committed lock is never replaced silently; add the machine as a target."),
-    "gpu-not-verified": (_ADVICE, "Every step that needs no GPU passed. Only a run on the GPU proves the rest."),
+    "environment-behind": ("lock", "The lock changed after the environment was installed, as on another branch."),
+    "local-package-changed": ("lock", "A local package that is not editable is a copy, and its source has changed."),
+    "environment-moved": ("lock", "A build holds its own path, so a copied or moved one must be installed again."),
+    "environment-orphaned": (_ADVICE, "The project's folder was renamed or deleted, or its disk is not mounted."),
+    "build-in-use": (_ADVICE, "A build is never deleted under a program that runs in it."),
+    "home-unreadable": (_ADVICE, "Another user's umask closed a part of the shared home."),
+    "gpu-not-verified": (_ADVICE, "Only a run on these GPUs, with this driver, proves an environment here."),
     "step-failed": ("verification", "A verification step failed; the findings before it give the likely cause."),
     "step-warning": ("verification", "A verification step found something that most programs can do without."),
     # Diagnosis
@@ -142,7 +148,7 @@ CODES: dict[str, tuple[str, str]] = {
     ),
     "several-toolkits": ("cuda-version-mismatch", "Windows takes each DLL from the first folder on PATH that has it."),
     "runtime-dll-missing": (_SYSTEM, "TensorFlow needs the Visual C++ runtime, and cuDNN 8.3 to 9.1 zlibwapi.dll."),
-    "lock-drift": (_PYTHON, "Packages were added, removed or changed after the lock was installed."),
+    "lock-drift": (_PYTHON, "Packages or their files were added, removed or changed after the lock was installed."),
     "foreign-ptxas": ("ptxas-or-libdevice", "XLA may take a system toolkit's ptxas, which may refuse this GPU."),
     "ptxas-missing": ("ptxas-or-libdevice", "XLA compiles through ptxas, which conda's cudatoolkit lacks."),
     "libdevice-missing": (

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import functools
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from envbuilder.errors import EncodingError
 from envbuilder.progress import SILENT, Progress
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_CACHE_FOLDERS = ("users", "files", "conda", "repodata", "uv")
 
 
 def shared_home() -> Path:
@@ -24,23 +30,25 @@ def shared_home() -> Path:
 def home() -> Path:
     """Where this user's environments are built."""
     shared = shared_home()
-    return _own_part(shared, [shared / name for name in ("envs", "locks", "cache")])
+    return _own_part(shared, ("envs", "locks", "cache", *(f"cache/{name}" for name in _CACHE_FOLDERS)))
 
 
 def cache() -> Path:
     """Where packages are kept. It is inside the home by default, because hard links do not cross filesystems."""
     if given := os.environ.get("ENVBUILDER_CACHE"):
-        parent = Path(given).expanduser().absolute()
-        return _own_part(parent, [parent / "envbuilder"]) / "envbuilder"
+        folders = ("envbuilder", *(f"envbuilder/{name}" for name in _CACHE_FOLDERS))
+        return _own_part(Path(given).expanduser().absolute(), folders) / "envbuilder"
     return home() / "cache"
 
 
-def _own_part(shared: Path, folders: list[Path]) -> Path:
+@functools.cache
+def _own_part(shared: Path, folders: tuple[str, ...]) -> Path:
     """`shared`, or a folder of this user's inside it once another user's umask has closed any of its `folders`."""
     if sys.platform == "win32":
         return shared
     personal = shared / f"user-{os.getuid()}"
-    is_closed = any(os.path.exists(folder) and not os.access(folder, os.R_OK | os.W_OK) for folder in folders)
+    existing = [shared / name for name in folders if os.path.exists(shared / name)]
+    is_closed = not all(os.access(folder, os.R_OK | os.W_OK) for folder in existing)
     return personal if os.path.isdir(personal) or (is_closed and os.access(shared, os.W_OK)) else shared
 
 
@@ -63,6 +71,21 @@ def is_same(first: Path, second: Path) -> bool:
         return os.path.samefile(first, second)
     except OSError:
         return False
+
+
+def require_utf8(path: Path, hint: str) -> None:
+    """Refuse a path that rattler and uv could not be told, since they take only UTF-8."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise EncodingError("this path is not valid UTF-8, which the installers need", where=shown, hint=hint) from None
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            yield chunk
 
 
 def write_atomically(path: Path, content: str | bytes, last_check: Callable[[], None] | None = None) -> None:

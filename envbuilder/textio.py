@@ -133,14 +133,14 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
     return document
 
 
-def parse_json(text: str, where: str) -> Any:
+def parse_json(text: str, where: str, first_line: int = 1) -> Any:
     refuse_conflicts(text, where)
     try:
         return _within_depth(json.loads(text, parse_float=str), where)
     except RecursionError:
         raise _too_deep(where) from None
     except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg}", where=f"{where}:{error.lineno}") from None
+        raise InputError(f"not valid JSON: {error.msg}", where=f"{where}:{first_line + error.lineno - 1}") from None
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}", where=where) from None
 

@@ -139,5 +139,5 @@ def test_drift_from_our_own_lock(installed):
         for f in installed("doctor", "--env", "tf-gpu", "--json", status=1).json["findings"]
         if f["code"] == "lock-drift"
     )
-    assert "numpy 1.26.4, locked at 2.2.0; pandas 2.0 was added" in drift["message"]
+    assert "numpy 2.2.0 was replaced by 1.26.4; pandas 2.0 was added" in drift["message"]
     installed("doctor", "--env", "nowhere", status=2)

@@ -11,6 +11,7 @@ import tracemalloc
 import pytest
 
 from envbuilder.diagnosis.logs import diagnose_text
+from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.reader import condense
 from envbuilder.diagnosis.signatures import signatures
 
@@ -285,3 +286,41 @@ def test_shared_reports(catalog, shared):
         if report["log"] and report["cause"]:
             right.append(findings[0].cause in [report["cause"], *report.get("also", [])])
     assert sum(right) >= 0.9 * len(right) > 0
+
+
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    "damage", [b"\0" * 4097, b"\0" * 700_001, b"\x81\x8d\xe2\x94"], ids=["hole", "large hole", "cut"]
+)
+def test_a_log_that_a_crash_damaged(doctor, place, damage):
+    lines = ("Epoch 1/9 \u2501\u2501\n" * 40 + NO_LIBRARY.format("libcudnn.so.8")).encode().splitlines(keepends=True)
+    lines.insert(round(place * len(lines)), damage)
+    assert doctor(b"".join(lines)).json["findings"][0]["cause"] == "missing-library"
+
+
+@pytest.mark.parametrize("name", ["nvidia", "cuda", "tensorflow"])
+def test_a_report_keeps_the_software_that_a_user_is_named_after(name):
+    kept = "site-packages/nvidia/cudnn, tensorflow/cuda and nvidia-smi"
+    assert anonymise(f"/home/{name}/lib/{kept}") == f"/home/USER/lib/{kept}"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "name, driver_version, memory.total [MiB], compute_cap\nA9 Custom, 535.54, 40960 MiB, 8.0",
+        "name;driver_version;memory.total [MiB];compute_cap;;\nA9 Custom;535,54;40960 MiB;8;;\n;;;;;",
+        "name\tdriver_version\tmemory.total [MiB]\tcompute_cap\nA9 Custom\t535.54\t40960 MiB\t8.0",
+        '"name"," driver_version"," memory.total [MiB]"," compute_cap"\n"A9 Custom"," 535.54"," 40960 MiB"," 8.0"',
+        "Our GPUs\nName,Driver Version,MEMORY.TOTAL [MIB],Compute_Cap\n\nA9 Custom,535.54,40960 MiB,8",
+    ],
+)
+def test_nvidia_smis_csv_as_a_spreadsheet_saves_it(cli, tmp_path, saved):
+    (tmp_path / "gpus.csv").write_text(saved)
+    found = cli("detect", "--from", "gpus.csv", "--json").json
+    (gpu,) = found["gpus"]
+    assert (found["driver"], gpu["name"], gpu["compute_capability"], gpu["memory_mib"]) == (
+        "535.54",
+        "A9 Custom",
+        "8.0",
+        40960,
+    )

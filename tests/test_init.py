@@ -33,7 +33,8 @@ def test_make_follows_the_files(spaced):
     spaced("init", "--python", PYTHON)
     make(spaced, "check", status=2)
     assert "is ready" in make(spaced, "env")
-    assert "envbuilder" not in make(spaced, "env")
+    again = make(spaced, "env")
+    assert "is up to date" in again and "envbuilder lock" not in again
     time.sleep(0.02)
     spaced.write("envbuilder.toml", spaced.read("envbuilder.toml") + 'pip = ["pandas"]\n')
     assert "+ pandas" in make(spaced, "env")
@@ -82,3 +83,10 @@ def test_saving_a_target_adds_it_to_the_environment(cli, tmp_path):
         cli("detect", "--gpu", "Tesla K80", "--driver", "470.82", "--save")
     assert 'targets = ["t4", "k80"]' in (tmp_path / "envbuilder.toml").read_text()
     assert cli("plan", "tf-gpu", "--json").json["pins"]["tensorflow"] == "2.11.1"
+
+
+def test_make_installs_again_in_a_renamed_project(spaced):
+    spaced("init", "--python", PYTHON)
+    make(spaced, "env")
+    spaced.project = spaced.project.rename(spaced.project.with_name("renamed"))
+    assert "is ready" in make(spaced, "env")

@@ -8,31 +8,11 @@ import pytest
 import yaml
 from conda_lock.lockfile import parse_conda_lock_file
 
+from tests.support.local import make_package
 from tests.support.registry import PYTHON, Registry
 from tests.support.simulator import K80, V100
 
 LOCK = "locks/tf-gpu/conda-lock.yml"
-# The local index has no build tool, so this package is its own.
-BACKEND = """
-import os, zipfile
-def build_wheel(folder, *_, **__):
-    with zipfile.ZipFile(os.path.join(folder, "NAME-1-py3-none-any.whl"), "w") as wheel:
-        wheel.writestr("NAME-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: NAME\\nVersion: 1\\nRequires-Dist: pandas\\n")
-        wheel.writestr("NAME-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
-        wheel.writestr("NAME-1.dist-info/RECORD", "")
-        wheel.writestr(*(("NAME.pth", os.getcwd()) if __.get("link") else ("NAME.py", open("NAME.py").read())))
-    return "NAME-1-py3-none-any.whl"
-def build_editable(folder, *_, **__):
-    return build_wheel(folder, link=True)
-"""
-PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-PYPROJECT += '[project]\nname = "NAME"\nversion = "1"\ndependencies = ["pandas"]\n'
-
-
-def make_package(folder, name):
-    folder.mkdir(parents=True, exist_ok=True)
-    for file, text in {"backend.py": BACKEND, "pyproject.toml": PYPROJECT, f"{name}.py": "value = 1"}.items():
-        (folder / file).write_text(text.replace("NAME", name))
 
 
 def versions(user, path=LOCK):

@@ -147,3 +147,33 @@ def test_a_stored_failed_build_is_published_with_its_locks_when_it_passes(stored
     assert "pandas" in stored.read("envbuilder.toml")
     stored("lock", "--check")
     assert stored.python(INSTALLED) == "whole"
+
+
+def test_a_stored_claim_of_a_gpu_is_verified_again(stored, driver):
+    prefix = stored.prefix()
+    assert not any(row["gpu_verified"] for row in stored.environments(env=driver | AMPERE))
+    stored("install", "--require-gpu", status=3)
+    result = stored("install", "--require-gpu", "--json", env=driver | AMPERE).json
+    assert (bool(result["log"]), result["changed"], stored.prefix()) == (True, False, prefix)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda site: (site / "six.py").write_text("__version__ = '6.66'\n"), "six was changed"),
+        (lambda site: (site / "six.py").unlink(), "six was changed"),
+        (lambda site: shutil.rmtree(site / "six-1.16.dist-info"), "six 1.16 was removed"),
+        (lambda site: (site / "tqdm-4.0.dist-info").mkdir(), "tqdm 4.0 was added"),
+    ],
+)
+def test_a_change_by_hand_in_a_stored_build_is_found(stored, change, said):
+    change(next(stored.prefix().glob("lib/*/site-packages")))
+    assert said in stored("run", "--", "true").err
+
+
+@pytest.mark.parametrize("project", ["verified", "placed"])
+def test_a_copy_of_a_stored_home_leaves_the_original_alone(stored, project):
+    subprocess.run(["cp", "-a", stored.store, stored.root / "copy"], check=True)
+    stored.project = stored.root / project
+    stored("remove", env={"ENVBUILDER_HOME": str(stored.root / "copy")})
+    assert stored.python("import six; print('whole')") == "whole"

@@ -20,7 +20,7 @@ from typing import IO, Any
 from envbuilder.catalog.fatbin import Kernels, count_kernels
 from envbuilder.catalog.objects import DamagedBinary, Reader, is_binary, read_layout
 from envbuilder.errors import InputError
-from envbuilder.registry.download import read_chunks
+from envbuilder.files import read_chunks
 from envbuilder.versions import glibc_floor
 
 Json = dict[str, Any]

@@ -34,7 +34,7 @@ def _show_steps(outcome: Outcome) -> None:
         ]
         display.show_table(["", "TensorFlow", *(step["name"] for step in outcome.steps)], rows)
         return
-    for step in outcome.steps if outcome.changed and outcome.log else ():
+    for step in outcome.steps if outcome.log else ():
         status = display.coloured(step["status"], f"{step['status']:<8}")
         click.echo(f"  {status} {step['name']:<12} {(step['detail'].splitlines() or [''])[0][:200]}")
 
@@ -46,7 +46,11 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
     else:
         last = [item for item in outcome.findings if item.code == "gpu-not-verified"]
         _show_steps(outcome)
-        shown = [item for item in outcome.findings if item not in last and (outcome.changed or item.severity != "note")]
+        shown = [
+            item
+            for item in outcome.findings
+            if item not in last and (outcome.changed or outcome.log or item.severity != "note")
+        ]
         display.show_findings(shown)
         if is_build and not outcome.failed:
             click.secho(f"\n{outcome.name} is {'ready' if outcome.changed else 'up to date'}", bold=True)
@@ -62,7 +66,10 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
                 folder = os.path.relpath(os.path.commonpath([path.parent for path in outcome.files]))
                 click.echo(f"  commit    the manifest and {folder}, whose environment.yml gives each pin's reason")
         elif is_build:
-            click.echo(f"\n{outcome.name} failed verification. The build is kept; what was there before is unchanged.")
+            kept = (
+                "The build is kept; what was there before is unchanged." if outcome.changed else "Nothing was changed."
+            )
+            click.echo(f"\n{outcome.name} failed verification. {kept}")
         display.show_findings(last[:1])
         if outcome.gpu_verified:
             click.secho("GPU verified", fg="green", bold=True)

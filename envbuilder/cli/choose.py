@@ -88,7 +88,7 @@ def _show_plan(result: Plan, why: bool) -> None:
         pins = [pin for pin in (*recipe.conda, *recipe.pip) if pin.spec != "pip"]
         for pin in pins:
             click.echo(f"  {pin.spec:<{max(len(other.spec) for other in pins)}}  {click.style(pin.why, dim=True)}")
-        run = group.run(catalog)
+        run = group.run
         said = f"was installed and run, on a CPU, on {run['date']}" if run else "has not been installed and run by us"
         click.echo(f"\n  This stack {said}.\n")
     for machines, losers in result.contests() if why else ():
@@ -118,8 +118,7 @@ def plan(name: str | None, why: bool, as_json: bool, **given: Any) -> int:
             if why
             else None
         )
-        tested = bool(result.groups) and all(group.run(load()) for group in result.groups)
-        display.emit(result.to_json() | {"installed_and_run": tested} | ({"rejected": lost} if why else {}))
+        display.emit(result.to_json() | ({"rejected": lost} if why else {}))
     else:
         _show_plan(result, why)
     return 0 if result.groups else 1

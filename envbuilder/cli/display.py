@@ -14,6 +14,8 @@ import click
 from envbuilder.progress import Progress, human_size
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import rich.progress
 
     from envbuilder.findings import Finding
@@ -43,6 +45,13 @@ def show_findings(findings: Iterable[Finding], evidence: bool = False, err: bool
         ]
         lines += ["  fix: " + item.fix.replace("\n", "\n       ")] if item.fix not in ("", "none needed") else []
         click.echo("\n".join(lines), err=err)
+
+
+def show_in_one_line(item: Finding, err: bool = False, place: Path | None = None) -> None:
+    """A finding whose fix is one command, which is to be run in `place` if that is given."""
+    fix = f"run `{item.fix}`" + (f" in {place}" if place else "")
+    message = " ".join(item.message.split())
+    click.echo(f"{coloured(item.severity)}: {message}; {fix} {click.style(f'[{item.code}]', dim=True)}", err=err)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

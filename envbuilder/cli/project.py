@@ -14,7 +14,7 @@ from envbuilder.findings import errors_in
 from envbuilder.progress import human_size
 
 if TYPE_CHECKING:
-    from envbuilder.workflows.locking import LockSet
+    from envbuilder.locking.lockset import LockSet
 
 
 def _show_files(paths: Sequence[Path], as_json: bool, **more: Any) -> None:

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import click
 
 from envbuilder.cli import display, options
+from envbuilder.errors import UnknownEnvironmentError
 from envbuilder.progress import human_size
 
-_gpus = click.option("--gpus", metavar="0,2|UUID|none", help="The GPUs that the program may use.")
+if TYPE_CHECKING:
+    from envbuilder.workflows.listing import Row
+
+_launching = options.together(
+    options.name,
+    click.option("--gpus", metavar="0,2|UUID|none", help="The GPUs that the program may use."),
+    click.option("--sync", is_flag=True, help="Install first if the environment is missing or behind its lock."),
+    click.option("--no-verify", is_flag=True, help="With --sync: skip the verification."),
+)
 
 
 class _Run(click.Command):
@@ -16,66 +29,95 @@ class _Run(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words = [i for i, arg in enumerate(args) if not arg.startswith("-") and args[i - 1 : i] != ["--gpus"]]
         end = min(args.index("--") if "--" in args else len(args), words[1] if len(words) > 1 else len(args))
+        ctx.meta["has_separator"] = args[end : end + 1] == ["--"]
         rest = super().parse_args(ctx, args[:end])
-        ctx.params["command"] = args[end + (args[end : end + 1] == ["--"]) :]
+        ctx.params["command"] = args[end + 1 :] if ctx.meta["has_separator"] else args[end:]
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
-@click.command(cls=_Run)
-@options.name
-@_gpus
-def run(name: str | None, command: list[str], gpus: str | None) -> int:
-    """Run a command in an environment."""
-    from envbuilder.workflows import managing
+def _launch(name: str | None, command: Sequence[str], gpus: str | None, sync: bool, no_verify: bool) -> int:
+    from envbuilder.workflows import running
 
+    if no_verify and not sync:
+        raise click.UsageError("--no-verify goes with --sync")
+    if sync:
+        progress = display.steps()
+        findings = running.synchronise(name, not no_verify, progress)
+        progress.close()
+        display.show_findings(findings, err=True)
+    target = running.prepare(name, gpus)
+    if target.warning:
+        display.show_in_one_line(target.warning, err=True)
+    return running.start(target, command, gpus)
+
+
+@click.command(cls=_Run)
+@_launching
+def run(name: str | None, command: list[str], gpus: str | None, sync: bool, no_verify: bool) -> int:
+    """Run a command in an environment."""
     if not command:
-        raise click.UsageError("give a command, as in: envbuilder run tf-gpu -- python train.py")
-    return managing.run(name, command, gpus)
+        raise click.UsageError("give a command after --, as in: envbuilder run -- python train.py")
+    try:
+        return _launch(name, command, gpus, sync, no_verify)
+    except UnknownEnvironmentError as error:
+        if name and not click.get_current_context().meta["has_separator"]:
+            error.hint = f"if {name} is the command, put -- before it: envbuilder run -- {shlex.join([name, *command])}"
+        raise
 
 
 @click.command()
-@options.name
-@_gpus
-def shell(name: str | None, gpus: str | None) -> int:
+@_launching
+def shell(name: str | None, gpus: str | None, sync: bool, no_verify: bool) -> int:
     """Start your shell in an environment."""
-    from envbuilder.workflows import managing
+    return _launch(name, (), gpus, sync, no_verify)
 
-    return managing.run(name, (), gpus)
+
+def _status(row: Row) -> str:
+    if row.gpu_verified:
+        status = "verified on this GPU"
+    elif row.verified_on and row.status != "failed":
+        status = "not verified here"
+    else:
+        status = "verified on the CPU only" if row.status == "verified" else row.status
+    return f"{status}, orphan" if row.environment.is_orphan else status
+
+
+def _cells(row: Row) -> list[str]:
+    environment, pins = row.environment, row.generation.stack.pins()
+    prefix = environment.usable_path(row.group, row.generation)
+    return [
+        environment.name,
+        pins["tensorflow"] or "",
+        pins["cuda"] or "",
+        _status(row),
+        str(environment.project),
+        str(prefix),
+    ]
 
 
 @click.command("list")
 @options.as_json
 def list_environments(as_json: bool) -> None:
     """List the installed environments."""
-    from envbuilder.workflows import managing
+    from envbuilder.workflows import listing
 
-    rows = managing.listing()
+    result = listing.list_environments()
     if as_json:
-        display.emit({"environments": rows})
-    elif not rows:
+        display.emit(result.to_json())
+        return
+    if result.rows:
+        display.show_table(["Name", "TensorFlow", "CUDA", "Status", "Project", "Prefix"], map(_cells, result.rows))
+    elif not result.findings:
         click.echo("There are no environments. Make one with `envbuilder create tf-gpu`.")
-    else:
-        for row in rows:
-            row["status"] += (" on a GPU" if row["gpu_verified"] else " on the CPU only") * (
-                row["status"] == "verified"
+    for row in result.rows:
+        if row.findings:
+            display.show_in_one_line(
+                row.findings[0], place=None if row.environment.is_orphan else row.environment.project
             )
-        display.show_table(
-            ["Name", "TensorFlow", "CUDA", "Status", "Project", "Prefix"],
-            [
-                [
-                    r["name"],
-                    r["pins"]["tensorflow"] or "",
-                    r["pins"]["cuda"] or "",
-                    r["status"],
-                    r["project"],
-                    r["prefix"],
-                ]
-                for r in rows
-            ],
-        )
+    display.show_findings(result.findings)
 
 
 @click.command()
@@ -83,27 +125,31 @@ def list_environments(as_json: bool) -> None:
 @options.as_json
 def remove(name: str | None, as_json: bool) -> None:
     """Delete an installed environment. Its manifest and locks stay."""
-    from envbuilder.workflows import managing
+    from envbuilder.workflows import cleaning
 
-    environment, freed = managing.remove(name, display.steps())
+    environment, freed = cleaning.remove(name, display.steps())
     if as_json:
-        display.emit({"name": environment.name, "freed_bytes": freed})
+        findings = [item.to_json() for item in freed.findings]
+        display.emit({"name": environment.name, "freed_bytes": freed.size, "findings": findings})
     else:
-        click.echo(
-            f"Removed {environment.name} and freed {human_size(freed)}. `envbuilder clean` frees its cached packages."
-        )
+        size = human_size(freed.size)
+        click.echo(f"Removed {environment.name} and freed {size}. `envbuilder clean` frees its cached packages.")
+        display.show_findings(freed.findings)
 
 
 @click.command()
 @click.option("--keep-cache", is_flag=True, help="Delete only earlier, failed and half-built generations.")
+@click.option("--orphans", is_flag=True, help="Also remove environments whose project's folder is gone.")
 @click.option("--dry-run", is_flag=True, help="Only say how much would be freed.")
 @options.as_json
-def clean(keep_cache: bool, dry_run: bool, as_json: bool) -> None:
+def clean(keep_cache: bool, orphans: bool, dry_run: bool, as_json: bool) -> None:
     """Free the caches, and builds that are no longer current."""
-    from envbuilder.workflows import managing
+    from envbuilder.workflows import cleaning
 
-    freed = managing.clean(keep_cache, dry_run, display.steps())
+    freed = cleaning.clean(keep_cache, orphans, dry_run, display.steps())
     if as_json:
-        display.emit({"freed_bytes": freed, "dry_run": dry_run})
+        findings = [item.to_json() for item in freed.findings]
+        display.emit({"freed_bytes": freed.size, "dry_run": dry_run, "findings": findings})
     else:
-        click.echo(f"{'Would free' if dry_run else 'Freed'} {human_size(freed)}.")
+        click.echo(f"{'Would free' if dry_run else 'Freed'} {human_size(freed.size)}.")
+        display.show_findings(freed.findings)

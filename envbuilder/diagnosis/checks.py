@@ -16,13 +16,11 @@ from envbuilder.diagnosis import libraries
 from envbuilder.diagnosis.examination import Examination
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.diagnosis.signatures import MEMORY_FIX
-from envbuilder.environment.store import OWN_FOLDER
+from envbuilder.environment.drift import drift_finding, find_drift
+from envbuilder.environment.generation import Generation
 from envbuilder.findings import Finding, finding
-from envbuilder.locking.lockfile import LOCK_NAME, Lock
 from envbuilder.machine.model import Machine
 from envbuilder.selection.rules import judge
-from envbuilder.specifiers import normalise
-from envbuilder.textio import read_text
 from envbuilder.versions import numbers
 
 T = TypeVar("T")
@@ -108,41 +106,11 @@ def packages(examination: Examination) -> Iterator[Finding]:
 
 
 def drift(examination: Examination) -> Iterator[Finding]:
-    path = examination.installed.prefix / OWN_FOLDER / LOCK_NAME
-    if not path.exists():
-        return
-    lock = Lock(read_text(path), path, examination.machine.platform)
-    locked = {(package.manager, normalise(package.name)): package.version for package in lock.packages}
-    present = {(manager, normalise(name)): version for manager, name, version, _ in examination.installed.packages}
-    changes = [
-        f"{name} {present[manager, name]}, locked at {version}" if (manager, name) in present else f"{name} was removed"
-        for (manager, name), version in locked.items()
-        if (manager, name) not in present or numbers(present[manager, name]) != numbers(version)
-    ]
-    ours = {name for _, name in locked} | {normalise(local.name) for local in lock.local}
-    changes += [
-        f"{name} {version} was added"
-        for (manager, name), version in present.items()
-        if name not in ours and _is_added(examination, manager, name)
-    ]
-    if changes:
-        message = f"the environment has drifted from its lock: {'; '.join(changes[:4])}" + (
-            "; ..." if len(changes) > 4 else ""
+    generation = Generation.read(examination.installed.prefix)
+    if generation and (changes := find_drift(generation, every_file=True).changes):
+        yield drift_finding(
+            "the environment", changes, "`envbuilder install` mends it; add packages with `envbuilder add`"
         )
-        yield finding(
-            "lock-drift",
-            "warning",
-            message,
-            "envbuilder install --rebuild; add packages with `envbuilder add`",
-            *changes[4:20],
-        )
-
-
-def _is_added(examination: Examination, manager: str, name: str) -> bool:
-    """conda's packages may hold a Python distribution under another name."""
-    infos = (info for site in examination.installed.sites for info in site.glob("*.dist-info/INSTALLER"))
-    own = (info for info in infos if normalise(info.parent.name.partition("-")[0]) == name)
-    return manager == "conda" or any(info.read_bytes().strip() in (b"pip", b"uv") for info in own)
 
 
 def cuda_libraries(examination: Examination) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment.store import OWN_FOLDER, site_packages_of
+from envbuilder.environment.layout import OWN_FOLDER, site_packages_of
 from envbuilder.selection.recipes import VARIABLES
 
 WINDOWS = sys.platform == "win32"

@@ -5,25 +5,19 @@ Every file's size is checked. Only a file written since its package was last fou
 
 from __future__ import annotations
 
-import base64
-import csv
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envbuilder import files
-from envbuilder.environment.store import site_packages_of
+from envbuilder.environment.listings import ListedFile, dist_infos, has_sha256, wheel_files
 from envbuilder.environment.supply import unpacked_mark
 from envbuilder.locking.lockfile import Package
-from envbuilder.registry.download import read_chunks
 from envbuilder.specifiers import normalise
 
-Listed = tuple[str, int, str]  # path, size, sha256 in hex or in a RECORD's base64
 
-
-def _is_sound(package: Package, folder: Path, listed: Iterable[Listed]) -> bool:
+def _is_sound(package: Package, folder: Path, listed: Iterable[ListedFile]) -> bool:
     mark = unpacked_mark(package)
     sound_at = mark.stat().st_mtime_ns if mark.exists() else None
     base, rehashed = files.long_path(folder) + os.sep, False
@@ -36,10 +30,8 @@ def _is_sound(package: Package, folder: Path, listed: Iterable[Listed]) -> bool:
         if status.st_size != size:
             return False
         if sound_at and status.st_mtime_ns > sound_at:
-            hasher, rehashed = hashlib.sha256(), True
-            for chunk in read_chunks(Path(path)):
-                hasher.update(chunk)
-            if digest not in (hasher.hexdigest(), base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=")):
+            rehashed = True
+            if not has_sha256(Path(path), digest):
                 return False
     if rehashed or not sound_at:
         mark.touch()
@@ -51,13 +43,13 @@ def conda_cache_folders(package: Package) -> list[Path]:
     return [path for path in (files.cache() / "conda").glob(f"{stem}*") if path.is_dir()]
 
 
-def _conda_listing(info: Path) -> list[Listed] | None:
+def _conda_listing(info: Path) -> list[ListedFile] | None:
     if (info / "files").exists() and not (info / "paths.json").exists():
         return []  # the oldest packages list only names
     try:
         paths = json.loads((info / "paths.json").read_bytes())["paths"]
         return [
-            (p["_path"], p["size_in_bytes"], p["sha256"])
+            ListedFile(p["_path"], p["size_in_bytes"], p["sha256"])
             for p in paths
             if p["path_type"] == "hardlink" and "sha256" in p
         ]
@@ -78,29 +70,19 @@ def damaged_conda(packages: Sequence[Package]) -> list[Package]:
 
 def damaged_wheels(packages: Sequence[Package], prefix: Path) -> list[Package]:
     """Looks at the prefix, since the layout of uv's cache is its own affair."""
-    records = {
-        normalise(record.parent.name.partition("-")[0]): record
-        for site in site_packages_of(prefix)
-        for record in site.glob("*.dist-info/RECORD")
-    }
-    listings = {}
-    for package in packages:
-        record = records.get(normalise(package.name))
-        lines = record.read_text(encoding="utf-8", errors="replace").splitlines() if record else []
-        listings[package] = record, [row for row in csv.reader(lines) if len(row) == 3]
+    folders = dist_infos(prefix)
+    installed = {package: folder for package in packages if (folder := folders.get(normalise(package.name)))}
+    listings = {package: wheel_files(folder) for package, folder in installed.items()}
     seen: set[str] = set()
     shared = set()  # two wheels may both ship a file, such as nvidia/__init__.py, and either may win
-    for _, rows in listings.values():
-        names = {row[0] for row in rows}
-        shared |= seen & names
-        seen |= names
+    for listing in listings.values():
+        paths = {file.path for file in listing}
+        shared |= seen & paths
+        seen |= paths
     damaged = []
-    for package, (record, rows) in listings.items():
-        listed = (
-            (name, int(size), digest[7:])
-            for name, digest, size in rows
-            if size.isdecimal() and digest.startswith("sha256=") and name not in shared and not name.startswith("..")
-        )
-        if not record or not _is_sound(package, record.parent.parent, listed):
+    for package in packages:
+        own = (file for file in listings.get(package, ()) if file.path not in shared and not file.path.startswith(".."))
+        hashed = (file for file in own if file.sha256 and file.size is not None)
+        if not listings.get(package) or not _is_sound(package, installed[package].parent, hashed):
             damaged.append(package)
     return damaged

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder import files
-from envbuilder.environment import activation, audit
-from envbuilder.environment.store import OWN_FOLDER, Generation, python_of
+from envbuilder.environment import activation, audit, drift, local_code
+from envbuilder.environment.generation import Generation, Record
+from envbuilder.environment.layout import lock_copy_of, python_of
 from envbuilder.environment.supply import Supply, artifact_of, unpacked_mark
 from envbuilder.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
-from envbuilder.locking.lockfile import LOCK_NAME, Lock, Package
+from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.processes import Background, gather
 from envbuilder.progress import Progress
 from envbuilder.registry.conda import ask_rattler
@@ -57,18 +58,11 @@ def install(
         raise
     _name_origins(conda, prefix)
     activation.prepare(prefix, lock.variables)
-    (prefix / OWN_FOLDER / LOCK_NAME).write_text(lock.text, encoding="utf-8")
-    generation = Generation(prefix)
-    generation.update(
-        lock=lock.digest,
-        pins=lock.stack.pins(),
-        source=lock.stack.source,
-        platform=lock.platform,
-        variables=lock.variables,
-        status="unverified",
-        gpu_verified=False,
-        steps=[],
-    )
+    lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
+    drift.take_inventory(prefix)
+    fingerprints = local_code.fingerprints(lock.local, root, prefix)
+    generation = Generation(prefix, Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints))
+    generation.save()
     return generation
 
 
@@ -153,12 +147,14 @@ def _install_pip(
         sources += [
             f"{p.name} @ {_inner_folder(p, Path(scratch, p.name)).as_uri()}" for p in archives if p.subdirectory
         ]
+        # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
+        anew = [f"--reinstall-package={local.name}" for local in lock.local]
         try:
-            uv_install(sources)
+            uv_install(sources, *anew)
         except PackageError:
             if not settings.offline:
                 raise
-            uv_install(sources, "--no-build-isolation")  # with the setuptools that conda's pip brought
+            uv_install(sources, *anew, "--no-build-isolation")  # with the setuptools that conda's pip brought
 
 
 def _inner_folder(package: Package, folder: Path) -> Path:

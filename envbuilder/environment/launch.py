@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder.environment import activation
-from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
-from envbuilder.errors import CommandNotFoundError
+from envbuilder.environment.generation import Generation
+from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.store import Environment
+from envbuilder.errors import CommandNotFoundError, NotExecutableError
 
 
 def writable(folder: Path, purpose: str) -> Path:
@@ -37,7 +39,7 @@ def writable(folder: Path, purpose: str) -> Path:
 
 def variables_for(environment: Environment, generation: Generation, warming: bool = False) -> dict[str, str]:
     """`warming` lets an old Python, which can keep bytecode only beside the source, write it this once."""
-    env = activation.activated(generation.prefix, generation.record["variables"], os.environ)
+    env = activation.activated(generation.prefix, generation.record.variables, os.environ)
     env["ENVBUILDER_ENV"] = environment.name
     if (generation.stack.python or ()) >= (3, 8):
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
@@ -54,6 +56,11 @@ def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours
     """`command` with its program found, behind the activation scripts of packages such as GDAL, if there are any."""
     program = shutil.which(command[0], path=env["PATH"])
     if not program:
+        if os.path.isfile(command[0]):
+            hint = f"run `chmod +x {shlex.quote(command[0])}`, or put its interpreter first, as in `python train.py`"
+            raise NotExecutableError(
+                f"{command[0]} is not executable", hint="put `python` before it" if activation.WINDOWS else hint
+            )
         raise CommandNotFoundError(f"{command[0]}: no such command in the environment or on PATH")
     suffix = "bat" if activation.WINDOWS else "sh"
     scripts = [
@@ -96,7 +103,11 @@ def become(command: list[str], env: dict[str, str]) -> int:
     if sys.platform != "win32":
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
             signal.signal(number, signal.SIG_DFL)
-        os.execve(command[0], command, env)
+        try:
+            os.execve(command[0], command, env)
+        except OSError as error:  # the file is there, so what is missing or wrong is its interpreter
+            hint = "check its #! line and that its line ends are not Windows', or put `python` before it"
+            raise NotExecutableError(f"{command[0]} cannot be started: {error.strerror}", hint=hint) from None
     import subprocess
 
     signal.signal(signal.SIGINT, lambda *_: None)

@@ -1,213 +1,284 @@
-"""Where environments live. Each build is a generation at its final path; state.json says which one is current."""
+"""Where environments live. Each build is a generation at its final path; state.json says which one is current.
+
+Paths are compared by what they lead to, never by how they are spelt. A home may be reached through a link, and may
+have been copied or moved since its state was written.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-import json
 import os
-import re
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from envbuilder import files
-from envbuilder.errors import InputError, InTheWayError, NewerFormatError, NotInstalledError, did_you_mean
-from envbuilder.selection.stack import Stack
+from envbuilder.environment import places, usage
+from envbuilder.environment.generation import Generation, record_path
+from envbuilder.environment.layout import Json, read_state, write_state
+from envbuilder.environment.places import STATE_NAME
+from envbuilder.errors import InputError, InTheWayError, PathTakenError
 
-Json = dict[str, Any]
-
-STATE_FORMAT = 1
-OWN_FOLDER = ".envbuilder"
-_OWNER = ".envbuilder-owner"
-
-
-def _read(path: Path) -> Json:
-    """A missing or damaged file reads as empty, which nothing takes for a finished environment."""
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    if isinstance(content, dict) and content.get("version") != STATE_FORMAT:
-        raise NewerFormatError("environment", content.get("version"), STATE_FORMAT, where=str(path))
-    return content if isinstance(content, dict) else {}
+_LINK_NAME = "current"
 
 
-def _write(path: Path, content: Json) -> None:
-    files.write_atomically(path, json.dumps({"version": STATE_FORMAT, **content}, indent=1))
+@dataclass
+class State:
+    """state.json. Each build's path is the one that it was built at."""
 
+    name: str
+    project: Path
+    current: dict[str, Path] = field(default_factory=dict)  # by lock group
+    failed: dict[str, Path] = field(default_factory=dict)
+    prefix: Path | None = None  # from --prefix
+    places: list[Path] = field(default_factory=list)
+    links: list[Path] = field(default_factory=list)
+    is_removed: bool = False  # `remove` had to spare a build, which `clean` is to free
 
-def project_id(project: Path) -> str:
-    return hashlib.sha256(os.fsencode(os.path.normcase(project))).hexdigest()[:8]
+    @classmethod
+    def from_json(cls, stored: Json) -> State:
+        return cls(
+            name=stored["name"],
+            project=Path(stored["project"]),
+            current={group: Path(path) for group, path in stored["current"].items()},
+            failed={group: Path(path) for group, path in stored["failed"].items()},
+            prefix=Path(stored["prefix"]) if stored.get("prefix") else None,
+            places=[Path(path) for path in stored.get("places", [])],
+            links=[Path(path) for path in stored.get("links", [])],
+            is_removed=stored.get("removed", False),
+        )
 
-
-def python_of(prefix: Path) -> Path:
-    return prefix / "python.exe" if sys.platform == "win32" else prefix / "bin" / "python"
-
-
-def site_packages_of(prefix: Path) -> list[Path]:
-    found = [*prefix.glob("lib/python*/site-packages"), prefix / "Lib" / "site-packages"]
-    return list(dict.fromkeys(path.resolve() for path in found if path.is_dir()))
-
-
-class Generation:
-    """One installed prefix. Its record is written last, so a prefix without one is half-built."""
-
-    def __init__(self, prefix: Path) -> None:
-        self.prefix = prefix
-        self.record = _read(prefix / OWN_FOLDER / "record.json")
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self.record) and python_of(self.prefix).exists()
-
-    @property
-    def stack(self) -> Stack:
-        return Stack.from_pins(self.record["pins"], self.record["source"])
-
-    def update(self, **values: Any) -> None:
-        self.record |= values
-        _write(self.prefix / OWN_FOLDER / "record.json", self.record)
+    def to_json(self) -> Json:
+        return {
+            "name": self.name,
+            "project": str(self.project),
+            "current": {group: str(path) for group, path in self.current.items()},
+            "failed": {group: str(path) for group, path in self.failed.items()},
+            "prefix": str(self.prefix) if self.prefix else None,
+            "places": [str(path) for path in self.places],
+            "links": [str(path) for path in self.links],
+            "removed": self.is_removed,
+        }
 
 
 class Environment:
     """A name in a project. It has one current generation for each group of its locks that is installed."""
 
-    def __init__(self, folder: Path, name: str = "", project: Path | None = None) -> None:
-        self.folder = folder
-        self.state = _read(folder / "state.json") or {
-            "name": name,
-            "project": str(project),
-            "current": {},
-            "failed": {},
-        }
-        self.name: str = self.state["name"]
-        self.project = Path(self.state["project"])
+    def __init__(self, folder: Path, state: State) -> None:
+        self.folder, self.state = folder, state
+        self.name, self.project = state.name, state.project
+        if state.prefix and places.other_owner(places.place_beside(state.prefix), folder):
+            state.prefix = None  # this home is a copy, and the original still builds there
 
     @classmethod
-    def of(cls, project: Path, name: str) -> Environment:
-        return cls(files.home() / "envs" / f"{name}-{project_id(project)}", name, project)
+    def read(cls, folder: Path) -> Environment | None:
+        """The environment whose folder this is; None if it is not one."""
+        stored = None if files.is_link(folder) else read_state(folder / STATE_NAME)
+        try:
+            return cls(folder, State.from_json(stored)) if stored else None
+        except (KeyError, TypeError, AttributeError):
+            return None
+
+    @classmethod
+    def of(cls, project: Path, name: str, home: Path | None = None) -> Environment:
+        """A project's environment in this user's home, whether or not it has been built."""
+        home = home or files.home()
+        folder = home / "envs" / f"{name}-{project_id(project, home)}"
+        return cls.read(folder) or cls(folder, State(name, project))
+
+    def reread(self) -> Environment:
+        """This environment as it is on disk now, for a caller that has just taken the project's lock."""
+        return Environment.read(self.folder) or Environment(self.folder, State(self.name, self.project))
 
     def save(self) -> None:
-        _write(self.folder / "state.json", self.state)
+        write_state(self.folder / STATE_NAME, self.state.to_json())
 
-    def generations(self, kind: str) -> dict[str, Generation]:
-        """The "current" or "failed" ones that are whole, by group."""
-        found = {group: Generation(Path(path)) for group, path in self.state[kind].items()}
-        return {group: generation for group, generation in found.items() if generation.is_whole}
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self.folder / STATE_NAME)
+
+    @property
+    def is_orphan(self) -> bool:
+        """Whether its project's folder is gone. One that we may not look into is not."""
+        try:
+            os.stat(self.project)
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return False
+
+    # Finding its builds
+
+    def current(self) -> dict[str, Generation]:
+        return self._generations(self.state.current)
+
+    def failed(self) -> dict[str, Generation]:
+        return self._generations(self.state.failed)
+
+    def _generations(self, built_at: dict[str, Path]) -> dict[str, Generation]:
+        found = {}
+        for group, path in built_at.items():
+            if here := self._locate(path):
+                is_moved = not files.is_same(here, path)
+                if generation := Generation.read(here if is_moved else path, is_moved):
+                    found[group] = generation
+        return found
+
+    def _locate(self, built_at: Path) -> Path | None:
+        """Where this environment has the build that was made at `built_at`; None if it is another's."""
+        if built_at.parent.name == self.folder.name:
+            return self.folder / built_at.name
+        return built_at if self._owns(built_at.parent) else None
+
+    def _owns(self, place: Path) -> bool:
+        return places.is_marked(place) and not places.other_owner(place, self.folder)
+
+    def _outside_places(self) -> list[Path]:
+        return [place for place in self.state.places if place.name != self.folder.name and self._owns(place)]
+
+    def builds(self) -> list[Path]:
+        """Every numbered folder of this environment's, whole or not."""
+        own = [self.folder] if places.is_marked(self.folder) else []
+        return [build for place in (*own, *self._outside_places()) for build in places.builds_in(place)]
+
+    def builds_besides(self, kept: Sequence[Path]) -> list[Path]:
+        """All builds but those that were made at the paths in `kept`."""
+        here = [path for path in map(self._locate, kept) if path]
+        return [build for build in self.builds() if not any(files.is_same(build, path) for path in here)]
+
+    # Making a build
+
+    def choose_prefix(self, prefix: Path) -> None:
+        """Have the environment appear at `prefix`, which must be new, empty or a link that it may take over."""
+        prefix, link = Path(os.path.abspath(prefix)), self.link("")
+        if prefix.name == link.name and (prefix == link or files.is_same(prefix.parent, link.parent)):
+            return
+        if os.path.lexists(prefix) and not self._is_own_link(prefix) and not _is_empty_folder(prefix):
+            raise PathTakenError(f"{prefix} exists and is not this environment's", hint="choose a new or empty folder")
+        self.state.prefix = prefix
+
+    def _next_place(self) -> Path:
+        return places.place_beside(self.state.prefix) if self.state.prefix else self.folder
+
+    def is_placed(self, generation: Generation) -> bool:
+        """Whether the build is where a new one would be made."""
+        return not generation.is_moved and files.is_same(generation.prefix.parent, self._next_place())
+
+    def new_prefix(self, keep: list[Path]) -> Path:
+        """Make an empty folder for the next build. Half-built ones but `keep` go first. The caller holds the lock."""
+        place = self._next_place()
+        if any(character in str(place)[2:] for character in (os.pathsep, "\n")):
+            problem = f"{str(place)!r} holds {os.pathsep!r} or a line break, which search paths cannot"
+            raise InputError(problem, hint="choose another ENVBUILDER_HOME or --prefix")
+        files.require_utf8(place, "choose another ENVBUILDER_HOME or --prefix")
+        if place != self.folder and os.path.lexists(place) and not self._owns(place) and not _is_empty_folder(place):
+            raise PathTakenError(f"{place} exists and is not this environment's", hint="choose another --prefix")
+        if not any(files.is_same(place, known) for known in self.state.places):
+            self.state.places = sorted({*self.state.places, place})
+        self.state.is_removed = False
+        self.save()
+        places.mark(place, self.folder)
+        named = [*self.state.current.values(), *self.state.failed.values()]
+        for build in self.builds_besides([*keep, *named]):
+            generation = Generation.read(build)
+            if not (generation and generation.record.published) and not usage.is_in_use(build):
+                delete_build(build)
+        # A number that the state still names is not used again, or the new build would pass for that one.
+        last = max((int(path.name[1:]) for path in (*self.builds(), *named)), default=0)
+        prefix = place / f"g{last + 1}"
+        prefix.mkdir()
+        return prefix
+
+    def mark_failed(self, group: str, generation: Generation) -> None:
+        generation.save()
+        self.state.failed[group] = generation.prefix
+        self.save()
+
+    def publish(self, group: str, generation: Generation) -> None:
+        """Make a build the current one. Groups that its locks no longer have stop being current."""
+        groups = generation.record.groups
+        generation.record.published, generation.record.pending = True, None
+        generation.save()
+        self.state.current = {name: path for name, path in self.state.current.items() if name in groups}
+        self.state.current[group] = generation.prefix
+        self.state.failed = {name: path for name, path in self.state.failed.items() if name in groups and name != group}
+        self.state.links = sorted({*self.state.links, *map(self.link, self.state.current)})
+        self.save()
+        self._mend_links()
+
+    # The stable paths
 
     def link(self, group: str) -> Path:
         """The path that people, editors and kernels use, which stays the same across rebuilds."""
-        base = Path(self.state.get("prefix") or self.folder / "current")
+        base = self.state.prefix or self.folder / _LINK_NAME
         return base.with_name(f"{base.name}-{group}") if group else base
-
-    def choose_prefix(self, prefix: Path) -> None:
-        prefix = Path(os.path.abspath(prefix))
-        if prefix == self.link(""):
-            return
-        if files.is_link(prefix) or (prefix.exists() and (not prefix.is_dir() or any(prefix.iterdir()))):
-            raise InputError(f"{prefix} exists and is not this environment's", hint="choose a new or empty folder")
-        self.state["prefix"] = str(prefix)
-
-    def _home_of_generations(self) -> Path:
-        link = self.link("")
-        return link.with_name(f".{link.name}.envbuilder") if self.state.get("prefix") else self.folder
-
-    def _owns(self, folder: Path) -> bool:
-        marker = folder / _OWNER
-        return not files.is_link(folder) and marker.is_file() and marker.read_text() == self.folder.name
-
-    def is_placed(self, generation: Generation) -> bool:
-        return generation.prefix.parent == self._home_of_generations()
-
-    def new_prefix(self, keep: list[Path]) -> Path:
-        """An empty folder for the next generation. Unpublished ones but `keep` go first; the caller holds the lock."""
-        parent = self._home_of_generations()
-        if re.search(f"[{os.pathsep}\n]", str(parent)[2:]):
-            problem = f"{str(parent)!r} holds {os.pathsep!r} or a line break, which search paths cannot"
-            raise InputError(problem, hint="choose another ENVBUILDER_HOME or --prefix")
-        if parent != self.folder and not self._owns(parent) and parent.exists() and any(parent.iterdir()):
-            raise InputError(f"{parent} exists and is not this environment's", hint="choose another --prefix")
-        self.state["places"] = sorted({*self.state.get("places", []), str(parent)})
-        self.save()
-        files.write_atomically(parent / _OWNER, self.folder.name)
-        for prefix in self.spare_prefixes():
-            if prefix not in keep and not Generation(prefix).record.get("published"):
-                files.remove_tree(prefix)
-        last = max((int(path.name[1:]) for path in self._prefixes()), default=0)
-        (parent / f"g{last + 1}").mkdir()
-        return parent / f"g{last + 1}"
-
-    def _places(self) -> list[Path]:
-        return [place for place in map(Path, self.state.get("places", [])) if self._owns(place)]
-
-    def _prefixes(self) -> list[Path]:
-        return [path for place in self._places() for path in place.iterdir() if re.fullmatch(r"g[0-9]+", path.name)]
-
-    def spare_prefixes(self, failed_too: bool = False) -> list[Path]:
-        """Earlier and half-built generations."""
-        used = [*self.state["current"].values(), *([] if failed_too else self.state["failed"].values())]
-        return [prefix for prefix in self._prefixes() if str(prefix) not in used]
-
-    def mark_failed(self, group: str, generation: Generation) -> None:
-        self.state["failed"][group] = str(generation.prefix)
-        self.save()
-
-    def publish(self, group: str, generation: Generation, groups: list[str]) -> None:
-        """`groups` are all that the locks now have; any other stops being current."""
-        generation.update(published=True)
-        kept = {name: path for name, path in self.state["current"].items() if name in groups}
-        self.state["current"] = kept | {group: str(generation.prefix)}
-        self.state["failed"] = {
-            name: path for name, path in self.state["failed"].items() if name in groups and name != group
-        }
-        self.state["links"] = sorted(
-            {*self.state.get("links", []), *(str(self.link(g)) for g in self.state["current"])}
-        )
-        self.save()
-        self.mend_links()
-
-    def _is_our_link(self, link: Path) -> bool:
-        return files.is_link(link) and link.resolve().parent in [place.resolve() for place in self._places()]
-
-    def mend_links(self) -> None:
-        """Make the links follow state.json, which a kill may have left them behind."""
-        wanted = {self.link(group): Path(path) for group, path in self.state["current"].items()}
-        for link in map(Path, self.state.get("links", [])):
-            if link not in wanted and self._is_our_link(link):
-                link.unlink()
-        for link, prefix in wanted.items():
-            if link.resolve() == prefix.resolve():
-                continue
-            if link.is_dir() and not files.is_link(link) and not any(link.iterdir()):
-                link.rmdir()
-            if os.path.lexists(link) and not self._is_our_link(link):
-                raise InTheWayError(f"{link} is in the way, and is not envbuilder's", hint="move it and run this again")
-            _point(link, prefix)
 
     def usable_path(self, group: str, generation: Generation) -> Path:
         link = self.link(group)
-        return link if link.resolve() == generation.prefix.resolve() else generation.prefix
+        return link if files.is_same(link, generation.prefix) else generation.prefix
 
-    def remove(self) -> int:
-        """Delete what envbuilder made, and return the bytes freed. It stops being listed before any file goes."""
-        self.state |= {"current": {}, "failed": {}}
-        self.save()
-        self.mend_links()
-        prefixes = self._prefixes()
-        freed = files.reclaimable_size([*prefixes, self.folder / "bytecode"])
-        for prefix in prefixes:
-            files.remove_tree(prefix)
-        for place in self._places():
-            if place != self.folder and [path.name for path in place.iterdir()] == [_OWNER]:
-                files.remove_tree(place)
-        files.remove_tree(self.folder)
-        return freed
+    def _is_own_link(self, link: Path) -> bool:
+        if files.is_same(link.parent, self.folder):
+            return files.is_link(link)
+        place = places.place_of_link(link)
+        return place is not None and not places.other_owner(place, self.folder)
+
+    def _own_links(self) -> list[Path]:
+        outside = [link for link in self.state.links if link.parent.name != self.folder.name]
+        return [link for link in (*self.folder.glob(f"{_LINK_NAME}*"), *outside) if self._is_own_link(link)]
+
+    def _mend_links(self) -> None:
+        """Make the links follow state.json, which a kill may have left them behind."""
+        wanted = {self.link(group): built.prefix for group, built in self.current().items() if not built.is_moved}
+        for link in self._own_links():
+            if not any(link.name == other.name and files.is_same(link.parent, other.parent) for other in wanted):
+                link.unlink(missing_ok=True)
+        for link, prefix in wanted.items():
+            if files.is_same(link, prefix):
+                continue
+            if _is_empty_folder(link):
+                link.rmdir()
+            if os.path.lexists(link) and not self._is_own_link(link):
+                raise InTheWayError(f"{link} is in the way, and is not envbuilder's", hint="move it and run this again")
+            _point(link, prefix)
+
+    # Deleting
+
+    def remove(self, builds: Sequence[Path]) -> None:
+        """Delete the environment with these builds of it. Any others stay for `clean`.
+
+        Unless some stay, nothing is written, so this works on a full disk. It stops being listed before any package
+        goes.
+        """
+        for build in builds:
+            record_path(build).unlink(missing_ok=True)
+        for build in builds:
+            files.remove_tree(build)
+        spared = self.builds()
+        for link in self._own_links():  # a program may have been started through its link
+            if not any(files.is_same(link, build) for build in spared):
+                link.unlink(missing_ok=True)
+        if spared:
+            self.state.current, self.state.failed, self.state.is_removed = {}, {}, True
+            self.save()
+        else:
+            for place in (*self._outside_places(), self.folder):
+                places.clear_away(place)
+
+
+def delete_build(build: Path) -> None:
+    record_path(build).unlink(missing_ok=True)
+    files.remove_tree(build)
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not files.is_link(path) and not any(path.iterdir())
 
 
 def _point(link: Path, prefix: Path) -> None:
     if sys.platform == "win32":
         import _winapi
-        import contextlib
 
         if files.is_link(link):
             link.unlink()
@@ -221,26 +292,30 @@ def _point(link: Path, prefix: Path) -> None:
         os.replace(staged, link)
 
 
-def all_environments() -> list[Environment]:
-    states = sorted((files.home() / "envs").glob("*/state.json"))
-    return [Environment(path.parent) for path in states if not files.is_link(path.parent) and _read(path)]
+def environments_in(home: Path) -> list[Environment]:
+    return [environment for folder in _folders_in(home) if (environment := Environment.read(folder))]
 
 
-def resolve(name: str, project: Path, defined_here: bool) -> Environment:
-    """The nearest project's, else the only one of that name."""
-    own = Environment.of(project, name)
-    if (own.folder / "state.json").exists():
+def _folders_in(home: Path) -> list[Path]:
+    try:
+        return sorted((home / "envs").iterdir())
+    except OSError:
+        return []
+
+
+def project_id(project: Path, home: Path | None = None) -> str:
+    """The end of the names of a project's folders in the home.
+
+    It is a hash of the project's path. A project that the home already knows by another path, such as through a
+    link left behind after a move, keeps the id that it has.
+    """
+    folders = _folders_in(home or files.home())
+    own = hashlib.sha256(os.fsencode(os.path.normcase(project))).hexdigest()[:8]
+    if any(folder.name.endswith(f"-{own}") for folder in folders):
         return own
-    if defined_here:
-        raise NotInstalledError(f"{name} is not installed for this project", hint=f"envbuilder install {name}")
-    everything = all_environments()
-    found = [environment for environment in everything if name in (environment.name, environment.folder.name)]
-    if not found:
-        hint = did_you_mean(name, {e.name for e in everything}, f"make it with `envbuilder create {name}`")
-        raise InputError(f"there is no environment {name!r}", hint=hint)
-    if len(found) > 1:
-        listed = "".join(f"\n  {environment.folder.name}  ({environment.project})" for environment in found)
-        raise InputError(
-            f"several projects have a {name!r}:{listed}", hint="use one of these names, or go to its project"
-        )
-    return found[0]
+    for folder in folders:
+        with contextlib.suppress(InputError):  # another project's newer format is no obstacle to this one
+            known = Environment.read(folder)
+            if known and files.is_same(known.project, project):
+                return folder.name.rpartition("-")[2]
+    return own

@@ -5,18 +5,81 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from envbuilder import files
-from envbuilder.errors import FileChangedError, InTheWayError
+from envbuilder.errors import FileChangedError, InputError, InTheWayError, MergeConflictError, NewerFormatError
+from envbuilder.findings import Finding, finding
 from envbuilder.locking import content
 from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock
 from envbuilder.machine import described
+from envbuilder.progress import Progress
 from envbuilder.project import generated
-from envbuilder.project.manifest import Spec
+from envbuilder.project.manifest import Manifest, Spec
+from envbuilder.project.userfile import UserFile
 from envbuilder.textio import parse_toml, read_project_file
 
 Texts = dict[str, str]  # by path within locks/NAME/
+
+
+@dataclass
+class LockSet:
+    """An environment's manifest and locks, as they are on disk or as they are about to be."""
+
+    name: str
+    manifest: Manifest
+    texts: Texts
+    locks: dict[str, Lock]
+    stale: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    as_read: Texts = field(default_factory=dict)  # the files before this command
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether there are locks, and they cannot be trusted. Stock conda-lock's have no inputs to compare."""
+        return bool(self.stale) and any(lock.is_ours for lock in self.locks.values())
+
+    @property
+    def is_rewritten(self) -> bool:
+        return self.texts != self.as_read
+
+    @property
+    def folder(self) -> Path:
+        return folder_of(self.manifest.root, self.name)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in sorted(self.texts)]
+
+    def save(self, progress: Progress) -> None:
+        """Write the locks, then the manifest. A kill between the two leaves whole files, which are seen to be stale."""
+        self.manifest.require_savable()
+        for copy in write_texts(self.folder, self.texts, self.as_read):
+            progress.note(f"your edits were saved as {copy}")
+        if not self.manifest.save() and UserFile.read(self.manifest.path) != self.manifest.file:
+            message = f"{self.manifest.path.name} was saved while this command ran; the locks are of its earlier text"
+            self.findings.append(finding("lock-stale", "warning", message, f"envbuilder lock {self.name}"))
+
+
+def read_set(manifest: Manifest, name: str, platform: str | None = None, forgiving: bool = False) -> LockSet:
+    """Read an environment's locks. `forgiving` takes one that cannot be read, as after a merge conflict, for none."""
+    folder = folder_of(manifest.root, name)
+    texts = read_texts(folder)
+    try:
+        locks = locks_in(texts, folder, platform)
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        if not forgiving:
+            if isinstance(error, MergeConflictError):
+                error.hint = "keep one side of the conflict, or write the lock anew with `envbuilder lock --upgrade`"
+            raise
+        locks = {}
+    spec = manifest.environments.get(name)
+    inputs = inputs_hash(spec, manifest.root) if spec else next((lock.inputs for lock in locks.values()), "")
+    return LockSet(name, manifest, texts, locks, staleness(texts, locks, inputs), as_read=texts)
 
 
 def folder_of(root: Path, name: str) -> Path:

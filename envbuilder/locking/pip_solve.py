@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from envbuilder import files
 from envbuilder.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
 from envbuilder.locking.lockfile import Local, Lock, Package
 from envbuilder.redact import direct_url, public_url
@@ -149,12 +150,12 @@ def _hash_of(url: str, settings: Settings) -> str:
 
     import requests
 
-    from envbuilder.registry import download, web
+    from envbuilder.registry import web
 
     digest = hashlib.sha256()
     try:
         if url.startswith("file:"):
-            chunks = download.read_chunks(local_path(url))
+            chunks = files.read_chunks(local_path(url))
         else:
             response = web.get(with_logins([url], settings)[0], settings.pypi, {})
             response.raise_for_status()

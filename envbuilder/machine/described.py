@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Container, Sequence
+from pathlib import Path
 from typing import Any
 
 from envbuilder.codes import CODES
-from envbuilder.errors import InputError, NewerFormatError, did_you_mean
+from envbuilder.errors import InputError, NewerFormatError, TooLargeError, did_you_mean
 from envbuilder.findings import SEVERITIES, Finding
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import MACHINE_FORMAT, Gpu, Machine
-from envbuilder.textio import locate, parse_json
+from envbuilder.textio import locate, name_of, parse_json, read_text
 from envbuilder.versions import Driver, is_device_manager_version, parse_capability, parse_version, show
 
 Json = dict[str, Any]
@@ -29,9 +30,11 @@ def parse_os(text: str, where: str = "") -> str:
     return name
 
 
-def describe(gpus: Sequence[str] = (), driver: str | None = None, os: str | None = None) -> Machine:
+def describe(gpus: str | Sequence[str] = (), driver: str | None = None, os: str | None = None) -> Machine:
     """A machine of which only this much is known. Each GPU is a name or a compute capability."""
-    machine = from_table({"gpus": list(gpus), "driver": driver, "os": os}, lambda key: "")
+    machine = from_table(
+        {"gpus": gpus if isinstance(gpus, str) else list(gpus), "driver": driver, "os": os}, lambda key: ""
+    )
     return machine._replace(max_cuda=drivers.max_cuda(machine))
 
 
@@ -121,10 +124,26 @@ def add_kind(kinds: dict[str, Machine], name: str, machine: Machine) -> str:
     return free
 
 
+def read_machine_file(path: Path) -> dict[str, Machine]:
+    """The machines in a file; `-` is standard input."""
+    try:
+        text = read_text(path)
+    except TooLargeError as error:
+        from envbuilder.machine.kubernetes import LABELS_QUERY
+
+        error.hint = f"for a large Kubernetes cluster, ask only for the labels: {LABELS_QUERY}"
+        raise
+    return read_machines(text, name_of(path))
+
+
 def read_machines(text: str, where: str) -> dict[str, Machine]:
     """`detect --json` output, `kubectl get nodes -o json`, or pasted text. Clusters give several machines."""
     # JSON as it comes out of a chat or a wiki: in a code fence, or under a comment.
     text = re.sub(r"(?m)^(```\w*|(#|//).*)$", "", text) if '"gpus"' in text or '"items"' in text else text
+    if re.match(r'\s*\{(?![^\n]*"metadata")[^\n]*"(kubernetes\.io|nvidia\.com)/[^\n]*\}', text):
+        from envbuilder.machine.kubernetes import read_label_lines
+
+        return read_label_lines(text, where)
     if re.match(r'\s*(<{7}.*\s*)?\{\s*("|\}|<{7})', text):
         document = parse_json(text, where)
         if document.get("kind") in ("List", "NodeList", "Node"):

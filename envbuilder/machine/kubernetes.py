@@ -8,6 +8,17 @@ from envbuilder.errors import InputError
 from envbuilder.machine import names
 from envbuilder.machine.described import add_kind, from_table, slug
 from envbuilder.machine.model import Machine
+from envbuilder.textio import parse_json
+
+# A node's list of images is most of its JSON. This prints only the labels, one node a line.
+LABELS_QUERY = "kubectl get nodes -o jsonpath='{range .items[*]}{.metadata.labels}{\"\\n\"}{end}'"
+
+
+def read_label_lines(text: str, where: str) -> dict[str, Machine]:
+    """Node kinds from the output of `LABELS_QUERY`."""
+    lines = enumerate(text.split("\n"), 1)
+    nodes = [{"metadata": {"labels": parse_json(line, where, number)}} for number, line in lines if line.strip()]
+    return read_nodes({"items": nodes}, where)
 
 
 def _labels(node: Any) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import re
 
 from envbuilder.errors import InputError
@@ -20,6 +21,9 @@ _DRIVER_WORD = (
     r"(?:drivers?|treiber|pilote|controlador"
     r"|\u9a71\u52a8|\u30c9\u30e9\u30a4\u30d0|\u0434\u0440\u0430\u0439\u0432\u0435\u0440)"
 )
+# A header has one of these besides the name.
+_CSV_FIELDS = {"index", "uuid", "driver_version", "compute_cap", "timestamp", "pci.bus_id", "pstate", "count"}
+_CSV_FIELDS |= {"memory.total", "memory.used", "memory.free", "utilization.gpu", "temperature.gpu", "power.draw"}
 _FAILURES = {
     "driver/libraryversionmismatch": (
         "driver-library-mismatch",
@@ -114,21 +118,46 @@ def _smi_list(pasted: Pasted) -> list[Gpu]:
     return list({index: _named(name)._replace(uuid=uuid) for index, name, uuid in rows}.values())
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    """One row, without the empty cells that a spreadsheet pads it with."""
+    cells = [cell.strip() for cell in next(csv.reader([line[:2000]], delimiter=delimiter, skipinitialspace=True), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _csv_header(line: str) -> tuple[list[str], str] | None:
+    """The fields and the delimiter of a table that starts at this line, as nvidia-smi or a spreadsheet writes it."""
+    if query := re.search(r"--query-gpu=([\w.,]+).*noheader", line[:2000]):
+        return [field.removeprefix("gpu_") for field in query[1].split(",")], ","
+    for delimiter in ",;\t|" if "name" in line[:2000].lower() else "":
+        names = (cell.lower().partition(" [")[0].replace(" ", "_") for cell in _cells(line, delimiter))
+        fields = [name.removeprefix("gpu_") for name in names]
+        if "name" in fields and not _CSV_FIELDS.isdisjoint(fields):
+            return fields, delimiter
+    return None
+
+
 def _csv_rows(pasted: Pasted) -> list[dict[str, str]]:
+    """The rows of `nvidia-smi --query-gpu=... --format=csv`."""
     header: list[str] = []
-    rows = []
+    rows, delimiter = [], ","
     for line in pasted.lines:
-        cells = [cell.strip() for cell in line[:2000].split(",")]
-        fields = [cell.partition(" [")[0].removeprefix("gpu_") for cell in cells]
-        if "name" in fields and len(fields) > 1 and all(re.fullmatch(r"[a-z_.]+", field) for field in fields):
-            header = fields
-        elif query := re.search(r"--query-gpu=([\w.,]+).*noheader", line[:2000]):
-            header = [field.removeprefix("gpu_") for field in query[1].split(",")]
-        elif len(cells) == len(header) and line.strip():
-            rows.append(dict(zip(header, cells, strict=True)))
-        elif line.strip():
-            header = []
+        if found := _csv_header(line):
+            header, delimiter = found
+        elif header and (cells := _cells(line, delimiter)):
+            if len(cells) == len(header):
+                rows.append({field: _as_nvidia_wrote(field, cell) for field, cell in zip(header, cells, strict=True)})
+            else:
+                header = []
     return rows[:64]
+
+
+def _as_nvidia_wrote(field: str, cell: str) -> str:
+    """Undo what a spreadsheet does to numbers: a decimal comma, and 8 for 8.0."""
+    if field in ("driver_version", "compute_cap"):
+        cell = cell.replace(",", ".")
+    return f"{cell}.0" if field == "compute_cap" and cell.isdecimal() else cell
 
 
 def _query_csv(pasted: Pasted) -> list[Gpu]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from envbuilder import files
 from envbuilder.errors import EnvbuilderError, NetworkError, PackageGoneError
+from envbuilder.files import read_chunks
 from envbuilder.progress import SILENT, Progress
 from envbuilder.redact import public_url
 from envbuilder.registry.places import local_path
@@ -66,13 +67,6 @@ class _Retry(Exception):
     def __init__(self, reason: str, wait: float = 0) -> None:
         super().__init__(reason)
         self.wait = wait
-
-
-def read_chunks(path: Path, start: int = 0) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        stream.seek(start)
-        while chunk := stream.read(_CHUNK):
-            yield chunk
 
 
 def _gone(artifact: Artifact, url: str) -> EnvbuilderError:

@@ -23,9 +23,9 @@ def _host(parts: SplitResult) -> str:
 
 
 def _from_netrc(index: str, user: str) -> Login | None:
-    from requests.utils import get_netrc_auth
+    import requests  # the package itself: importing a part of it races with another thread that imports the whole
 
-    login = get_netrc_auth(index)
+    login = requests.utils.get_netrc_auth(index)
     return login if login and user in ("", login[0]) else None
 
 

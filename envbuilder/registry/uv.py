@@ -54,6 +54,8 @@ def run_uv(
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
     env |= {name: value for name, value in chosen.items() if value}
+    if env.get("UV_LINK_MODE") == "symlink":  # an environment must outlive the cache
+        del env["UV_LINK_MODE"]
     for name in ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"):
         env.pop(name, None)
     options = ["--no-config", "--no-python-downloads", "--color=never", f"--cache-dir={files.cache() / 'uv'}"]

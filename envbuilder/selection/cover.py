@@ -26,14 +26,11 @@ class Group(NamedTuple):
     candidate: Candidate
     findings: list[Finding]
     losers: list[Attempt]
+    run: dict[str, Any] | None  # the record of this very stack being installed and run, if it was
 
     @property
     def stack(self) -> Stack:
         return self.candidate.stack
-
-    def run(self, catalog: Catalog) -> dict[str, Any] | None:
-        """The record of this very stack being installed and run, if it was."""
-        return catalog.runs.get(self.stack.key) if self.candidate.build.platform == "linux-64" else None
 
 
 class Plan(NamedTuple):
@@ -56,6 +53,7 @@ class Plan(NamedTuple):
             "groups": [
                 {"targets": list(g.targets), "pins": g.stack.pins(), "source": g.stack.source} for g in self.groups
             ],
+            "installed_and_run": bool(self.groups) and all(group.run for group in self.groups),
             "findings": [item.to_json() for item in self.findings],
         }
 
@@ -80,7 +78,8 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
             selection = Selection(kept, []) if kept else fresh
             assert selection.best and selection.best.candidate
             members = {name: m for name, m in targets.items() if _kind(m) in map(_kind, machines)}
-            groups.append(Group(members, selection.best.candidate, selection.best.findings, selection.losers))
+            run = catalog.runs.get(selection.best.stack.key) if platform == "linux-64" else None
+            groups.append(Group(members, selection.best.candidate, selection.best.findings, selection.losers, run))
             notes += advice.advise(machines, wanted, selection, catalog)
     for group in groups:
         notes += _assumptions(group, given, catalog)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from envbuilder import processes
 from envbuilder.catalog.model import Catalog
 from envbuilder.environment import launch
-from envbuilder.environment.store import OWN_FOLDER, Environment, Generation, python_of
-from envbuilder.locking.lockfile import LOCK_NAME, Lock
+from envbuilder.environment.generation import Generation
+from envbuilder.environment.layout import python_of
+from envbuilder.environment.store import Environment
 from envbuilder.machine.model import Gpu
 from envbuilder.project.render import render
 from envbuilder.selection.release_rules import library_files
-from envbuilder.textio import read_text
 from envbuilder.verify import probe
 from envbuilder.versions import show
 
@@ -49,13 +49,13 @@ class Report(NamedTuple):
 
 
 def request_for(generation: Generation, gpus: Sequence[Gpu], catalog: Catalog) -> dict[str, Any]:
-    stack, path = generation.stack, generation.prefix / OWN_FOLDER / LOCK_NAME
+    stack = generation.stack
     locked = {"cudnn": show(stack.cudnn or ())}
-    for package in Lock(read_text(path), path, generation.record["platform"]).packages:
+    for package in generation.lock.packages:
         # Only packages of a single library carry that library's version.
         stem = package.name.removeprefix("nvidia-").removeprefix("lib").partition("-")[0]
         locked.setdefault(stem, package.version if stem.startswith("cu") else "")
-    system = "windows" if generation.record["platform"] == "win-64" else "linux"
+    system = "windows" if generation.record.platform == "win-64" else "linux"
     names = library_files(catalog, stack.cuda or (), stack.cudnn or (), system, parts=True)
     return {
         "libraries": [[stem, name, locked.get(stem)] for stem, name in names.items()],

@@ -11,7 +11,7 @@ from envbuilder.machine.described import describe, slug
 from envbuilder.machine.live import detect
 from envbuilder.machine.model import Machine
 from envbuilder.selection.cover import Plan
-from envbuilder.workflows import building, checking, planning
+from envbuilder.workflows import building, checking, guard, planning
 from envbuilder.workflows.checking import Verdict
 from envbuilder.workflows.outcome import Outcome
 from envbuilder.workflows.planning import Wishes
@@ -56,5 +56,8 @@ def create(
     verify: bool = True,
 ) -> Outcome:
     """What `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
-    wishes = Wishes(tf, python, source, tuple(packages))
-    return building.create(name, _site(machine), wishes, building.Options(verify=verify), start=project)
+    wishes = Wishes(tf, python, source, (packages,) if isinstance(packages, str) else tuple(packages))
+    with guard.storage_errors():
+        return building.create(
+            name, _site(machine), wishes, building.Options(verify=verify), start=project and Path(project)
+        )

@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from envbuilder import files
-from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
+from envbuilder.environment.generation import Generation, Pending
+from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.store import Environment
 from envbuilder.errors import EditedLockError, MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
-from envbuilder.findings import errors_in, finding, forgiven, worst_first
+from envbuilder.findings import Finding, errors_in, finding, forgiven, worst_first
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
+from envbuilder.locking.lockset import LockSet
 from envbuilder.machine.model import Machine
 from envbuilder.progress import SILENT, Progress
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
-from envbuilder.textio import read_text
-from envbuilder.workflows import guard, locking, matching, planning, proving
-from envbuilder.workflows.locking import How, LockSet
+from envbuilder.textio import read_project_file
+from envbuilder.workflows import guard, locking, lookup, matching, planning, proving
+from envbuilder.workflows.inspection import inspect
+from envbuilder.workflows.locking import How
 from envbuilder.workflows.matching import Match
 from envbuilder.workflows.outcome import Outcome, combine
 from envbuilder.workflows.planning import Wishes
@@ -49,17 +53,18 @@ def create(
 ) -> Outcome:
     wishes.constraints()
     manifest = find_manifest(start)
-    name = check_name(name) if name is not None else manifest.default_name()
+    name, how = locking.name_taken_by_upgrade(name, options.how, manifest)
+    name, options = check_name(name) if name is not None else manifest.default_name(), options._replace(how=how)
     machines = _detect(site, manifest, name, progress)
     wishes = planning.with_kernel(wishes, manifest, name) if options.kernel else wishes
 
     def current() -> LockSet:
         changed = planning.apply(find_manifest(start), name, wishes, machines)
-        return locking.read(changed, name, matching.host_platform(), forgiving=bool(options.how.upgrade))
+        return lockset.read_set(changed, name, matching.host_platform(), forgiving=bool(options.how.upgrade))
 
     before = current()
     is_settled = not (before.stale or options.how.upgrade or options.kernel) and before.manifest == manifest
-    if is_settled and (outcome := _unchanged(before, site, machines, options)):
+    if is_settled and (outcome := _reuse(before, site, machines, options, progress)):
         return outcome
     locking.refuse_unplannable([before])
     with guard.working_in(manifest.root, progress):
@@ -100,9 +105,10 @@ def install(
     progress: Progress = SILENT,
     lock_file: Path | None = None,
     bundle_file: Path | None = None,
+    manifest: Manifest | None = None,
 ) -> Outcome:
-    """Never solves, and never writes in the project."""
-    manifest, platform = find_manifest(), matching.host_platform()
+    """Install a lock as it is, and verify it. This never solves, and never writes in the project."""
+    manifest, platform = manifest or find_manifest(), matching.host_platform()
     with contextlib.ExitStack() as stack:
         bundle = None
         if bundle_file:
@@ -116,23 +122,23 @@ def install(
             lock_file = lock_file / LOCK_NAME if lock_file.is_dir() else lock_file
             place = lock_file.absolute().parent
             name = check_name(name or (place.name if place.parent.name == "locks" else DEFAULT_NAME))
-            found = LockSet(name, manifest, {}, {"": Lock(read_text(lock_file), lock_file, platform)})
+            found = LockSet(name, manifest, {}, {"": Lock(read_project_file(lock_file), lock_file, platform)})
         else:
             found = read_installable(manifest, name, options.force)
         machines = _detect(site, manifest, found.name, progress, has_lock=True)
-        if outcome := _unchanged(found, site, machines, options):
+        if outcome := _reuse(found, site, machines, options, progress):
             return outcome
         with guard.working_in(manifest.root, progress):
             return _build(found, _matches(found, site, machines, options), site, options, progress, True, bundle)
 
 
 def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
-    """A project's locks, if they can be trusted. Stock conda-lock's have no inputs to compare."""
+    """A project's locks, if they can be trusted."""
     name = check_name(name) if name is not None else manifest.default_name()
-    found = locking.read(manifest, name, matching.host_platform())
+    found = lockset.read_set(manifest, name, matching.host_platform())
     if not found.locks:
         raise MissingLockError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
-    if found.stale and not force and any(lock.is_ours for lock in found.locks.values()):
+    if found.is_outdated and not force:
         message = f"the locks of {name} are stale: {'; '.join(found.stale)}"
         fix = f"envbuilder lock {name}"
         raise StaleLockError("nothing was installed", findings=[finding("lock-stale", "error", message, fix)])
@@ -192,37 +198,46 @@ def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: 
     return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
 
 
-def _environment(found: LockSet, options: Options) -> Environment:
-    environment = Environment.of(found.manifest.root, found.name)
+def _at_prefix(environment: Environment, options: Options) -> Environment:
     if options.prefix:
         environment.choose_prefix(options.prefix)
     return environment
 
 
-def _reusable(environment: Environment, group: str, lock: Lock, options: Options) -> Generation | None:
-    generation = environment.generations("current").get(group)
-    if not generation or options.rebuild or not environment.is_placed(generation):
-        return None
-    return generation if generation.record["lock"] == lock.digest and generation.record["status"] != "failed" else None
-
-
 def _needs_proof(generation: Generation, site: Site, options: Options) -> bool:
-    if not options.verify or generation.record["gpu_verified"]:
-        return False
-    return generation.record["status"] != "verified" or bool(proving.usable_gpus(site, generation))
+    proof = generation.proof_for(proving.hardware_at(site, generation))
+    return options.verify and not (proof and proof.passed)
 
 
-def _unchanged(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> Outcome | None:
-    """The answer when there is nothing to do. It takes no lock and writes nothing."""
-    environment, parts = _environment(found, options), {}
-    for group, findings in _matches(found, site, machines, options):
-        generation = _reusable(environment, group, found.locks[group], options)
-        if not generation or _needs_proof(generation, site, options) or group in environment.state["failed"]:
+def _verified(
+    environment: Environment, match: Match, generation: Generation, site: Site, options: Options, progress: Progress
+) -> Outcome:
+    """The outcome for one build: its proof for this hardware, which is made now if it has none."""
+    if not _needs_proof(generation, site, options):
+        return proving.recorded(environment, match.group, generation, site, match.findings)
+    outcome = proving.prove(environment, match.group, generation, site, options.timeout, progress, match.findings)
+    proving.remember(generation, site, outcome)
+    return outcome
+
+
+def _reuse(
+    found: LockSet, site: Site, machines: dict[str, Machine], options: Options, progress: Progress
+) -> Outcome | None:
+    """The outcome if nothing must be built or published. It takes no lock, so it works in a read-only home."""
+    environment = _at_prefix(lookup.environment_of(found.manifest.root, found.name), options)
+    reusable = []
+    for match in _matches(found, site, machines, options):
+        generation = inspect(environment, match.group, found.locks[match.group], site, options.rebuild).reusable
+        if not generation or match.group in environment.failed():
             return None
-        if environment.usable_path(group, generation) == generation.prefix and sys.platform != "win32":
-            return None
-        parts[group] = proving.recorded(environment, group, generation, site, findings)
-        parts[group].changed = False
+        if environment.usable_path(match.group, generation) == generation.prefix and sys.platform != "win32":
+            return None  # its link is missing
+        reusable.append((match, generation))
+    parts = {}
+    for match, generation in reusable:
+        with guard.storage_errors():
+            parts[match.group] = _verified(environment, match, generation, site, options, progress)
+        parts[match.group].changed = False
     outcome = combine(parts)
     outcome.files = found.files
     return outcome
@@ -237,29 +252,28 @@ def _build(
     is_saved: bool,
     bundle: Bundle | None = None,
 ) -> Outcome:
-    """Nothing is published until every group has passed."""
-    environment, built, parts = _environment(found, options), dict[str, Generation](), {}
-    for group, findings in matches:
-        lock = found.locks[group]
-        generation = _reusable(environment, group, lock, options)
-        is_new = generation is None
-        generation = generation or _install(environment, lock, list(built.values()), options, progress, bundle)
-        built[group] = generation
-        generation.record["groups"] = list(found.locks)
-        if _needs_proof(generation, site, options):
-            parts[group] = proving.prove(environment, group, generation, site, options.timeout, progress, findings)
-        else:
-            parts[group] = proving.recorded(environment, group, generation, site, findings)
-        if parts[group].failed and is_new:
-            pending = None if is_saved else proving.pending_files(found)
-            generation.update(pending=pending)
-            environment.mark_failed(group, generation)
+    """Build and verify each group. Nothing is published until all have passed."""
+    environment = _at_prefix(Environment.of(found.manifest.root, found.name), options)
+    built: dict[str, Generation] = {}
+    parts: dict[str, Outcome] = {}
+    mended: dict[str, list[Finding]] = {}
+    for match in matches:
+        group, lock = match.group, found.locks[match.group]
+        reusable, mended[group] = inspect(environment, group, lock, site, options.rebuild)
+        built[group] = reusable or _install(environment, lock, list(built.values()), options, progress, bundle)
+        built[group].record.groups = list(found.locks)
+        parts[group] = _verified(environment, match, built[group], site, options, progress)
+        if parts[group].failed and not reusable:
+            pending = Pending(found.manifest.text, found.texts, found.manifest.file.text, found.as_read)
+            built[group].record.pending = None if is_saved else pending
+            environment.mark_failed(group, built[group])
     if not any(part.failed for part in parts.values()):
         if not is_saved:
             found.save(progress)
         for group, generation in built.items():
-            environment.publish(group, generation, list(found.locks))
+            environment.publish(group, generation)
             parts[group].prefix = environment.usable_path(group, generation)
+            parts[group].findings[:0] = mended[group]
     outcome = combine(parts)
     outcome.files = found.files if is_saved or not outcome.failed else []
     return outcome
@@ -292,7 +306,10 @@ def _install(
 
 
 def write_stamp(path: Path, prefix: Path) -> None:
-    """For make: a link to a file in the environment, so that it is newer than the lock and goes when that does."""
+    """Make `path` a link to a new file in the environment, for make.
+
+    The link leads through its own folder's full path, so it dangles once the environment or the project is gone.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     if sys.platform == "win32" or (path.exists() and not path.is_symlink()):
         path.touch()
@@ -300,4 +317,5 @@ def write_stamp(path: Path, prefix: Path) -> None:
     target = prefix / OWN_FOLDER / "stamp"
     target.touch()
     path.unlink(missing_ok=True)
-    os.symlink(target, path)
+    folder = path.parent.resolve()
+    os.symlink(os.path.join(folder, os.path.relpath(target, folder)), path)

@@ -15,7 +15,8 @@ from envbuilder.machine.model import Machine
 from envbuilder.machine.slurm import NodeKind
 from envbuilder.processes import Background, gather
 from envbuilder.progress import Progress
-from envbuilder.workflows import managing, proving
+from envbuilder.project.manifest import find_manifest
+from envbuilder.workflows import lookup, proving
 from envbuilder.workflows.outcome import Outcome, combine
 from envbuilder.workflows.site import Site
 
@@ -87,25 +88,25 @@ def survey(cluster: Slurm, progress: Progress) -> Survey:
 
 
 def verify(name: str | None, cluster: Slurm, timeout: float | None, progress: Progress) -> Outcome:
-    environment = managing.find_environment(name)
+    environment = lookup.find_environment(name, find_manifest())
     found = proving.candidates(environment)
     group, first = next(iter(found.items()))
 
-    def one(kind: NodeKind, named: Slurm) -> tuple[Outcome, str | None]:
+    def one(kind: NodeKind, named: Slurm) -> proving.Attempt:
         site, problems = _reach(kind, named, round((timeout or 2700) / 60) + 1)
         if not site:
             prefix = environment.usable_path(group, first)
-            return Outcome(environment.name, prefix, first.stack, False, proving.skipped_steps(), problems), None
-        outcome, chosen = proving.verify_at(environment, found, site, False, timeout, Progress(), kind.name)
-        outcome.findings = [*problems, *(_about(kind, item) for item in outcome.findings)]
-        return outcome, chosen if outcome.log else None
+            skipped = Outcome(environment.name, prefix, first.stack, False, proving.skipped_steps(), problems)
+            return proving.Attempt(skipped, group, is_recorded=False)
+        attempt = proving.verify_at(environment, found, site, False, timeout, Progress(), kind.name)
+        attempt.outcome.findings = [*problems, *(_about(kind, item) for item in attempt.outcome.findings)]
+        return attempt
 
-    results = _for_each_kind(cluster, one, progress)
+    attempts = _for_each_kind(cluster, one, progress)
     for key, generation in found.items():
-        if outcomes := {kind.name: outcome for kind, (outcome, chosen) in results.items() if chosen == key}:
-            proving.remember(generation, combine(outcomes))
-            if not combine(outcomes).failed:
-                proving.adopt(environment, key, generation, progress)
-    parts = {kind.name: outcome for kind, (outcome, _) in results.items()}
+        outcomes = [attempt.outcome for attempt in attempts.values() if attempt.group == key and attempt.is_recorded]
+        if outcomes and not any(outcome.failed for outcome in outcomes):
+            outcomes[0].findings += proving.publish_retried(environment, key, generation, progress)
+    parts = {kind.name: attempt.outcome for kind, attempt in attempts.items()}
     whole = combine(parts)
     return Outcome(whole.name, whole.prefix, whole.stack, whole.gpu_verified, whole.steps, whole.findings, parts=parts)

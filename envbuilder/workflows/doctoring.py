@@ -15,12 +15,14 @@ from envbuilder.diagnosis.installed import Installed, find_python
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.reader import read_log
-from envbuilder.environment import activation, store
+from envbuilder.environment import activation
+from envbuilder.environment.generation import Generation
 from envbuilder.errors import EnvbuilderError, PathTakenError
 from envbuilder.findings import Finding, finding, worst_first
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
 from envbuilder.progress import Progress
+from envbuilder.project.manifest import find_manifest
 from envbuilder.project.render import render
 from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
@@ -28,7 +30,7 @@ from envbuilder.selection.choose import select
 from envbuilder.selection.stack import Stack
 from envbuilder.textio import read_text
 from envbuilder.versions import numbers, show
-from envbuilder.workflows import managing, proving
+from envbuilder.workflows import lookup, proving
 from envbuilder.workflows.site import Site, machine_flags
 
 _CURED_BY_REBUILDING = (
@@ -102,7 +104,7 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
     path = Path(given).expanduser() if given and is_path else Path(active) if active and not given else None
     if not path:
         try:
-            environment = managing.find_environment(given)
+            environment = lookup.find_environment(given, find_manifest())
             generations = proving.candidates(environment)
         except EnvbuilderError:
             named = _conda_environment(given) if given else shutil.which("python") or shutil.which("python3")
@@ -120,15 +122,14 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
             ].prefix
     python, variables = find_python(path), dict(os.environ)
     prefix = (python.parent if os.name == "nt" else python.parent.parent).resolve()
-    generation = store.Generation(prefix)
-    if generation.record:
-        variables = activation.activated(prefix, generation.record["variables"], variables)
+    if generation := Generation.read(prefix):
+        variables = activation.activated(prefix, generation.record.variables, variables)
     elif (prefix / "conda-meta").is_dir() and os.path.realpath(active or "") != str(prefix):
         variables = _as_conda_would(prefix, variables)
     owners = (
-        e.name
-        for e in store.all_environments()
-        if any(g.prefix.resolve() == prefix for k in ("current", "failed") for g in e.generations(k).values())
+        environment.name
+        for environment in lookup.all_environments()
+        if any(files.is_same(build, prefix) for build in environment.builds())
     )
     return Installed(python, variables), next(owners, None)
 

@@ -40,7 +40,7 @@ def file_error(error: OSError) -> FileError:
     where = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else ""
     if isinstance(error, FileNotFoundError) and not _has_working_folder():
         return FileError("the working folder has been deleted", hint="change to a folder that exists")
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in files.FULL_DISK:
         return DiskFullError(f"the disk or quota is full ({problem})", where=where)
     if getattr(error, "winerror", None) in _WINDOWS_DENIALS:
         hint = "close the programs that use it (Python, notebooks, terminals), then run this again"
@@ -60,14 +60,30 @@ def storage_errors() -> Iterator[None]:
         raise file_error(error) from None
 
 
-def project_lock(root: Path, progress: Progress) -> contextlib.AbstractContextManager[None]:
-    """Covers the project's manifest, its locks and all its environments."""
-    return files.exclusive(files.home() / "locks" / f"{project_id(root)}.lock", str(root), progress)
+@contextlib.contextmanager
+def _exclusive_if_possible(path: Path, what: str, progress: Progress) -> Iterator[None]:
+    """`files.exclusive` for a command that frees space. Nobody holds a lock whose file cannot even be made."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(files.exclusive(path, what, progress))
+        except OSError as error:
+            if error.errno not in files.FULL_DISK:
+                raise
+        yield
+
+
+def project_lock(
+    root: Path, progress: Progress, to_free_space: bool = False
+) -> contextlib.AbstractContextManager[None]:
+    """Lock a project's manifest, its locks and all its environments."""
+    lock = _exclusive_if_possible if to_free_space else files.exclusive
+    return lock(files.home() / "locks" / f"{project_id(root)}.lock", str(root), progress)
 
 
 @contextlib.contextmanager
 def using_cache(progress: Progress) -> Iterator[None]:
-    """Any number of commands may use the cache at once; `clean` needs it to itself."""
+    """Keep `clean` away from the cache. Any number of commands may do so at once."""
+    files.require_utf8(files.cache(), "set ENVBUILDER_HOME or ENVBUILDER_CACHE to another folder")
     users = files.cache() / "users"
     own = users / f"{os.getpid()}-{threading.get_ident()}-{os.urandom(4).hex()}.lock"
     with contextlib.ExitStack() as stack:
@@ -79,10 +95,11 @@ def using_cache(progress: Progress) -> Iterator[None]:
 
 @contextlib.contextmanager
 def owning_cache(progress: Progress) -> Iterator[None]:
+    """Wait until no command uses the cache, and keep them all out."""
     users = files.cache() / "users"
-    with files.exclusive(users / "gate", "the cache", progress):
-        for other in users.glob("*.lock"):
-            with files.exclusive(other, "the cache", progress):
+    with _exclusive_if_possible(users / "gate", "the cache", progress):
+        for other in users.glob("[0-9]*-*-*.lock"):
+            with _exclusive_if_possible(other, "the cache", progress):
                 pass
             with contextlib.suppress(OSError):
                 other.unlink()
@@ -91,6 +108,6 @@ def owning_cache(progress: Progress) -> Iterator[None]:
 
 @contextlib.contextmanager
 def working_in(root: Path, progress: Progress) -> Iterator[None]:
-    """The cache first and the project second, everywhere, so that two commands never wait for each other."""
+    """Take the cache and then the project. All commands keep that order, so two never wait for each other."""
     with storage_errors(), using_cache(progress), project_lock(root, progress):
         yield

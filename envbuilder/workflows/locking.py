@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import (
-    InputError,
-    MergeConflictError,
-    NewerFormatError,
-    NoStackError,
-    WrongHostError,
-    did_you_mean,
-)
-from envbuilder.findings import Finding, finding
+from envbuilder.errors import InputError, NoStackError, WrongHostError, did_you_mean
+from envbuilder.findings import finding
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.lockset import LockSet, read_set
 from envbuilder.progress import SILENT, Progress
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
 from envbuilder.project.requirements import is_stack_package
-from envbuilder.project.userfile import UserFile
 from envbuilder.selection.cover import make_plan
 from envbuilder.specifiers import normalise
 from envbuilder.workflows import guard, planning
@@ -36,60 +29,6 @@ class How(NamedTuple):
     upgrade: Sequence[str] = ()
     solver: str = "rattler"
     offline: bool = False
-
-
-@dataclass
-class LockSet:
-    """An environment's manifest and locks, as they are on disk or as they are about to be."""
-
-    name: str
-    manifest: Manifest
-    texts: lockset.Texts
-    locks: dict[str, Lock]
-    stale: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    changes: list[str] = field(default_factory=list)
-    as_read: lockset.Texts = field(default_factory=dict)  # the files before this command
-
-    @property
-    def is_rewritten(self) -> bool:
-        return self.texts != self.as_read
-
-    @property
-    def folder(self) -> Path:
-        return lockset.folder_of(self.manifest.root, self.name)
-
-    @property
-    def files(self) -> list[Path]:
-        return [self.folder / name for name in sorted(self.texts)]
-
-    def save(self, progress: Progress) -> None:
-        """Write the locks, then the manifest. A kill between the two leaves whole files, which are seen to be stale."""
-        self.manifest.require_savable()
-        for copy in lockset.write_texts(self.folder, self.texts, self.as_read):
-            progress.note(f"your edits were saved as {copy}")
-        if not self.manifest.save() and UserFile.read(self.manifest.path) != self.manifest.file:
-            message = f"{self.manifest.path.name} was saved while this command ran; the locks are of its earlier text"
-            self.findings.append(finding("lock-stale", "warning", message, f"envbuilder lock {self.name}"))
-
-
-def read(manifest: Manifest, name: str, platform: str | None = None, forgiving: bool = False) -> LockSet:
-    """`forgiving` takes a lock of ours that cannot be read, such as one with a merge conflict, for none."""
-    folder = lockset.folder_of(manifest.root, name)
-    texts = lockset.read_texts(folder)
-    try:
-        locks = lockset.locks_in(texts, folder, platform)
-    except NewerFormatError:
-        raise
-    except InputError as error:
-        if not forgiving:
-            if isinstance(error, MergeConflictError):
-                error.hint = "keep one side of the conflict, or write the lock anew with `envbuilder lock --upgrade`"
-            raise
-        locks = {}
-    spec = manifest.environments.get(name)
-    inputs = lockset.inputs_hash(spec, manifest.root) if spec else next((lock.inputs for lock in locks.values()), "")
-    return LockSet(name, manifest, texts, locks, lockset.staleness(texts, locks, inputs), as_read=texts)
 
 
 def refresh(current: LockSet, how: How, progress: Progress, only_platform: str | None = None) -> LockSet:
@@ -164,13 +103,17 @@ def lock(
         not manifest.targets and any(planning.is_untargeted(manifest, n) for n in names)
     )
     machines = site.subjects(bool(manifest.targets)) if needs_machine else {}
-    sets = [read(planning.apply(manifest, each, wishes, machines), each, forgiving=bool(how.upgrade)) for each in names]
+    sets = [
+        read_set(planning.apply(manifest, each, wishes, machines), each, forgiving=bool(how.upgrade)) for each in names
+    ]
     if not how.upgrade and not any(one.stale or one.manifest != manifest for one in sets):
         return sets
     refuse_unplannable(sets)
     with guard.working_in(manifest.root, progress):
         for index, each in enumerate(names):
-            one = read(planning.apply(find_manifest(start), each, wishes, machines), each, forgiving=bool(how.upgrade))
+            one = read_set(
+                planning.apply(find_manifest(start), each, wishes, machines), each, forgiving=bool(how.upgrade)
+            )
             sets[index] = refresh(one, how, progress) if one.stale or how.upgrade else one
             sets[index].save(progress)
     return sets
@@ -188,7 +131,7 @@ def check(name: str | None, wishes: Wishes, start: Path | None = None) -> list[L
     """Offline, and writes nothing."""
     manifest = find_manifest(start)
     sets = [
-        read(planning.apply(manifest, manifest.spec(each).name, wishes), each)
+        read_set(planning.apply(manifest, manifest.spec(each).name, wishes), each)
         for each in _names(manifest, name, every=True)
     ]
     for one in (one for one in sets if one.stale):

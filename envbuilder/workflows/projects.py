@@ -20,7 +20,7 @@ from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package
 from envbuilder.specifiers import pinned_series
 from envbuilder.textio import read_text
 from envbuilder.versions import numbers, show
-from envbuilder.workflows import guard, planning
+from envbuilder.workflows import guard, lookup, planning
 from envbuilder.workflows.planning import Wishes
 from envbuilder.workflows.site import Site
 
@@ -129,7 +129,7 @@ def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
 
 def is_installed(name: str | None) -> bool:
     manifest = find_manifest()
-    return bool(Environment.of(manifest.root, check_name(name or manifest.default_name())).generations("current"))
+    return bool(lookup.environment_of(manifest.root, check_name(name or manifest.default_name())).current())
 
 
 def save_targets(machines: dict[str, Machine], name: str | None, by_name: bool, progress: Progress) -> Written:

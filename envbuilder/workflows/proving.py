@@ -6,12 +6,15 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from envbuilder import files
 from envbuilder.catalog.loader import load
-from envbuilder.environment.store import OWN_FOLDER, Environment, Generation
-from envbuilder.errors import NotInstalledError
+from envbuilder.environment import drift, usage
+from envbuilder.environment.generation import Generation, Pending
+from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
+from envbuilder.environment.store import Environment
 from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
 from envbuilder.machine.model import Gpu, Machine
@@ -22,9 +25,7 @@ from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
 from envbuilder.selection.rules import judge
 from envbuilder.versions import numbers, show
-from envbuilder.workflows import guard, matching
-from envbuilder.workflows.locking import LockSet
-from envbuilder.workflows.managing import find_environment
+from envbuilder.workflows import guard, lookup, matching
 from envbuilder.workflows.outcome import Outcome
 from envbuilder.workflows.site import Site
 
@@ -47,24 +48,32 @@ def usable_gpus(site: Site, generation: Generation) -> Sequence[Gpu]:
     return runner.gpus
 
 
-def _not_verified(environment: Environment, site: Site, ran: bool) -> list[Finding]:
+def hardware_at(site: Site, generation: Generation) -> Hardware:
+    """What a verification of this build at `site` would run on."""
+    return Hardware.of(usable_gpus(site, generation), site.runner)
+
+
+def _not_verified(environment: Environment, generation: Generation, site: Site, ran: bool) -> list[Finding]:
     hidden = [item for item in site.runner.findings if item.code == "gpu-hidden"] if ran else []
-    why = "the checks ran on the CPU" if ran else "no check was run"
+    message = f"GPU not verified: {'the checks ran on the CPU' if ran else 'no check was run'}"
+    if elsewhere := [str(proof.hardware) for proof in generation.proofs() if proof.verifies_gpu]:
+        message += f" here; it has passed on {'; '.join(elsewhere)}"
     fix = f"on the GPU machine, run `envbuilder verify {environment.name}`; if it does not share this disk, "
     fix += f"`envbuilder install {environment.name}` in the project"
-    return [*hidden, finding("gpu-not-verified", "warning", f"GPU not verified: {why}", fix)]
+    return [*hidden, finding("gpu-not-verified", "warning", message, fix)]
 
 
 def recorded(
     environment: Environment, group: str, generation: Generation, site: Site, findings: Sequence[Finding]
 ) -> Outcome:
-    """What an earlier verification found."""
-    record = generation.record
-    notes = [] if record["gpu_verified"] else _not_verified(environment, site, record["status"] == "verified")
-    prefix = environment.usable_path(group, generation)
-    return Outcome(
-        environment.name, prefix, generation.stack, record["gpu_verified"], record["steps"], [*findings, *notes]
-    )
+    """What an earlier verification found on hardware like the site's."""
+    proof = generation.proof_for(hardware_at(site, generation)) or generation.proof_for(CPU)
+    proof = proof if proof and proof.passed else None
+    outcome = Outcome(environment.name, environment.usable_path(group, generation), generation.stack)
+    outcome.gpu_verified, outcome.steps = (proof.verifies_gpu, proof.steps) if proof else (False, [])
+    notes = [] if outcome.gpu_verified else _not_verified(environment, generation, site, ran=bool(proof))
+    outcome.findings = [*findings, *notes]
+    return outcome
 
 
 def prove(
@@ -77,7 +86,7 @@ def prove(
     findings: Sequence[Finding] = (),
     label: str = "",
 ) -> Outcome:
-    """`label` keeps apart the logs of runs that are side by side, whose caller then records the result."""
+    """Run the probe in a build, and diagnose a failure. `label` keeps apart the logs of runs that are side by side."""
     from envbuilder.environment.launch import writable
     from envbuilder.verify import runner
 
@@ -85,10 +94,11 @@ def prove(
     progress.step(f"Verifying on {label or (gpus[0].name if gpus else 'the CPU')}")
     request = runner.request_for(generation, gpus, load())
     limit = timeout or (runner.GPU_SECONDS if gpus else runner.CPU_SECONDS)
-    if site.via:
-        status, output = runner.run_through(site.via, generation, request, limit + site.wait)
-    else:
-        status, output = runner.run_here(environment, generation, request, limit)
+    with usage.using(generation.prefix):
+        if site.via:
+            status, output = runner.run_through(site.via, generation, request, limit + site.wait)
+        else:
+            status, output = runner.run_here(environment, generation, request, limit)
     if runner.NO_PREFIX in output:
         message = f"{label or 'the other machine'} cannot see {generation.prefix}, so nothing was verified there"
         fix = "set ENVBUILDER_HOME or --prefix to a shared filesystem and install again, or install on that machine"
@@ -106,7 +116,7 @@ def prove(
         outcome.findings = _diagnosis(environment, generation, report, site, log)
     else:
         warned = [step for step in report.steps if step.status == "warning"]
-        outcome.findings = [*findings, *([] if gpus else _not_verified(environment, site, outcome.has_run))]
+        outcome.findings = [*findings, *([] if gpus else _not_verified(environment, generation, site, outcome.has_run))]
         outcome.findings += [
             finding(
                 "step-warning",
@@ -117,17 +127,16 @@ def prove(
             )
             for step in warned
         ]
-    if not label:
-        remember(generation, outcome)
     return outcome
 
 
-def remember(generation: Generation, outcome: Outcome) -> None:
-    """A pass on the CPU does not undo an earlier pass on a GPU. A read-only prefix keeps its old record."""
-    if outcome.failed or outcome.gpu_verified or (outcome.has_run and not generation.record["gpu_verified"]):
+def remember(generation: Generation, site: Site, outcome: Outcome) -> None:
+    """Keep the result for the hardware that gave it. A read-only prefix keeps none, and is verified each time."""
+    hardware = hardware_at(site, generation)
+    passed = outcome.gpu_verified if hardware != CPU else not outcome.failed
+    if outcome.has_run:
         with contextlib.suppress(OSError):
-            status = "failed" if outcome.failed else "verified"
-            generation.update(status=status, gpu_verified=outcome.gpu_verified, steps=outcome.steps)
+            write_proof(generation.prefix, Proof(hardware, passed, outcome.steps))
 
 
 def skipped_steps() -> list[dict[str, str]]:
@@ -158,51 +167,56 @@ def _diagnosis(
     return [*causes, finding("step-failed", "error", f"verification failed at: {names}", fix, *details)]
 
 
-def pending_files(found: LockSet) -> dict[str, Any]:
-    """What `create` would have saved, kept with a failed build in case it passes later."""
-    return {"manifest": found.manifest.text, "locks": found.texts, "was": find_manifest(found.manifest.root).text}
-
-
 def candidates(environment: Environment) -> dict[str, Generation]:
-    """A failed build is tried again before the current one."""
-    found = environment.generations("current") | environment.generations("failed")
-    if not found:
-        raise NotInstalledError(f"{environment.name} is not installed", hint=f"envbuilder install {environment.name}")
-    return found
+    """The builds to verify, by group. A failed build is tried again before the current one."""
+    return lookup.unmoved(environment, environment.current() | environment.failed())
 
 
-def adopt(environment: Environment, group: str, generation: Generation, progress: Progress) -> None:
-    """A failed build has passed: publish it, with the locks that it was made from."""
-    if environment.state["failed"].get(group) != str(generation.prefix):
-        return
+def publish_retried(environment: Environment, group: str, generation: Generation, progress: Progress) -> list[Finding]:
+    """Publish a build that had failed and has now passed, with the manifest and locks that it was made from."""
+    if environment.state.failed.get(group) != generation.prefix:
+        return []
     with guard.storage_errors(), guard.project_lock(environment.project, progress):
-        latest, manifest = Environment(environment.folder), find_manifest(environment.project)
-        if latest.state["failed"].get(group) == str(generation.prefix):
-            pending = generation.record.get("pending")
-            if pending and pending["was"] == manifest.text:
-                changed = manifest.with_text(pending["manifest"])
-                locks = lockset.locks_in(pending["locks"], manifest.root)
-                LockSet(
-                    environment.name,
-                    changed,
-                    pending["locks"],
-                    locks,
-                    as_read=lockset.read_texts(lockset.folder_of(manifest.root, environment.name)),
-                ).save(progress)
-            latest.publish(group, generation, generation.record["groups"])
+        latest = environment.reread()
+        if latest.state.failed.get(group) != generation.prefix:
+            return []
+        pending = generation.record.pending
+        findings = _save_pending(environment, pending, progress) if pending else []
+        latest.publish(group, generation)
+    return findings
+
+
+def _save_pending(environment: Environment, pending: Pending, progress: Progress) -> list[Finding]:
+    name, manifest = environment.name, find_manifest(environment.project, climb=False)
+    texts = lockset.read_texts(lockset.folder_of(manifest.root, name))
+    are_same_locks = pending.locks_before is None or lockset.have_same_content(texts, pending.locks_before)
+    if manifest.text != pending.manifest_before or not are_same_locks:
+        message = "the manifest or the locks changed after this build failed, so its own were not written over them"
+        return [finding("environment-behind", "warning", message, f"envbuilder create {name}")]
+    locks = lockset.locks_in(pending.locks, manifest.root)
+    lockset.LockSet(name, manifest.with_text(pending.manifest), pending.locks, locks, as_read=texts).save(progress)
+    return []
 
 
 def verify(
     name: str | None, site: Site, allow_no_gpu: bool, timeout: float | None, progress: Progress = SILENT
 ) -> Outcome:
-    environment = find_environment(name)
+    environment = lookup.find_environment(name, find_manifest())
     found = candidates(environment)
     progress.step("Detecting the GPU")
-    outcome, group = verify_at(environment, found, site, allow_no_gpu, timeout, progress)
-    if not outcome.failed and outcome.has_run:
-        adopt(environment, group, found[group], progress)
-        outcome.prefix = Environment(environment.folder).usable_path(group, found[group])
+    outcome, group, is_recorded = verify_at(environment, found, site, allow_no_gpu, timeout, progress)
+    if is_recorded and not outcome.failed:
+        outcome.findings += publish_retried(environment, group, found[group], progress)
+        outcome.prefix = environment.reread().usable_path(group, found[group])
     return outcome
+
+
+class Attempt(NamedTuple):
+    """One verification of the group that suits a site."""
+
+    outcome: Outcome
+    group: str
+    is_recorded: bool  # the probe ran, in a build that is still what its lock says
 
 
 def verify_at(
@@ -213,13 +227,22 @@ def verify_at(
     timeout: float | None,
     progress: Progress,
     label: str = "",
-) -> tuple[Outcome, str]:
-    """Prove the group that suits the site, and say which that was."""
+) -> Attempt:
+    """Prove the group that suits the site."""
     machine = site.runner
     group, findings = matching.best_stack({key: generation.stack for key, generation in found.items()}, machine)
     generation, faults = found[group], errors_in(machine.findings)
     if (faults and not (allow_no_gpu and not machine.has_hardware)) or not (machine.gpus or allow_no_gpu):
         prefix = environment.usable_path(group, generation)
-        reasons = list(machine.findings) + ([] if faults else _not_verified(environment, site, False))
-        return Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons), group
-    return prove(environment, group, generation, site, timeout, progress, forgiven(findings), label), group
+        reasons = list(machine.findings) + ([] if faults else _not_verified(environment, generation, site, False))
+        return Attempt(
+            Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons), group, False
+        )
+    outcome = prove(environment, group, generation, site, timeout, progress, forgiven(findings), label)
+    # A result for a build that was changed by hand says nothing of the one that its lock describes.
+    if changes := drift.find_drift(generation, every_file=True).changes:
+        fix = f"envbuilder install {environment.name} --rebuild"
+        outcome.findings.append(drift.drift_finding(environment.name, changes, fix))
+        return Attempt(outcome, group, False)
+    remember(generation, site, outcome)
+    return Attempt(outcome, group, outcome.has_run)

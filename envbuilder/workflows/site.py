@@ -51,9 +51,7 @@ class Site:
             return cls(via=parse_via(via), wait=wait)
         if not file:
             return cls({described.slug(flags): flags} if has_flags else None, wait=wait)
-        from envbuilder.textio import read_text
-
-        machines = described.read_machines(read_text(file), "standard input" if str(file) == "-" else str(file))
+        machines = described.read_machine_file(file)
         for name, machine in machines.items():
             machine = machine._replace(os=flags.os or machine.os)
             if gpus:

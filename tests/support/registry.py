@@ -64,6 +64,7 @@ class Registry:
     def __init__(self):
         self.files, self.records, self.wheels = {}, {"linux-64": {}, "win-64": {}, "noarch": {}}, {}
         self.requests, self.faults, self.password = [], {}, None
+        self.refusal = 401
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.server.registry, self.server.daemon_threads = self, True
         self.server.handle_error = lambda *_: None  # clients are killed on purpose
@@ -102,7 +103,7 @@ class Registry:
 
     def content(self, path):
         parts = path.strip("/").split("/")
-        if parts[0] == "simple" and parts[1] in self.wheels:
+        if parts[0] == "simple" and parts[-1] in self.wheels:
             digests = {name: hashlib.sha256(self.files.get(name, b"")).hexdigest() for name in self.wheels[parts[1]]}
             links = (f'<a href="/packages/{name}#sha256={digest}">{name}</a>' for name, digest in digests.items())
             return "".join(links).encode()
@@ -129,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
         registry.requests.append((self.path, dict(self.headers)))
         expected = registry.password and "Basic " + base64.b64encode(registry.password.encode()).decode()
         if expected and self.headers.get("Authorization") != expected:
-            return self.answer(401, b"", {"WWW-Authenticate": "Basic"})
+            return self.answer(registry.refusal, b"", {"WWW-Authenticate": "Basic"})
         data = registry.content(path)
         queue = registry.faults.get(path.rpartition("/")[2], [])
         fault = queue.pop(0) if queue else None
@@ -143,16 +144,22 @@ class _Handler(BaseHTTPRequestHandler):
             data = data[start:]
         if fault == "corrupt":
             data = bytes([data[0] ^ 1]) + data[1:]
+        if fault == "length twice":  # as some proxies send it
+            headers["Content-Length"] = f"{len(data)}, {len(data)}"
         if fault == "short":  # with a length that agrees
             data = data[: len(data) // 2]
         self.answer(status, data, headers, body, fault)
 
     def answer(self, status, data, headers, body=True, fault=None):
         self.send_response(status)
-        for key, value in (headers | {"Content-Length": str(len(data))}).items():
+        for key, value in ({"Content-Length": str(len(data))} | headers).items():
             self.send_header(key, value)
         self.end_headers()
-        if body:
+        if body and fault == "trickle":
+            for start in range(0, len(data), 20_000):
+                self.wfile.write(data[start : start + 20_000])
+                time.sleep(0.1)
+        elif body:
             self.wfile.write({"drop": data[: len(data) // 2], "stall": b""}.get(fault, data))
         if fault == "stall":
             time.sleep(30)

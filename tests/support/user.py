@@ -92,5 +92,12 @@ class User:
         root = root or self.project
         return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
+    def prefix(self, **options):
+        """The current build's own folder."""
+        return Path(self.python("import sys; print(sys.prefix)", **options))
+
+    def environments(self, **options):
+        return self("list", "--json", **options).json["environments"]
+
     def python(self, code, name="tf-gpu", **options):
         return self("run", name, "--", "python", "-c", code, **options).out.strip()

@@ -1,0 +1,94 @@
+"""The folders that hold an environment's numbered builds, and whose each one is.
+
+An environment's own folder in the home is such a place. `--prefix PATH` makes another, `.NAME.envbuilder` beside
+PATH, which outlives a copy or a move of the home. It therefore names its owner.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+from envbuilder import files
+from envbuilder.environment.layout import read_state, write_state
+
+STATE_NAME = "state.json"
+_SUFFIX = ".envbuilder"
+_OWNER_NAME = ".envbuilder-owner"  # the owner's folder name, which is all that release 1 wrote
+_OWNER_PATH = ".envbuilder-owner.json"
+_BUILD = r"g[0-9]+"
+# What else envbuilder puts in a place. The state goes last, so that an interrupted removal can be finished.
+_FURNITURE = ("link", "logs", "bytecode", ".*.tmp", ".gitignore", _OWNER_PATH, _OWNER_NAME, STATE_NAME)
+
+
+def place_beside(prefix: Path) -> Path:
+    return prefix.with_name(f".{prefix.name}{_SUFFIX}")
+
+
+def builds_in(place: Path) -> list[Path]:
+    found = place.iterdir() if place.is_dir() and not files.is_link(place) else ()
+    return [path for path in found if re.fullmatch(_BUILD, path.name) and not files.is_link(path)]
+
+
+def place_of_link(link: Path) -> Path | None:
+    """The place beside `link`, if that is a link to a build such as `--prefix` makes. The link may dangle."""
+    target = Path(os.readlink(link)) if files.is_link(link) else Path()
+    is_ours = re.fullmatch(_BUILD, target.name) and target.parent.name.endswith(_SUFFIX)
+    return link.with_name(target.parent.name) if is_ours else None
+
+
+def is_marked(place: Path) -> bool:
+    """Whether envbuilder made this folder."""
+    return not files.is_link(place) and os.path.isfile(place / _OWNER_NAME)
+
+
+def mark(place: Path, owner: Path) -> None:
+    """Make `place` the property of the environment whose folder is `owner`."""
+    files.write_atomically(place / _OWNER_NAME, owner.name)
+    write_state(place / _OWNER_PATH, {"folder": str(owner)})
+    files.write_atomically(place / ".gitignore", "*\n")
+
+
+def other_owner(place: Path, asker: Path) -> Path | None:
+    """The folder of the environment that has `place`, unless that is `asker`.
+
+    A place has no owner once that environment is gone, or looks for it elsewhere because the place was moved.
+    """
+    owner = _named_owner(place, asker) if is_marked(place) else None
+    if not owner or files.is_same(owner, asker):
+        return None
+    try:
+        os.stat(owner / STATE_NAME)
+    except PermissionError:  # another user's
+        return owner
+    except OSError:
+        return None
+    listed = (read_state(owner / STATE_NAME) or {}).get("places", [])
+    return owner if any(files.is_same(Path(path), place) for path in listed) else None
+
+
+def _named_owner(place: Path, asker: Path) -> Path:
+    if stored := read_state(place / _OWNER_PATH):
+        return Path(stored["folder"])
+    # Release 1 did not name the home, but rattler noted where in the home's cache each package was unpacked.
+    name = (place / _OWNER_NAME).read_text(encoding="utf-8", errors="replace")
+    for record in place.glob("g*/conda-meta/*.json"):
+        with contextlib.suppress(OSError, ValueError, KeyError, IndexError):
+            home = Path(json.loads(record.read_bytes())["extracted_package_dir"]).parents[2]
+            if os.path.isdir(home / "envs"):
+                return home / "envs" / name
+        break
+    return asker.with_name(name)
+
+
+def clear_away(place: Path) -> None:
+    """Delete a place that has no builds left. Anything of the user's in it stays, and then the folder does too."""
+    if not builds_in(place):
+        for pattern in _FURNITURE:
+            for path in place.glob(pattern):
+                files.remove_tree(path)
+        with contextlib.suppress(OSError):
+            place.rmdir()
