@@ -74,7 +74,8 @@ def _split_login(rest: str) -> tuple[str | None, str]:
     """Split what follows the scheme at the @ that ends the login."""
     authority = re.split("[/?#]", rest, maxsplit=1)[0]
     if "@" not in authority:
-        _, colon, port = authority.rpartition("]")[2].partition(":")
+        after_ipv6 = authority.partition("]")[2] if authority.startswith("[") else authority
+        _, colon, port = after_ipv6.partition(":")
         # What cannot be a port is the start of a password that holds an unescaped /, ? or #.
         if not colon or port.isdecimal() or "@" not in rest:
             return None, rest
@@ -126,7 +127,7 @@ def _masked(word: str) -> str:
         segments[token] = "***"
     address = address._replace(path="/".join(segments))
     if address.has_secret_login:
-        if "." not in address.host and "@" in address.path:  # no host at all, but more of a password with @ and /
+        if "." not in address.host:  # perhaps no host at all, but more of a password that holds both @ and /
             address = Address.parse(f"{address.scheme}://{str(address).rpartition('@')[2]}")
         address = address._replace(login="***")
     if address.query:

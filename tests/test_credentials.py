@@ -1,6 +1,7 @@
 """No form of credential reaches a lock, an export, a bundle or a message."""
 
 import random
+import re
 from urllib.parse import quote
 
 import pytest
@@ -24,7 +25,9 @@ def test_no_password_survives():
         url = f"https://alice:{chance.choice([secret, quote(secret, safe='')])}@example.org:8443/a/b.whl"
         for text in (url, f"failed ({url}), twice", f'["{url}","{url}"]', f"for '{url}'."):
             assert "SEC" not in redact(text) and "RET" not in redact(text) and "example.org" in redact(text), text
-        assert holds_credential(url) and public_url(url) == "https://example.org:8443/a/b.whl", url
+        assert holds_credential(url)
+        if not re.search("@.*[/?#]", secret):  # with both, the address names another host, and no lock comes of it
+            assert public_url(url) == "https://example.org:8443/a/b.whl"
 
 
 def test_an_address_is_its_parts_joined():

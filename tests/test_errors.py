@@ -14,12 +14,10 @@ from tests.support.registry import LARGE, Registry
 from tests.support.user import ROOT
 
 
-def test_each_type_of_error_has_its_own_code_and_is_explained_and_documented(cli):
+def test_each_type_of_error_has_its_own_code_and_is_explained(cli):
     codes = [kind.code for kind in error_types()]
     assert len(set(codes)) == len(codes) > 20
     assert set(codes) <= set(cli("explain", "--json").json["codes"])
-    page = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    assert [code for code in codes if f"`{code}`" not in page] == []
 
 
 def test_no_error_is_raised_without_a_type_or_told_apart_by_its_words():

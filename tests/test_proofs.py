@@ -1,7 +1,6 @@
 """A proof belongs to the GPUs and driver that gave it. The real probe runs, on a stand-in TensorFlow that passes."""
 
 import random
-import shutil
 
 import pytest
 
@@ -101,7 +100,6 @@ def test_a_retried_build_does_not_write_over_later_edits(verified, driver):
     assert verified.tree() == before
 
 
-@pytest.mark.skipif(not shutil.which("env"), reason="needs a command prefix")
 def test_a_proof_through_a_command_prefix_is_that_machines(provable, driver):
     via = " ".join(["env", *(f"'{name}={value}'" for name, value in (driver | H100).items())])
     assert provable("create", "--via", via, "--require-gpu", "--json").json["gpu_verified"] is True

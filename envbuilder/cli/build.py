@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 def options_of(given: options.Given) -> Options:
     from envbuilder.workflows.building import Options
-    from envbuilder.workflows.locking import How
 
     if given["no_verify"] and given["require_gpu"]:
         raise click.UsageError("--require-gpu needs the verification that --no-verify skips")
-    how = How(given.get("upgrade", ()), given.get("solver", "rattler"), given["offline"])
-    return Options(not given["no_verify"], given["force"], given["rebuild"], given["prefix"], given["timeout"], how)
+    return Options(
+        not given["no_verify"], given["force"], given["rebuild"], given["prefix"], given["timeout"], given["offline"]
+    )
 
 
 def _show_steps(outcome: Outcome) -> None:
@@ -87,10 +87,12 @@ def report(outcome: Outcome, as_json: bool, needs_gpu: bool, is_build: bool = Tr
 def create(name: str | None, kernel: bool, as_json: bool, **given: Any) -> int:
     """Detect the GPU, choose a stack, lock it, install it and prove it."""
     site = options.site_of(given).probe_early()
-    from envbuilder.workflows import building
+    from envbuilder.workflows import creating
+    from envbuilder.workflows.locking import How
 
-    wishes, chosen = options.wishes_of(given), options_of(given)
-    outcome = building.create(name, site, wishes, chosen._replace(kernel=kernel), display.steps())
+    wishes, chosen = options.wishes_of(given), options_of(given)._replace(kernel=kernel)
+    how = How(given["upgrade"], given["solver"], given["offline"])
+    outcome = creating.create(name, site, wishes, how, chosen, display.steps())
     return report(outcome, as_json, given["require_gpu"])
 
 

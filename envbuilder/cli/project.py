@@ -97,7 +97,7 @@ def add(
 ) -> int:
     """Add packages to the manifest and the locks, and to the environment if it is installed."""
     from envbuilder.cli.build import report
-    from envbuilder.workflows import building, locking, planning, projects
+    from envbuilder.workflows import building, creating, locking, planning, projects
     from envbuilder.workflows.site import Site
 
     texts = [f"conda:{text}" if conda else text for text in packages] + [
@@ -108,7 +108,8 @@ def add(
     wishes, how = planning.Wishes(packages=planning.relative_to_project(texts)), locking.How(offline=offline)
     if no_install or not projects.is_installed(name):
         return _show_locks(locking.lock(name, Site(), wishes, how, display.steps()), as_json)
-    return report(building.create(name, Site(), wishes, building.Options(how=how), display.steps()), as_json, False)
+    outcome = creating.create(name, Site(), wishes, how, building.Options(offline=offline), display.steps())
+    return report(outcome, as_json, needs_gpu=False)
 
 
 @click.command()

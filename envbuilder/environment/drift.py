@@ -7,10 +7,12 @@ since is read. Files are hard links, so this also finds an edit that was made th
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,9 +67,9 @@ def find_drift(generation: Generation, every_file: bool = False) -> Drift:
     present = _entries(prefix)
     changes, is_slow = _package_changes(inventory.entries, present), not stored
     for entry in filter(present.__contains__, inventory.sizes):
-        missing, written = _suspects(prefix, inventory.sizes[entry], inventory.taken_at)
+        wrong, written = _suspects(prefix, inventory.sizes[entry], inventory.taken_at)
         is_slow = is_slow or bool(written)
-        if paths := missing + _differing(prefix, entry, written):
+        if paths := wrong + _differing(prefix, entry, written):
             more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
             example = paths[0].rpartition("site-packages/")[2]
             changes.append(f"{_package_of(entry)[0]} was changed ({example}{more})")
@@ -117,12 +119,12 @@ def _listed_paths(prefix: Path, entry: str, every_file: bool) -> Iterator[str]:
 def _sizes(prefix: Path, entries: list[str], every_file: bool) -> dict[str, dict[str, int]]:
     """The sizes of the files that are there. Some that conda lists are not, where a wheel replaced its package."""
     found: dict[str, dict[str, int]] = {}
-    base = files.long_path(prefix) + os.sep
-    for entry in filter(_describes_package, entries):
-        found[entry] = {}
-        for path in _listed_paths(prefix, entry, every_file):
-            with contextlib.suppress(OSError):
-                found[entry][path] = os.lstat(base + path.replace("/", os.sep)).st_size
+    with _status_reader(prefix) as status_of:
+        for entry in filter(_describes_package, entries):
+            found[entry] = {}
+            for path in _listed_paths(prefix, entry, every_file):
+                with contextlib.suppress(OSError):
+                    found[entry][path] = status_of(path).st_size
     return found
 
 
@@ -160,18 +162,33 @@ def _package_changes(before: list[str], now: list[str]) -> list[str]:
 
 def _suspects(prefix: Path, sizes: dict[str, int], since: int) -> tuple[list[str], list[str]]:
     """The files that are gone or have another size, and those that only a newer time speaks against."""
-    wrong, written, base = [], [], files.long_path(prefix) + os.sep
-    for path, size in sizes.items():
-        try:
-            status = os.lstat(base + path.replace("/", os.sep))
-        except OSError:
-            wrong.append(path)
-            continue
-        if status.st_size != size:
-            wrong.append(path)
-        elif status.st_mtime_ns > since:
-            written.append(path)
+    wrong, written = [], []
+    with _status_reader(prefix) as status_of:
+        for path, size in sizes.items():
+            try:
+                status = status_of(path)
+            except OSError:
+                wrong.append(path)
+                continue
+            if status.st_size != size:
+                wrong.append(path)
+            elif status.st_mtime_ns > since:
+                written.append(path)
     return wrong, written
+
+
+@contextlib.contextmanager
+def _status_reader(prefix: Path) -> Iterator[Callable[[str], os.stat_result]]:
+    """lstat for paths that count from the prefix. Starting at its open folder saves a quarter of the time."""
+    if sys.platform == "win32":
+        base = files.long_path(prefix) + os.sep
+        yield lambda path: os.lstat(base + path.replace("/", os.sep))
+        return
+    folder = os.open(prefix, os.O_RDONLY)
+    try:
+        yield functools.partial(os.lstat, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 def _differing(prefix: Path, entry: str, paths: list[str]) -> list[str]:

@@ -279,8 +279,14 @@ def last_reading(output: str) -> "Optional[Json]":
     return None
 
 
+def _find_smi() -> "Optional[str]":
+    """Not by shutil.which: importing that would add a tenth to every detection."""
+    name, folders = ("nvidia-smi.exe", _windows_folders()) if os.name == "nt" else ("nvidia-smi", list(_FOLDERS[:1]))
+    paths = [os.path.join(folder, name) for folder in os.get_exec_path() + folders if folder]
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
-    import shutil
     import time
 
     deadline = time.monotonic() + TIME_LIMIT
@@ -297,8 +303,7 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
         readings["system"]["visible"] = env.get("CUDA_VISIBLE_DEVICES")
     readings["nvml"], readings["cuda"] = children("nvml", "cuda")
     if not readings["nvml"].get("gpus") and not readings["cuda"].get("gpus") and time.monotonic() < deadline:
-        folders = [os.environ.get("PATH", "")] + (_windows_folders() if os.name == "nt" else list(_FOLDERS[:1]))
-        smi = shutil.which("nvidia-smi", path=os.pathsep.join(folders))
+        smi = _find_smi()
         if smi:
             # Before R510 the tool refuses the whole query over compute_cap.
             queries = [[smi, SMI_QUERY + extra, "--format=csv"] for extra in (",compute_cap", "")]

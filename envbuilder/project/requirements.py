@@ -100,10 +100,13 @@ def with_wheel_version(requirement: Extra) -> Extra:
 
 def narrowed(requirement: Extra, specifier: str = "", marker: str = "") -> Extra:
     """A named requirement from an index that must also meet `specifier`, and holds only where `marker` does too."""
+    from packaging.specifiers import SpecifierSet
+
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     markers = list(dict.fromkeys(filter(None, [requirement.marker, marker])))
     condition = " and ".join(f"({each})" for each in markers) if len(markers) > 1 else "".join(markers)
-    text = requirement.name + extras + both(requirement.specifier, specifier)
+    clauses = sorted({str(clause) for clause in SpecifierSet(both(requirement.specifier, specifier))})
+    text = requirement.name + extras + ",".join(clauses)
     return parse_named(f"{text}; {condition}" if condition else text)
 
 

@@ -11,8 +11,9 @@ from envbuilder.machine.described import describe, slug
 from envbuilder.machine.live import detect
 from envbuilder.machine.model import Machine
 from envbuilder.selection.cover import Plan
-from envbuilder.workflows import building, checking, guard, planning
+from envbuilder.workflows import building, checking, creating, guard, planning
 from envbuilder.workflows.checking import Verdict
+from envbuilder.workflows.locking import How
 from envbuilder.workflows.outcome import Outcome
 from envbuilder.workflows.planning import Wishes
 from envbuilder.workflows.site import Site
@@ -57,7 +58,6 @@ def create(
 ) -> Outcome:
     """What `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
     wishes = Wishes(tf, python, source, (packages,) if isinstance(packages, str) else tuple(packages))
+    start = Path(project) if project else None
     with guard.storage_errors():
-        return building.create(
-            name, _site(machine), wishes, building.Options(verify=verify), start=project and Path(project)
-        )
+        return creating.create(name, _site(machine), wishes, How(), building.Options(verify=verify), start=start)

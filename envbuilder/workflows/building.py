@@ -1,4 +1,4 @@
-"""`create` and `install`: from a manifest or a lock to a verified environment."""
+"""`install`, which is also the second half of `create`: from a lock to a verified environment."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from envbuilder import files
+from envbuilder.catalog.loader import load
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.layout import OWN_FOLDER
 from envbuilder.environment.store import Environment
-from envbuilder.errors import EditedLockError, MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
-from envbuilder.findings import Finding, errors_in, finding, forgiven, worst_first
+from envbuilder.errors import MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
+from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
 from envbuilder.locking.lockset import LockSet
@@ -21,12 +22,10 @@ from envbuilder.machine.model import Machine
 from envbuilder.progress import SILENT, Progress
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
 from envbuilder.textio import read_project_file
-from envbuilder.workflows import guard, locking, lookup, matching, planning, proving
+from envbuilder.workflows import guard, lookup, matching, proving
 from envbuilder.workflows.inspection import inspect
-from envbuilder.workflows.locking import How
 from envbuilder.workflows.matching import Match
 from envbuilder.workflows.outcome import Outcome, combine
-from envbuilder.workflows.planning import Wishes
 from envbuilder.workflows.site import Site
 
 if TYPE_CHECKING:
@@ -39,63 +38,8 @@ class Options(NamedTuple):
     rebuild: bool = False
     prefix: Path | None = None
     timeout: float | None = None
-    how: How = How()
+    offline: bool = False
     kernel: bool = False
-
-
-def create(
-    name: str | None,
-    site: Site,
-    wishes: Wishes,
-    options: Options,
-    progress: Progress = SILENT,
-    start: Path | None = None,
-) -> Outcome:
-    wishes.constraints()
-    manifest = find_manifest(start)
-    name, how = locking.name_taken_by_upgrade(name, options.how, manifest)
-    name, options = check_name(name) if name is not None else manifest.default_name(), options._replace(how=how)
-    machines = _detect(site, manifest, name, progress)
-    wishes = planning.with_kernel(wishes, manifest, name) if options.kernel else wishes
-
-    def current() -> LockSet:
-        changed = planning.apply(find_manifest(start), name, wishes, machines)
-        return lockset.read_set(changed, name, matching.host_platform(), forgiving=bool(options.how.upgrade))
-
-    before = current()
-    is_settled = not (before.stale or options.how.upgrade or options.kernel) and before.manifest == manifest
-    if is_settled and (outcome := _reuse(before, site, machines, options, progress)):
-        return outcome
-    locking.refuse_unplannable([before])
-    with guard.working_in(manifest.root, progress):
-        before = after = current()
-        if (edits := lockset.edited(before.texts)) and not options.how.upgrade:
-            hint = (
-                f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
-            )
-            raise EditedLockError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
-        if before.stale or options.how.upgrade:
-            after = locking.refresh(before, options.how, progress, matching.host_platform())
-            for line in after.changes:
-                progress.note(line)
-        matches = _matches(after, site, machines, options)
-        # Locks that are replaced wait for the verdict. A first lock has nothing to lose, and saves solving again.
-        if not before.locks:
-            after.save(progress)
-        outcome = _build(after, matches, site, options, progress, is_saved=not before.locks)
-        if options.kernel and not outcome.failed:
-            from envbuilder.environment import kernel
-
-            kernel.register(Environment.of(manifest.root, name))
-    if not outcome.failed:
-        outcome.findings = worst_first([*outcome.findings, *after.findings])
-    suited = "; ".join(str(machine) for match in matches for machine in after.locks[match.group].targets.values())
-    is_chosen = after is not before and not {k.stack for k in after.locks.values()} <= {
-        k.stack for k in before.locks.values()
-    }
-    if is_chosen:
-        outcome.reason = f"the newest within your constraints whose code runs on {suited} (`envbuilder plan --why`)"
-    return outcome
 
 
 def install(
@@ -115,7 +59,7 @@ def install(
             from envbuilder.environment.bundle import Bundle
 
             bundle = stack.enter_context(Bundle(bundle_file))
-            options = options._replace(how=How(offline=True))
+            options = options._replace(offline=True)
             locks = lockset.locks_in(bundle.texts, bundle_file, platform)
             found = LockSet(check_name(name or bundle.name), manifest, {}, locks)
         elif lock_file:
@@ -125,11 +69,19 @@ def install(
             found = LockSet(name, manifest, {}, {"": Lock(read_project_file(lock_file), lock_file, platform)})
         else:
             found = read_installable(manifest, name, options.force)
-        machines = _detect(site, manifest, found.name, progress, has_lock=True)
-        if outcome := _reuse(found, site, machines, options, progress):
+        machines = detect(site, has_targets=True, is_open=False, progress=progress)
+        if outcome := reuse(found, site, machines, options, progress):
             return outcome
         with guard.working_in(manifest.root, progress):
-            return _build(found, _matches(found, site, machines, options), site, options, progress, True, bundle)
+            return build(
+                found,
+                matching_groups(found, site, machines, options),
+                site,
+                options,
+                progress,
+                is_saved=True,
+                bundle=bundle,
+            )
 
 
 def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
@@ -145,16 +97,15 @@ def read_installable(manifest: Manifest, name: str | None, force: bool = False) 
     return found
 
 
-def _detect(
-    site: Site, manifest: Manifest, name: str, progress: Progress, has_lock: bool = False
-) -> dict[str, Machine]:
+def detect(site: Site, has_targets: bool, is_open: bool, progress: Progress) -> dict[str, Machine]:
+    """The machines to build for; none where there is no GPU. `is_open` says that they will become the targets."""
     progress.step("Detecting the GPU")
+    load()  # while the driver is still being asked
     host = matching.host() if site.described or site.via else site.runner
     matching.refuse_unfit_host(host)
-    machines = site.subjects(has_lock or name in manifest.environments or bool(manifest.targets))
+    machines = site.subjects(has_targets)
     for machine in machines.values() or site.shown.values():
         progress.note(str(machine))
-    is_open = not has_lock and not manifest.targets and planning.is_untargeted(manifest, name)
     return within_reach_of(host, machines, is_open)
 
 
@@ -168,7 +119,7 @@ def within_reach_of(host: Machine, machines: dict[str, Machine], is_open: bool) 
     }
 
 
-def _matches(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> list[Match]:
+def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> list[Match]:
     """The groups to install: the one for each machine, or all that this system can hold where there is no GPU."""
     platform = matching.host_platform()
     locks = {group: lock for group, lock in found.locks.items() if lock.platform == platform}
@@ -220,13 +171,13 @@ def _verified(
     return outcome
 
 
-def _reuse(
+def reuse(
     found: LockSet, site: Site, machines: dict[str, Machine], options: Options, progress: Progress
 ) -> Outcome | None:
     """The outcome if nothing must be built or published. It takes no lock, so it works in a read-only home."""
     environment = _at_prefix(lookup.environment_of(found.manifest.root, found.name), options)
     reusable = []
-    for match in _matches(found, site, machines, options):
+    for match in matching_groups(found, site, machines, options):
         generation = inspect(environment, match.group, found.locks[match.group], site, options.rebuild).reusable
         if not generation or match.group in environment.failed():
             return None
@@ -243,7 +194,7 @@ def _reuse(
     return outcome
 
 
-def _build(
+def build(
     found: LockSet,
     matches: list[Match],
     site: Site,
@@ -291,7 +242,7 @@ def _install(
     from envbuilder.registry.settings import load_settings
 
     progress.step(f"Installing {lock.stack}")
-    settings, missing = load_settings(environment.project, options.how.offline), installer.missing_from_cache(lock)
+    settings, missing = load_settings(environment.project, options.offline), installer.missing_from_cache(lock)
     supply.check_space(lock.packages, missing, environment.link(""), progress)
     if bundle:
         bundle.unpack(missing, progress)

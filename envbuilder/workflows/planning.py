@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import sys
@@ -74,11 +75,14 @@ def default_targets() -> dict[str, Machine]:
 
 def plan_for(site: Site, wanted: Constraints, targets: dict[str, Machine] | None = None) -> Plan:
     """For the site's GPUs, else for `targets`, else for the default range."""
+    # These take about as long as the driver does to answer, so they are done before that is waited for.
+    catalog = load()
+    importlib.import_module("packaging.requirements")
     try:
         machines = site.subjects(bool(targets)) or targets or default_targets()
     except DriverError as error:
         return Plan([], list(error.findings))
-    plan = make_plan(machines, wanted, load())
+    plan = make_plan(machines, wanted, catalog)
     warnings = [item for machine in site.shown.values() for item in machine.findings if item.severity == "warning"]
     return plan._replace(findings=worst_first([*plan.findings, *warnings]))
 

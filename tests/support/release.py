@@ -186,6 +186,7 @@ def _pack(root, archive_path):
 def thaw(release, root):
     """Unpack a frozen home and its projects under `root`, as if the release had made them there."""
     pairs = list(_placeholders(root).items())
+    root.mkdir(exist_ok=True)
     with tarfile.open(release / "home.tar.xz") as archive:
         members = {root / _replaced(member.name, pairs): member for member in archive}
         for path, member in members.items():
