@@ -156,16 +156,38 @@ def test_doctor_on_toolkits_dlls_and_the_watchdog(small, wine, tmp_path):
     )
 
 
+@pytest.mark.parametrize("started", ["by run", "directly"])
+def test_remove_while_a_program_runs(small, wine, started):
+    user = wine.user(f"removing {started}", small.variables)
+    shutil.copytree(small.project, user.project, dirs_exist_ok=True)
+    user("install", "--no-verify")
+    python = next(user.store.glob("envs/*/g1/python.exe"))
+    holding = "import os, sys; held = open(os.__file__); print(flush=True); input(); import csv; print('whole')"
+    if started == "by run":
+        job = user.start("run", "--", "python", "-c", holding, stdin=subprocess.PIPE)
+    else:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        job = subprocess.Popen(["wine", python, "-c", holding], env=user.variables, **pipes)
+    job.stdout.readline()
+    assert user("remove", "--json").codes() == ["build-in-use"]
+    assert user("list", "--json").json["environments"] == []
+    assert job.communicate(b"\n")[0].strip() == b"whole"
+    time.sleep(1)
+    user("clean", "--keep-cache")
+    assert list(user.store.glob("envs/*")) == []
+
+
 def test_remove_with_a_file_in_use(small, wine):
     user = wine.user("removing", small.variables)
     shutil.copytree(small.project, user.project, dirs_exist_ok=True)
     user("install", "--no-verify")
-    holding = "import os, sys; held = open(os.__file__); print(flush=True); input()"
-    job = user.start("run", "--", "python", "-c", holding, stdin=subprocess.PIPE)
-    job.stdout.readline()
+    held = windows_path(next(user.store.glob("envs/*/g1/Lib/os.py")))
+    command = ["wine", wine.python / "python.exe", "-c", f"held = open({held!r}); print(flush=True); input()"]
+    editor = subprocess.Popen(command, env=user.variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    editor.stdout.readline()
     assert "close the programs" in user("remove", status=1).err
     assert user("list", "--json").json["environments"] == []
-    job.communicate(b"\n")
+    editor.communicate(b"\n")
     time.sleep(1)
     user("remove")
     assert list(user.store.glob("envs/*")) == []

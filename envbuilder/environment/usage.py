@@ -34,6 +34,7 @@ def using(prefix: Path) -> Iterator[None]:
 
 
 def is_in_use(prefix: Path) -> bool:
+    """Whether the build is marked, or a program on this machine was started in it without `envbuilder run`."""
     return _is_marked(prefix) or any(files.is_same(prefix, used) for used in _prefixes_of_processes())
 
 
@@ -50,12 +51,34 @@ def _is_marked(prefix: Path) -> bool:
     return False
 
 
-def _prefixes_of_processes() -> Iterator[Path]:
-    """The prefixes that programs on this Linux machine were started from or activated in, without `envbuilder run`."""
-    for process in Path("/proc").glob("[0-9]*") if sys.platform == "linux" else ():
-        with contextlib.suppress(OSError):
-            yield from Path(os.readlink(process / "exe")).parents[1:2]
-            if process.name != str(os.getpid()):
+if sys.platform == "win32":
+
+    def _prefixes_of_processes() -> Iterator[Path]:
+        """The folder of each running program; python.exe lies at the top of its prefix."""
+        import ctypes
+        from ctypes import wintypes
+
+        kernel, query_limited_information = ctypes.WinDLL("kernel32"), 0x1000
+        kernel.OpenProcess.restype = wintypes.HANDLE
+        ids, used = (wintypes.DWORD * 65536)(), wintypes.DWORD()
+        kernel.K32EnumProcesses(ids, ctypes.sizeof(ids), ctypes.byref(used))
+        for process_id in ids[: used.value // ctypes.sizeof(wintypes.DWORD)]:
+            if process := wintypes.HANDLE(kernel.OpenProcess(query_limited_information, False, process_id)):
+                image, length = ctypes.create_unicode_buffer(32768), wintypes.DWORD(32768)
+                is_known = kernel.QueryFullProcessImageNameW(process, 0, image, ctypes.byref(length))
+                kernel.CloseHandle(process)
+                if is_known:
+                    yield Path(image.value).parent
+
+else:
+
+    def _prefixes_of_processes() -> Iterator[Path]:
+        """The prefix that each running program lies in, and the one that was active when it started."""
+        for process in Path("/proc").glob("[0-9]*"):
+            if process.name == str(os.getpid()):
+                continue
+            with contextlib.suppress(OSError):  # it has ended, or is another user's
+                yield Path(os.readlink(process / "exe")).parent.parent
                 for variable in (process / "environ").read_bytes().split(b"\0"):
                     if variable.startswith(b"CONDA_PREFIX="):
                         yield Path(os.fsdecode(variable.partition(b"=")[2]))
