@@ -23,15 +23,12 @@ MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 50
 MAX_NODES = 1_000_000
 
-# What people's editors and consoles write. Left to choose among all code pages, the library misreads short files.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "gb18030", "cp932", "cp1251", "latin_1"]
-
 
 def recognise(data: bytes, where: str) -> CharsetMatch:
     """The text in `data`, with its encoding."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    match = from_bytes(data, preemptive_behaviour=False).best()
     if match is None:
         raise EncodingError("this is a binary file, not text", where=where, hint="give a plain text file")
     return match
