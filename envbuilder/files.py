@@ -52,7 +52,7 @@ def _own_part(shared: Path, folders: tuple[str, ...]) -> Path:
     return personal if os.path.isdir(personal) or (is_closed and os.access(shared, os.W_OK)) else shared
 
 
-def other_owner(path: Path) -> str | None:
+def other_user_owning(path: Path) -> str | None:
     """The name of the user who owns `path`, or the nearest folder above it that can be seen; None if that is us."""
     if sys.platform == "win32":
         return None

@@ -12,7 +12,7 @@ _PLAIN = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u2032`", "'")
     | dict.fromkeys("\u201c\u201d\u201e", '"')
     | dict.fromkeys("\u2010\u2011\u2013\u2014\u2212", "-")
-    | dict.fromkeys("\ufeff\u200b\0", "")
+    | dict.fromkeys("\ufeff\u200b", "")
     | {"\xa0": " ", "\u3000": " ", "\u2026": "...", "\uff1a": ":", "\uff0c": ",", "\uff08": "(", "\uff09": ")"}
 )
 # Quoting, notebook prompts, Jupyter's and Ray's log prefixes, and the rank that srun or mpirun puts first.
@@ -28,7 +28,7 @@ def without_colour(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    text = without_colour(text).replace("\r\n", "\n").replace("\r", "\n")
+    text = without_colour(text).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     text = re.sub(r"&(?:gt|lt|amp|quot|nbsp|#\d{2,5});", lambda entity: html.unescape(entity[0]), text)
     text = text.replace("**", "").replace("\\_", "_")
     return re.sub(_PREFIX, "", text if text.isascii() and "`" not in text else text.translate(_PLAIN))

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import parse_qsl
 
-_SECRET_WORDS = ("token", "signature", "credential", "key", "password", "passwd", "secret", "auth")
-_SECRET_NAMES = ("sig", "jwt", "code", "pass", "pwd", "sas", "hmac")
-# Only finds where addresses stand in a text. Each runs up to white space or to the next address.
+# A parameter holds a credential if its name ends in one of the first, or is one of the second.
+_SECRET_ENDINGS = ("token", "signature", "credential", "key", "password", "passwd", "secret", "auth", "authorization")
+_SECRET_NAMES = ("sig", "jwt", "pass", "pwd", "sas", "hmac")
+# These only find where addresses stand in a text: up to white space, or to the next one of a quoted list.
 _SCHEME = r"[A-Za-z][A-Za-z\d+.-]{0,20}://"
-_ADDRESS_IN_TEXT = rf"{_SCHEME}(?:(?!{_SCHEME})\S)+"
+_ADDRESS_IN_TEXT = rf"{_SCHEME}(?:(?![\"',]{_SCHEME})\S)+"
 _CLOSING_MARKS = "'\"`)]}>,;.:"
 
 
@@ -51,7 +52,14 @@ class Address(NamedTuple):
 
     @property
     def has_secret_query(self) -> bool:
-        return any(map(_is_secret_parameter, (self.query or "").split("&")))
+        """Some sites pass parameters after the #, so those count too."""
+        return _has_secret_parameter(self.query) or _has_secret_parameter(self.fragment)
+
+    @property
+    def token(self) -> str | None:
+        """The conda token in a registry's own address."""
+        index = self.token_index(is_conda=True)
+        return None if index is None else self.path.split("/")[index]
 
     def token_index(self, is_conda: bool) -> int | None:
         """Which segment of the path is a conda token.
@@ -84,9 +92,9 @@ def _split_login(rest: str) -> tuple[str | None, str]:
     return rest[:end], rest[end + 1 :]
 
 
-def _is_secret_parameter(parameter: str) -> bool:
-    name = unquote(parameter.partition("=")[0]).lower()
-    return name in _SECRET_NAMES or any(word in name for word in _SECRET_WORDS)
+def _has_secret_parameter(parameters: str | None) -> bool:
+    names = (name.lower() for name, _ in parse_qsl(parameters or ""))
+    return any(name in _SECRET_NAMES or name.endswith(_SECRET_ENDINGS) for name in names)
 
 
 def public_url(url: str, is_conda: bool = False) -> str:
@@ -107,10 +115,12 @@ def direct_url(url: str) -> str:
 
 
 def holds_credential(text: str, is_conda: bool = False) -> bool:
-    """Whether any address in `text` holds a credential."""
+    """Whether any address in `text` holds a credential. One address may stand inside another, as in ?from=."""
+    words = re.findall(_ADDRESS_IN_TEXT, text)
+    addresses = (Address.parse(word[scheme.start() :]) for word in words for scheme in re.finditer(_SCHEME, word))
     return any(
         address.has_secret_login or address.has_secret_query or address.token_index(is_conda) is not None
-        for address in map(Address.parse, re.findall(_ADDRESS_IN_TEXT, text))
+        for address in addresses
     )
 
 
@@ -125,7 +135,10 @@ def _masked(word: str) -> str:
     segments = address.path.split("/")
     if (token := address.token_index(is_conda=True)) is not None:
         segments[token] = "***"
-    address = address._replace(path="/".join(segments))
+    own_path, inner_address, _ = "/".join(segments).partition("://")  # a proxy's path may be a whole other address
+    address = address._replace(path=own_path + ("://***" if inner_address else ""))
+    if _has_secret_parameter(address.fragment):
+        address = address._replace(fragment="***")
     if address.has_secret_login:
         if "." not in address.host:  # perhaps no host at all, but more of a password that holds both @ and /
             address = Address.parse(f"{address.scheme}://{str(address).rpartition('@')[2]}")

@@ -106,7 +106,10 @@ def holds(marker: str, platform: str, python: Numbers | None, extra: str = "") -
         "python_version": show(python[:2]),
         "extra": extra,
     }
-    return Marker(marker).evaluate(environment)
+    try:
+        return Marker(marker).evaluate(environment)
+    except (ValueError, KeyError):  # it compares what cannot be compared, so the solver must say what it makes of it
+        return True
 
 
 @functools.lru_cache(maxsize=4096)

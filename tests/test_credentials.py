@@ -59,6 +59,7 @@ def test_a_channels_token_is_found_anywhere(url):
     [
         "https://example.org/packages/source/t/tqdm/tqdm-4.tar.gz",
         "https://example.org:8443/a@1.zip?ref=v1#subdirectory=b",
+        "https://example.org/a.zip?author=bob&keyword=x",
         "git+ssh://git@example.org/lib@v1",
         "git+ssh://alice@example.org/lib@v1",
     ],
@@ -83,3 +84,29 @@ def test_a_lock_that_already_holds_a_credential_is_not_bundled(user, tmp_path):
     lock = (tmp_path / "old/verified/locks/tf-gpu/conda-lock.yml").read_text().partition("\n")[2]
     user.write("locks/tf-gpu/conda-lock.yml", lock.replace("${ENVBUILDER_PYPI_FILES}", "https://a:b'c@example.org"))
     assert user("bundle", "--json", status=2).json["code"] == "credential-in-address"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://example.org/a.whl?from=https://cdn.example.org/x&token=SECRET",
+        "https://example.org/a.whl#sha256=1&token=SECRET",
+        "https://example.org/proxy/https://alice:SECRET@example.org/a.whl",
+    ],
+)
+def test_a_credential_is_found_in_any_part_of_an_address(url):
+    assert holds_credential(url) and "SECRET" not in redact(f"failed: {url}")
+
+
+def test_an_indexs_token_deep_in_its_path_is_written_nowhere(project, registry):
+    serve = registry.content
+
+    def content_behind_the_token(path):
+        data = serve(path.replace("/pypi/t/SECRET", ""))
+        return data.replace(b'href="/', b'href="/pypi/t/SECRET/') if data and "/simple/" in path else data
+
+    registry.content = content_behind_the_token
+    project.variables["PIP_INDEX_URL"] = f"{registry.url}/pypi/t/SECRET/simple"
+    for command in (["create", "--no-verify"], ["export"], ["bundle"]):
+        project(*command)
+    assert "/t/SECRET/" in registry.downloads("six")[0] and b"SECRET" not in b"".join(project.tree().values())

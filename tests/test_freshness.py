@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -75,7 +76,8 @@ def test_using_an_environment_is_no_change(installed):
     site = site_packages(installed)
     installed.python("import six", env={"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": ""})
     (site / "__pycache__").mkdir(exist_ok=True)
-    rewrite(site / "six.py", "", "")
+    for path in (site / "six.py", site / "nvidia/__init__.py"):  # several wheels ship the second
+        rewrite(path, "", "")
     assert (warning_of_run(installed), installed(*INSTALL).json["changed"]) == ("", False)
 
 
@@ -90,11 +92,19 @@ def test_an_edit_that_reaches_another_project_is_seen_there(installed, tmp_path)
     assert (installed.python(edited, cwd=other), installed.python(edited)) == ("False", "True")
 
 
-def test_verify_also_checks_headers(provable, registry):
-    registry.add_wheel("headers", "1.0", content={"headers/include/a.h": "int a;"})
+@pytest.mark.parametrize("change", [lambda path: rewrite(path, "a;", "b;"), Path.unlink])
+def test_verify_also_checks_headers(provable, registry, change):
+    registry.add_wheel("headers", "1.0", content={"headers/include/a.h": "int a;", "headers/include/b.py": "a;"})
     provable("create", "--with", "headers")
-    rewrite(site_packages(provable) / "headers/include/a.h", "a;", "b;")
+    change(site_packages(provable) / "headers/include/a.h")
     assert "lock-drift" in provable("verify", "--allow-no-gpu", "--json").codes("warning")
+    change(site_packages(provable) / "headers/include/b.py")
+    assert "b.py" in warning_of_run(provable)
+
+
+def test_a_branch_with_no_locks_is_behind(installed):
+    shutil.rmtree(installed.project / "locks")
+    assert "there is no lock" in warning_of_run(installed)
 
 
 def test_run_shell_and_list_say_what_is_behind(installed):
@@ -142,6 +152,14 @@ def test_a_local_packages_changed_code_is_installed(project, tmp_path):
     assert project(*INSTALL).json["changed"] is False
 
 
+def test_code_that_is_saved_while_it_is_installed_is_not_taken_for_installed(project):
+    make_package(project.project / "lib", "near")
+    saving = "        open('near.py', 'w').write('value = 2')\n        listed = "
+    project.write("lib/backend.py", project.read("lib/backend.py").replace("        listed = ", saving))
+    project("create", "--no-verify", "--with", "./lib")
+    assert "[local-package-changed]" in warning_of_run(project)
+
+
 PURE, COMPILED = ["pkg/__init__.py", "pkg/table.csv"], ["pkg/__init__.py", "pkg/fast.so"]
 
 
@@ -156,6 +174,7 @@ PURE, COMPILED = ["pkg/__init__.py", "pkg/table.csv"], ["pkg/__init__.py", "pkg/
         (PURE, {"pyproject.toml": '[project]\nname = "pkg"  # ours\n[tool.ruff]\nline-length = 9\n'}, False),
         (PURE, {"train.py": "", "data/x.csv": "", "build/lib/pkg/x.py": "", "src/pkg/__pycache__/x.pyc": ""}, False),
         (PURE, {"csrc/fast.c": ""}, False),
+        ([*PURE, "../../../bin/tool"], {"scripts/tool": ""}, True),
         (COMPILED, {"csrc/fast.c": ""}, True),
         (["renamed/__init__.py"], {"src/pkg/__init__.py": "new"}, True),
     ],

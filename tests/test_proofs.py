@@ -81,6 +81,14 @@ def test_a_pass_of_a_build_that_was_changed_by_hand_is_not_kept(verified, driver
     assert verified.environments(env=driver | H100)[0]["gpu_verified"] is False
 
 
+def test_a_failure_of_a_build_that_was_changed_by_hand_ends_the_proof(verified, driver):
+    stray = next(verified.prefix().glob("lib/*/site-packages")) / "patch.py"
+    stray.touch()
+    verified("verify", env=driver | AMPERE | WRONG_ON_AMPERE, status=1)
+    stray.unlink()
+    assert verified.environments(env=driver | AMPERE)[0]["gpu_verified"] is False
+
+
 def test_a_retried_build_is_published_with_its_manifest_and_locks(verified, driver):
     before = verified.tree()
     verified("add", "pandas", env=driver | AMPERE | WRONG_ON_AMPERE, status=1)

@@ -154,6 +154,19 @@ def test_the_scanner_agrees_with_cuobjdump_in_little_memory(newest, tmp_path):
     assert len(binaries) > 3
 
 
+@pytest.mark.quick
+def test_a_module_that_is_deleted_from_a_setuptools_package_goes(newest, copy_of):
+    user, _ = copy_of(newest)
+    user.write("lib/setup.py", "import setuptools; setuptools.setup(name='near', packages=['near'])")
+    user.write("lib/near/__init__.py", "")
+    gone = user.write("lib/near/gone.py", "")
+    user("create", "--with", "./lib", "--no-verify")
+    gone.unlink()
+    assert "local-package-changed" in user("install", "--no-verify", "--json").codes()
+    assert user.python("import near, os; print(os.listdir(near.__path__[0]))") == "['__init__.py']"
+    assert not list(user.project.glob("lib/*build*"))
+
+
 def test_classic(classic):
     assert (classic.created.steps, classic.created.json["pins"]["cuda"]) == (ON_THE_CPU, "11.2")
     assert "6.0 to 8.9" in classic.created.out

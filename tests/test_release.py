@@ -120,6 +120,7 @@ def test_a_stored_bundle_installs_and_verifies(stored, driver):
 def test_a_stored_environment_runs_and_is_not_rebuilt(stored, project):
     stored.project = stored.root / project
     prefix = stored.python("import six, sys; print(sys.prefix)")
+    next(stored.prefix().glob("lib/*/site-packages/nvidia")).joinpath("__pycache__").mkdir()
     stored("lock", "--check")
     stored("install", "--no-verify")
     stored("clean")
@@ -163,6 +164,7 @@ def test_a_stored_claim_of_a_gpu_is_verified_again(stored, driver):
         (lambda site: (site / "six.py").write_text("__version__ = '6.66'\n"), "six was changed"),
         (lambda site: (site / "six.py").unlink(), "six was changed"),
         (lambda site: shutil.rmtree(site / "six-1.16.dist-info"), "six 1.16 was removed"),
+        (lambda site: (site / "sitecustomize.py").touch(), "sitecustomize.py was added"),
         (lambda site: (site / "tqdm-4.0.dist-info").mkdir(), "tqdm 4.0 was added"),
     ],
 )

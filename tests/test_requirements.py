@@ -32,10 +32,13 @@ BY_PYTHON = 'tensorflow==2.10.1; python_version < "3.11"\ntensorflow==2.15.1; py
         ("-c constraints.txt\ntensorflow", [], "2.10.1"),
         ("tensorflow>=2\n--constraint=constraints.txt", [], "2.10.1"),
         ("TensorFlow>=2.8\ntensorflow<2.12,!=2.11.*", [], "2.10.1"),
+        ("tensorflow\n-c wheel.txt", [], "2.10.0"),
+        ('tensorflow==2.10.1; python_version ~= "3"', [], "2.10.1"),
         ("tensorflow===2.9.1", [], "2.9.1"),
     ],
 )
 def test_check_judges_the_release_that_would_be_installed(cli, tmp_path, requirements, options, release):
+    write_files(tmp_path, {"wheel.txt": f"tensorflow @ file:///x/{WHEEL}"})
     write_files(tmp_path, {"r.txt": requirements, "constraints.txt": "tensorflow==2.10.1\ntensorflow-gpu==1.15\n"})
     assert cli("check", "r.txt", "--gpu", "T4", *options, "--json").json["pins"]["tensorflow"] == release
 
@@ -56,6 +59,11 @@ def test_a_constraint_on_a_dependency_counts(cli, tmp_path, constraint, code):
     write_files(tmp_path, {"r.txt": "tensorflow==2.10.1\n-c c.txt", "c.txt": constraint})
     result = cli("check", "r.txt", "--gpu", "T4", "--json", status=1 if code == "dependency-out-of-range" else 0)
     assert result.codes("error", "warning") == ([code] if code else [])
+
+
+def test_requirements_that_contradict_each_other_are_broken(cli, tmp_path):
+    write_files(tmp_path, {"r.txt": "tensorflow==2.10.1\n-c c.txt", "c.txt": "tensorflow==2.15.0"})
+    assert cli("check", "r.txt", "--gpu", "T4", "--json", status=1).codes("error") == ["package-conflict"]
 
 
 def test_importing_applies_constraints_and_names_the_rest(cli, tmp_path):

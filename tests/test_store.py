@@ -87,7 +87,11 @@ def test_a_project_that_left_a_link_behind_keeps_its_environment(installed):
     rename_project(installed)
     old.symlink_to(installed.project)
     assert installed(*INSTALL).json["changed"] is False
-    assert [row["orphaned"] for row in installed.environments()] == [False]
+    old.unlink()
+    assert ([row["orphaned"] for row in installed.environments()], installed.python(WHOLE)) == ([False], "whole")
+    shutil.copytree(installed.project, old)
+    assert installed("remove", "--json", cwd=old, status=1).json["code"] == "not-installed"
+    assert installed(*INSTALL, cwd=old).json["changed"] is True and len(installed.environments()) == 2
 
 
 def test_a_stamp_dangles_once_the_project_is_renamed(installed):
@@ -208,3 +212,27 @@ def test_a_second_user_is_told_of_what_they_may_not_see(installed):
     assert "closed to you by nobody" in listed and "no environments" not in listed
     installed(*INSTALL, **second)
     assert installed.python(WHOLE, **second) == "whole"
+
+
+def test_a_copy_of_a_moved_home_leaves_its_builds_elsewhere_and_its_kernel(project, tmp_path):
+    project("create", "--no-verify", "--prefix", "env")
+    project.variables["ENVBUILDER_HOME"] = str(project.store.rename(tmp_path / "moved"))
+    project(*INSTALL)
+    project("remove", env=copy(tmp_path / "moved", tmp_path / "big"))
+    assert project.python(WHOLE) == "whole"
+    project("create", "--no-verify", "--kernel")
+    project("remove", env=copy(tmp_path / "moved", tmp_path / "bigger"))
+    assert list(project.home.glob(".local/share/jupyter/kernels/*/kernel.json"))
+
+
+def test_a_copy_does_not_delete_builds_whose_home_cannot_be_told(project, tmp_path):
+    """As release 1 left them with --prefix and ENVBUILDER_CACHE."""
+    project("create", "--no-verify", "--prefix", "env", env={"ENVBUILDER_CACHE": str(tmp_path / "elsewhere")})
+    (project.project / ".env.envbuilder/.envbuilder-owner.json").unlink()
+    big = copy(project.store, tmp_path / "big")
+    os.utime(next(tmp_path.glob("big/envs/*/state.json")), (0, 0))  # as if it had been copied some time later
+    project(*INSTALL, env=big)
+    project("remove", env=big)
+    assert (project.project / "env/bin/python").exists()
+    project("remove")
+    assert not os.path.lexists(project.project / "env")

@@ -159,3 +159,11 @@ def test_any_changed_value_is_an_edit(name, is_release_1):
 def test_lock_says_what_became_of_the_file(project):
     said = [project("lock", *more).out.splitlines()[0] for more in ([], [], ["--with", "pandas"])]
     assert [line.split(" ", 1)[1].partition(":")[0] for line in said] == ["was created", "is up to date", "was updated"]
+
+
+@pytest.mark.parametrize("name", LOCK_FILES)
+def test_a_comment_in_a_lock_is_no_edit_and_is_not_lost(locked, name):
+    locked.write(name, locked.read(name) + "# my note\n")
+    locked("lock", "--check")
+    locked("add", "pandas")
+    assert [file for file, data in locked.tree().items() if b"my note" in data] == [f"{name}.edited"]

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.windows
 GTX_1650 = {"SIM_GPUS": "GeForce GTX 1650:7.5:4096", "SIM_DRIVER": "461.72", "SIM_CUDA": "11020", "SIM_WDDM": "1"}
 AWKWARD = "a \"b & echo c | d' %PATH% ^ $x <y> (z)"
 SHOW = "import json, os; print(json.dumps(dict(os.environ)))"
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 DEEP = "/".join(["a_rather_long_folder_name"] * 9) + "/end.h"
 
 
@@ -166,8 +167,7 @@ def test_remove_while_a_program_runs(small, wine, started):
     if started == "by run":
         job = user.start("run", "--", "python", "-c", holding, stdin=subprocess.PIPE)
     else:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        job = subprocess.Popen(["wine", python, "-c", holding], env=user.variables, **pipes)
+        job = subprocess.Popen(["wine", python, "-c", holding], env=user.variables, **PIPES)
     job.stdout.readline()
     assert user("remove", "--json").codes() == ["build-in-use"]
     assert user("list", "--json").json["environments"] == []
@@ -183,7 +183,7 @@ def test_remove_with_a_file_in_use(small, wine):
     user("install", "--no-verify")
     held = windows_path(next(user.store.glob("envs/*/g1/Lib/os.py")))
     command = ["wine", wine.python / "python.exe", "-c", f"held = open({held!r}); print(flush=True); input()"]
-    editor = subprocess.Popen(command, env=user.variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    editor = subprocess.Popen(command, env=user.variables, **PIPES)
     editor.stdout.readline()
     assert "close the programs" in user("remove", status=1).err
     assert user("list", "--json").json["environments"] == []

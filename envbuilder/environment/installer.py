@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envbuilder import files
-from envbuilder.environment import activation, audit, drift, local_code
+from envbuilder.environment import activation, audit, inventory, local_code
 from envbuilder.environment.generation import Generation, Record
 from envbuilder.environment.layout import lock_copy_of, python_of
 from envbuilder.environment.supply import Supply, artifact_of, unpacked_mark
@@ -36,6 +39,7 @@ def install(
     # uv must see every Python package that conda has, or it might write over one that is still to come.
     slow = [package for package in slow if not any(spec.startswith("python") for spec in package.depends)]
     first = [package for package in conda if package not in slow]
+    began = time.time()
     supply = Supply(missing, lock, settings, progress)
 
     def rest_of_conda() -> None:
@@ -59,8 +63,8 @@ def install(
     _name_origins(conda, prefix)
     activation.prepare(prefix, lock.variables)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
-    drift.take_inventory(prefix)
-    fingerprints = local_code.fingerprints(lock.local, root, prefix)
+    inventory.take_inventory(prefix)
+    fingerprints = local_code.fingerprints_as_built(lock.local, root, prefix, began)
     generation = Generation(prefix, Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints))
     generation.save()
     return generation
@@ -106,11 +110,11 @@ def _name_origins(packages: Sequence[Package], prefix: Path) -> None:
 def _install_pip(
     packages: Sequence[Package], lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress
 ) -> None:
-    def uv_install(lines: Sequence[str], *options: str) -> None:
+    def uv_install(lines: Sequence[str], *options: str, variables: Mapping[str, str] | None = None) -> None:
         if lines:
             command = ["pip", "install", f"--python={python_of(prefix)}", "--no-deps", "--requirements=-", *options]
             with tempfile.TemporaryDirectory() as neutral:
-                run_uv(command, settings, feed="\n".join(lines), cwd=Path(neutral))
+                run_uv(command, settings, feed="\n".join(lines), cwd=Path(neutral), variables=variables)
 
     def hashed(chosen: Sequence[Package]) -> list[str]:
         kinds = {32: "md5", 64: "sha256"}
@@ -143,18 +147,34 @@ def _install_pip(
         if not (root / local.path).exists():
             raise PackageGoneError(f"the local package {local.path!r} does not exist in {root}")
         sources.append("-e " * local.editable + (root / local.path).resolve().as_uri())
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _fresh_build_folders(lock, root, Path(scratch)) as variables:
         sources += [
             f"{p.name} @ {_inner_folder(p, Path(scratch, p.name)).as_uri()}" for p in archives if p.subdirectory
         ]
         # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
         anew = [f"--reinstall-package={local.name}" for local in lock.local]
         try:
-            uv_install(sources, *anew)
+            uv_install(sources, *anew, variables=variables)
         except PackageError:
             if not settings.offline:
                 raise
-            uv_install(sources, *anew, "--no-build-isolation")  # with the setuptools that conda's pip brought
+            # With the setuptools that conda's pip brought.
+            uv_install(sources, *anew, "--no-build-isolation", variables=variables)
+
+
+@contextlib.contextmanager
+def _fresh_build_folders(lock: Lock, root: Path, scratch: Path) -> Iterator[dict[str, str]]:
+    """Variables that keep setuptools out of each local package's build/, where deleted modules would live on."""
+    if not lock.local or "DIST_EXTRA_CONFIG" in os.environ:
+        yield {}
+        return
+    name = f".envbuilder-build-{os.urandom(4).hex()}"  # within each package's folder, since several build at once
+    (scratch / "setuptools.cfg").write_text(f"[build]\nbuild_base = {name}\n")
+    try:
+        yield {"DIST_EXTRA_CONFIG": str(scratch / "setuptools.cfg")}
+    finally:
+        for local in lock.local:
+            files.remove_tree(root / local.path / name)
 
 
 def _inner_folder(package: Package, folder: Path) -> Path:

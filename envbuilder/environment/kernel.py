@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -39,4 +40,10 @@ def register(environment: Environment) -> Path | None:
 
 
 def unregister(environment: Environment) -> None:
+    """Delete the kernel, unless it starts in another home, of which this one is a copy."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        spec = json.loads((_folder(environment) / "kernel.json").read_bytes())
+        home = Path(spec["env"]["ENVBUILDER_HOME"].replace("$$", "$"))
+        if home.exists() and not files.is_same(home, files.shared_home()):
+            return
     files.remove_tree(_folder(environment))

@@ -30,11 +30,20 @@ def fingerprints(packages: list[Local], project: Path, prefix: Path) -> dict[str
     return {package.name: _fingerprint(package, project, prefix) for package in packages}
 
 
+def fingerprints_as_built(packages: list[Local], project: Path, prefix: Path, began: float) -> dict[str, str]:
+    """`fingerprints` for a new build. A package that was saved during the build gets one that fits nothing."""
+    found = fingerprints(packages, project, prefix)
+    for package in packages:
+        if any(source.stat().st_mtime >= began for source in _unlike_their_copies(package, project, prefix)):
+            found[package.name] = "outdated"
+    return found
+
+
 def changed_packages(generation: Generation, project: Path) -> list[str]:
     """The local packages whose source changed after they were installed."""
     recorded, prefix = generation.record.local_code, generation.prefix
     if recorded is None:
-        return [package.name for package in generation.lock.local if _differs_from_copy(package, project, prefix)]
+        return [package.name for package in generation.lock.local if _unlike_their_copies(package, project, prefix)]
     now = fingerprints(generation.lock.local, project, prefix) if recorded else {}
     return [name for name in recorded if now.get(name) != recorded[name]]
 
@@ -64,19 +73,20 @@ def _build_settings(pyproject: Path) -> str:
 
 
 def _installed(package: Local, prefix: Path) -> dict[str, Path]:
-    """The package's files in site-packages, by their paths there."""
+    """The package's files, by their paths from site-packages. Those of scripts and data start with two dots."""
     dist_info = listings.dist_infos(prefix).get(normalise(package.name))
     if not dist_info:
         return {}
     paths = (file.path for file in listings.wheel_files(dist_info))
-    own = (path for path in paths if not path.startswith(("..", dist_info.name)) and not path.endswith(".pyc"))
+    own = (path for path in paths if not path.startswith(dist_info.name) and not path.endswith(".pyc"))
     return {path: dist_info.parent / path for path in own}
 
 
 def _sources(folder: Path, installed: dict[str, Path]) -> Iterator[Path]:
     """The files that the installed ones were made from, and any new ones beside them."""
     bases = _bases(folder)
-    tops = {path.partition("/")[0] for path in installed}
+    yield from (base / Path(path).name for path in installed if path.startswith("..") for base in bases)
+    tops = {path.partition("/")[0] for path in installed} - {".."}
     origins = [base / top for base in bases for top in tops if (base / top).exists()]
     for origin in origins:
         yield from _files_under(origin) if origin.is_dir() else [origin]
@@ -105,14 +115,14 @@ def _files_under(top: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if name[0] != "." and not name.endswith((".pyc", "~")))
 
 
-def _differs_from_copy(package: Local, project: Path, prefix: Path) -> bool:
-    """For a build with no fingerprints: whether an installed file is no longer like its source."""
+def _unlike_their_copies(package: Local, project: Path, prefix: Path) -> list[Path]:
+    """The source files that differ from what is installed under their names."""
     folder = project / package.path
     if package.editable or not folder.is_dir():
-        return False
-    bases = _bases(folder)
+        return []
+    bases, unlike = _bases(folder), []
     for path, copy in _installed(package, prefix).items():
-        sources = [base / path for base in bases if (base / path).is_file()]
-        if sources and copy.is_file() and not any(filecmp.cmp(source, copy, shallow=False) for source in sources):
-            return True
-    return False
+        sources = [base / path for base in bases if not path.startswith("..") and (base / path).is_file()]
+        if copy.is_file() and not any(filecmp.cmp(source, copy, shallow=False) for source in sources):
+            unlike += sources
+    return unlike

@@ -19,6 +19,7 @@ STATE_NAME = "state.json"
 _SUFFIX = ".envbuilder"
 _OWNER_NAME = ".envbuilder-owner"  # the owner's folder name, which is all that release 1 wrote
 _OWNER_PATH = ".envbuilder-owner.json"
+_SAVING_SECONDS = 5  # the longest from writing a file to giving it its name
 _BUILD = r"g[0-9]+"
 # What else envbuilder puts in a place. The state goes last, so that an interrupted removal can be finished.
 _FURNITURE = ("link", "logs", "bytecode", ".*.tmp", ".gitignore", _OWNER_PATH, _OWNER_NAME, STATE_NAME)
@@ -52,7 +53,7 @@ def mark(place: Path, owner: Path) -> None:
     files.write_atomically(place / ".gitignore", "*\n")
 
 
-def other_owner(place: Path, asker: Path) -> Path | None:
+def rival_owner(place: Path, asker: Path) -> Path | None:
     """The folder of the environment that has `place`, unless that is `asker`.
 
     A place has no owner once that environment is gone, or looks for it elsewhere because the place was moved.
@@ -70,18 +71,43 @@ def other_owner(place: Path, asker: Path) -> Path | None:
     return owner if any(files.is_same(Path(path), place) for path in listed) else None
 
 
+def is_claim_doubtful(place: Path, asker: Path) -> bool:
+    """Whether nothing says which home made `place`, and the asker's looks like a copy.
+
+    Its builds may then be used, and not deleted. A copy of a file keeps the time at which it was written, and not the
+    time at which it came to be.
+    """
+    if _recorded_owner(place) or _home_of_release_1(place):
+        return False
+    status = (asker / STATE_NAME).stat()
+    return status.st_ctime - status.st_mtime > _SAVING_SECONDS
+
+
+def names_owner(place: Path, owner: Path) -> bool:
+    recorded = _recorded_owner(place)
+    return recorded is not None and files.is_same(recorded, owner)
+
+
+def _recorded_owner(place: Path) -> Path | None:
+    folder = (read_state(place / _OWNER_PATH) or {}).get("folder")
+    return Path(folder) if folder else None
+
+
 def _named_owner(place: Path, asker: Path) -> Path:
-    if stored := read_state(place / _OWNER_PATH):
-        return Path(stored["folder"])
-    # Release 1 did not name the home, but rattler noted where in the home's cache each package was unpacked.
+    if recorded := _recorded_owner(place):
+        return recorded
     name = (place / _OWNER_NAME).read_text(encoding="utf-8", errors="replace")
-    for record in place.glob("g*/conda-meta/*.json"):
-        with contextlib.suppress(OSError, ValueError, KeyError, IndexError):
-            home = Path(json.loads(record.read_bytes())["extracted_package_dir"]).parents[2]
-            if os.path.isdir(home / "envs"):
-                return home / "envs" / name
-        break
-    return asker.with_name(name)
+    home = _home_of_release_1(place)
+    return home / "envs" / name if home else asker.with_name(name)
+
+
+def _home_of_release_1(place: Path) -> Path | None:
+    """The home that made a place. Release 1 did not name it, but rattler noted where it unpacked each package."""
+    with contextlib.suppress(OSError, ValueError, LookupError, StopIteration):
+        record = json.loads(next(place.glob("g*/conda-meta/*.json")).read_bytes())
+        cache = Path(record["extracted_package_dir"]).parents[1]
+        return cache.parent if cache.name == "cache" else None  # ENVBUILDER_CACHE puts it elsewhere
+    return None
 
 
 def clear_away(place: Path) -> None:

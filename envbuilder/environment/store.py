@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import sys
 from collections.abc import Sequence
@@ -69,7 +70,7 @@ class Environment:
     def __init__(self, folder: Path, state: State) -> None:
         self.folder, self.state = folder, state
         self.name, self.project = state.name, state.project
-        if state.prefix and places.other_owner(places.place_beside(state.prefix), folder):
+        if state.prefix and places.rival_owner(places.place_beside(state.prefix), folder):
             state.prefix = None  # this home is a copy, and the original still builds there
 
     @classmethod
@@ -132,10 +133,21 @@ class Environment:
         return built_at if self._owns(built_at.parent) else None
 
     def _owns(self, place: Path) -> bool:
-        return places.is_marked(place) and not places.other_owner(place, self.folder)
+        return places.is_marked(place) and not places.rival_owner(place, self.folder)
 
     def _outside_places(self) -> list[Path]:
-        return [place for place in self.state.places if place.name != self.folder.name and self._owns(place)]
+        """The places that --prefix made, and whose builds this environment may delete."""
+        owned = [place for place in self.state.places if place.name != self.folder.name and self._owns(place)]
+        return [place for place in owned if not places.is_claim_doubtful(place, self.folder)]
+
+    def renew_claims(self, project: Path) -> None:
+        """Record where the home and the project are now, so that a later copy or move of either can be told."""
+        for place in self._outside_places():
+            if not places.names_owner(place, self.folder):
+                places.mark(place, self.folder)
+        if self.project != project and self.project.resolve() == project:
+            self.project = self.state.project = project
+            self.save()
 
     def builds(self) -> list[Path]:
         """Every numbered folder of this environment's, whole or not."""
@@ -222,7 +234,7 @@ class Environment:
         if files.is_same(link.parent, self.folder):
             return files.is_link(link)
         place = places.place_of_link(link)
-        return place is not None and not places.other_owner(place, self.folder)
+        return place is not None and not places.rival_owner(place, self.folder)
 
     def _own_links(self) -> list[Path]:
         outside = [link for link in self.state.links if link.parent.name != self.folder.name]
@@ -256,13 +268,16 @@ class Environment:
         for build in builds:
             files.remove_tree(build)
         spared = self.builds()
-        for link in self._own_links():  # a program may have been started through its link
-            if not any(files.is_same(link, build) for build in spared):
+        for link in self._own_links():
+            # One that still leads somewhere stays: a program may have been started through it.
+            if not link.exists() or (not spared and link.parent == self.folder):
                 link.unlink(missing_ok=True)
         if spared:
             self.state.current, self.state.failed, self.state.is_removed = {}, {}, True
             self.save()
         else:
+            for leftover in filter(_is_empty_folder, self.folder.glob(f"{_LINK_NAME}*")):  # of a failed junction
+                leftover.rmdir()
             for place in (*self._outside_places(), self.folder):
                 places.clear_away(place)
 
@@ -306,16 +321,25 @@ def _folders_in(home: Path) -> list[Path]:
 def project_id(project: Path, home: Path | None = None) -> str:
     """The end of the names of a project's folders in the home.
 
-    It is a hash of the project's path. A project that the home already knows by another path, such as through a
-    link left behind after a move, keeps the id that it has.
+    It is a hash of the path at which the project was first built. A project that the home knows by another path, such
+    as through a link left behind after a move, keeps the id that it has.
     """
-    folders = _folders_in(home or files.home())
-    own = hashlib.sha256(os.fsencode(os.path.normcase(project))).hexdigest()[:8]
-    if any(folder.name.endswith(f"-{own}") for folder in folders):
-        return own
-    for folder in folders:
+    known = _projects_by_id(home or files.home())
+    # The spelling is tried first, since looking at every other project's folder could wait on a dead mount.
+    found = [key for key in known if known[key] == project]
+    found = found or [key for key in known if files.is_same(known[key], project)]
+    if found:
+        return found[0]
+    # A project that has moved on may have taken this path's hash with it.
+    seeds = (os.fsencode(os.path.normcase(project)) + b"+" * attempt for attempt in itertools.count())
+    hashes = (hashlib.sha256(seed).hexdigest()[:8] for seed in seeds)
+    return next(key for key in hashes if key not in known)
+
+
+def _projects_by_id(home: Path) -> dict[str, Path]:
+    found = {}
+    for folder in _folders_in(home):
         with contextlib.suppress(InputError):  # another project's newer format is no obstacle to this one
-            known = Environment.read(folder)
-            if known and files.is_same(known.project, project):
-                return folder.name.rpartition("-")[2]
-    return own
+            if project := (read_state(folder / STATE_NAME) or {}).get("project"):
+                found[folder.name.rpartition("-")[2]] = Path(str(project))
+    return found

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from envbuilder.errors import MissingSettingError
 from envbuilder.locking.lockfile import Lock, Package
 from envbuilder.locking.pip_solve import look_up
-from envbuilder.redact import public_url
+from envbuilder.redact import Address, public_url
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Settings, channel_name, channel_variable
@@ -24,6 +24,12 @@ def stored_channel(channel: str, settings: Settings, portable: bool) -> str:
     return "${" + channel_variable(channel) + "}" if portable or is_local(url) else public_url(url, is_conda=True)
 
 
+def has_index_token(url: str, settings: Settings) -> bool:
+    """Whether a file's address repeats the /t/TOKEN of an index that the user configured."""
+    tokens = (Address.parse(index).token for index in settings.registries())
+    return any(token and f"/t/{token}/" in url for token in tokens)
+
+
 def stored(package: Package, channels: Sequence[str], settings: Settings, portable: bool) -> Package:
     """Never a credential or a local path; with `portable`, no registry's host either."""
     url = public_url(package.url, is_conda=package.manager == "conda")
@@ -31,7 +37,7 @@ def stored(package: Package, channels: Sequence[str], settings: Settings, portab
         base = url.rsplit("/", 2)[0]
         channel = next((c for c in channels if public_url(settings.channel_url(c), is_conda=True) == base), base)
         return package._replace(url=stored_channel(channel, settings, portable) + url[len(base) :])
-    if is_local(url):
+    if is_local(url) or has_index_token(package.url, settings):
         return package._replace(url=f"${{{PYPI_VARIABLE}}}/{url.rpartition('/')[2]}")
     if portable:
         path = urlsplit(url).path

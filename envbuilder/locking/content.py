@@ -39,7 +39,20 @@ def have_same_content(first: str, second: str) -> bool:
 
 def stamp(body: str) -> str:
     """`body` under its two checksums."""
-    return generated.stamp(f"{_MARK}{content_checksum(body)}\n{body}")
+    return generated.stamp(f"{_MARK}{content_checksum(body)}, comments {_comments_checksum(body) or 0}\n{body}")
+
+
+def _comments_checksum(text: str) -> str | None:
+    """A checksum of the words in the comments below our first two lines; None if there are none."""
+    body = re.sub(f"{_MARK}.*", "", generated.body_of(text))
+    words = " ".join(re.findall(r"(?m)(?:^|\s)(#.*)", body)).split()
+    return generated.checksum(" ".join(words))[:8] if words else None
+
+
+def has_users_comments(text: str) -> bool:
+    """Whether replacing the file would lose a comment of the user's. That is no edit, but it is worth a copy."""
+    stated = re.search(rf"{_MARK}\w+, comments (\w+)", text[:2000])
+    return stated is not None and _comments_checksum(text) not in (None, stated[1])
 
 
 def dump_lock(document: Any) -> str:

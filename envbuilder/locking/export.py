@@ -24,7 +24,8 @@ def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
     def exported_url(package: Package) -> str:
         if package.manager == "pip" and package.name in lock.direct:
             return direct_url(package.url)
-        return public_url(urls[package], is_conda=package.manager == "conda")
+        url = urls[package]
+        return public_url(url, is_conda=package.manager == "conda" or addresses.has_index_token(url, settings))
 
     packages = [package._replace(url=exported_url(package)) for package in lock.packages]
     channels = list(dict.fromkeys(p.url.rsplit("/", 2)[0] for p in packages if p.manager == "conda"))

@@ -103,7 +103,7 @@ def inputs_hash(spec: Spec, root: Path) -> str:
 
 
 def _declared(path: Path) -> object:
-    """Where a local package states its dependencies."""
+    """Where a local package states its dependencies. It is decoded as locks are: no guess may change its hash."""
     if path.is_file():
         return hashlib.sha256(path.read_bytes()).hexdigest()
     pyproject = path / "pyproject.toml"
@@ -194,7 +194,7 @@ def write_texts(folder: Path, texts: Texts, as_read: Texts) -> list[Path]:
         if folder.exists():
             shutil.copytree(folder, staged, symlinks=True)
         for name in before:
-            if name in edited(before):
+            if content.is_edited(before[name]) or content.has_users_comments(before[name]):
                 names = (f"{name}.edited{number or ''}" for number in range(10**6))
                 copies.append(next(copy for copy in names if not (staged / copy).exists()))
                 os.rename(staged / name, staged / copies[-1])

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from envbuilder.errors import CredentialError, InputError
 from envbuilder.redact import Address, holds_credential
-from envbuilder.specifiers import Bound, both, holds, normalise
+from envbuilder.specifiers import Bound, both, normalise
 
 TENSORFLOW = (
     r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
@@ -77,13 +77,13 @@ def parse_named(text: str, where: str = "") -> Extra:
 
     try:
         parsed = Requirement(text)
-        marker = str(parsed.marker or "")
-        holds(marker, "linux-64", None)  # some markers parse, and compare what cannot be compared
     except (ValueError, RecursionError):
         hint = "write it like pandas, 'pandas>=2', '-e .', ./lib or 'name @ git+https://example.org/repo@v1'"
         raise InputError(f"{text!r} is not a package", where=where, hint=hint) from None
     name, extras = normalise(parsed.name), frozenset(map(normalise, parsed.extras))
-    return Extra(text, name, str(parsed.specifier), marker=marker, url=parsed.url or "", extras=extras)
+    return Extra(
+        text, name, str(parsed.specifier), marker=str(parsed.marker or ""), url=parsed.url or "", extras=extras
+    )
 
 
 def with_wheel_version(requirement: Extra) -> Extra:

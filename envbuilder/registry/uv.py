@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from envbuilder import files, processes
@@ -34,7 +35,13 @@ def has_local_extras(settings: Settings) -> bool:
 
 
 def run_uv(
-    arguments: list[str], settings: Settings, *, cwd: Path | None = None, feed: str = "", local_extras: bool = True
+    arguments: list[str],
+    settings: Settings,
+    *,
+    cwd: Path | None = None,
+    feed: str = "",
+    local_extras: bool = True,
+    variables: Mapping[str, str] | None = None,
 ) -> str:
     """Addresses go through the environment, where other users of the machine cannot read their passwords."""
 
@@ -54,6 +61,7 @@ def run_uv(
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
     env |= {name: value for name, value in chosen.items() if value}
+    env |= variables or {}
     if env.get("UV_LINK_MODE") == "symlink":  # an environment must outlive the cache
         del env["UV_LINK_MODE"]
     for name in ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"):

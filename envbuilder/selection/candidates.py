@@ -116,13 +116,12 @@ def releases(catalog: Catalog, wanted: Constraints, platform: str) -> list[tuple
             pythons = [numbers(python) for python in build.patches[version]] or [ceiling]
             usable = sorted((python for python in pythons if python <= ceiling), reverse=True) or pythons[:1]
             cuda = build.cuda if build.source == "conda" else None  # tells conda's variants apart
-            stacks = [
-                Stack(version, python, cuda, source=build.source, activated=True)
-                for python in ([wanted.python] if wanted.python else usable)
-            ]
-            # A release may ask more of a package on a later Python, as 2.17 does of NumPy on 3.12.
-            fitting = (stack for stack in stacks if not conflicts(catalog, build, stack, wanted))
-            found.append((build, next(fitting, stacks[0])))
+            stack = Stack(version, wanted.python or usable[0], cuda, source=build.source, activated=True)
+            if wanted.packages and not wanted.python:
+                # A release may ask more of a package on a later Python, as 2.17 does of NumPy on 3.12.
+                others = (stack._replace(python=python) for python in usable)
+                stack = next((other for other in others if not conflicts(catalog, build, other, wanted)), stack)
+            found.append((build, stack))
     return sorted(found, key=lambda pair: pair[0].source != "pypi")
 
 

@@ -149,7 +149,9 @@ def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], op
     return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
 
 
-def _at_prefix(environment: Environment, options: Options) -> Environment:
+def _for_install(environment: Environment, project: Path, options: Options) -> Environment:
+    with contextlib.suppress(OSError):  # a read-only home
+        environment.renew_claims(project)
     if options.prefix:
         environment.choose_prefix(options.prefix)
     return environment
@@ -175,7 +177,8 @@ def reuse(
     found: LockSet, site: Site, machines: dict[str, Machine], options: Options, progress: Progress
 ) -> Outcome | None:
     """The outcome if nothing must be built or published. It takes no lock, so it works in a read-only home."""
-    environment = _at_prefix(lookup.environment_of(found.manifest.root, found.name), options)
+    root = found.manifest.root
+    environment = _for_install(lookup.environment_of(root, found.name), root, options)
     reusable = []
     for match in matching_groups(found, site, machines, options):
         generation = inspect(environment, match.group, found.locks[match.group], site, options.rebuild).reusable
@@ -204,7 +207,8 @@ def build(
     bundle: Bundle | None = None,
 ) -> Outcome:
     """Build and verify each group. Nothing is published until all have passed."""
-    environment = _at_prefix(Environment.of(found.manifest.root, found.name), options)
+    root = found.manifest.root
+    environment = _for_install(Environment.of(root, found.name), root, options)
     built: dict[str, Generation] = {}
     parts: dict[str, Outcome] = {}
     mended: dict[str, list[Finding]] = {}

@@ -13,7 +13,7 @@ from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package,
 from envbuilder.selection.candidates import OLDEST_PYTHON, side_pins
 from envbuilder.selection.identify import Listed, identify
 from envbuilder.selection.stack import Stack, allowed_wheels, find_build
-from envbuilder.specifiers import both, bound_of, bounds_on, holds, pinned_series, pinned_version, satisfies
+from envbuilder.specifiers import both, bound_of, bounds_on, holds, overlap, pinned_series, pinned_version, satisfies
 from envbuilder.versions import Numbers, numbers, show
 
 _LAST_WORKING_TENSORFLOW_GPU = (2, 11)  # later ones of that name are placeholders
@@ -26,6 +26,7 @@ def declared_stack(path: Path, text: str, platform: str, given: Stack, catalog: 
         return identify([("conda", name, version, build) for name, version, build in rows]), []
     foreign = read_foreign(path, text, path.parent)
     foreign.pip = [with_wheel_version(requirement) for requirement in foreign.pip]
+    foreign.constraints = [with_wheel_version(constraint) for constraint in foreign.constraints]
     python_range = both(*(requirement.specifier for requirement in foreign.conda if requirement.name == "python"))
     python = given.python or numbers(pinned_series(python_range) or "")[:2]
     marker_python = python if len(python) > 1 else _likely_python(foreign, python_range, platform, catalog)
@@ -48,6 +49,8 @@ def declared_stack(path: Path, text: str, platform: str, given: Stack, catalog: 
             listed.append((manager, name, _newest(known, specifier), build))
 
     stack = identify(listed)
+    if impossible := [name for name, specifier in ranges["pip"].items() if not overlap(specifier, "")]:
+        return stack, [_contradiction(name, ranges["pip"][name]) for name in impossible]
     entry = find_build(catalog, stack, platform)
     if not entry or stack.source != "pypi":
         return stack, []
@@ -55,6 +58,11 @@ def declared_stack(path: Path, text: str, platform: str, given: Stack, catalog: 
         stack = _with_cuda_wheels(stack, entry, catalog)
     on_python = stack._replace(python=python or numbers(entry.patches[entry.version][-1]))
     return stack, _unpinned(on_python, entry, ranges["conda"] | ranges["pip"], catalog)
+
+
+def _contradiction(name: str, specifier: str) -> Finding:
+    message = f"no version of {name} meets all that the file asks of it: {specifier}"
+    return finding("package-conflict", "error", message, f"keep one of the requirements on {name}")
 
 
 def _is_tensorflow(requirement: Extra) -> bool:

@@ -36,7 +36,7 @@ def _behind_project(environment: Environment, group: str, generation: Generation
     name, install = environment.name, f"envbuilder install {environment.name}"
     manifest = find_manifest(environment.project, climb=False)
     found = lockset.read_set(manifest, name, generation.record.platform)
-    if found.is_outdated:
+    if found.is_outdated or (name in manifest.environments and not found.locks):
         message = f"the lock of {name} is out of date: {found.stale[0]}"
         yield finding("lock-stale", "warning", message, f"envbuilder create {name}")
     # One that was installed from a bundle or with --lock may have no locks in its project.

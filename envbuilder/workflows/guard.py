@@ -27,7 +27,7 @@ def _has_working_folder() -> bool:
 
 def _denial_hint(path: Path) -> str:
     """What to do about a path that may not be read or written."""
-    owner = files.other_owner(path)
+    owner = files.other_user_owning(path)
     if not (path.is_relative_to(files.shared_home()) or files.shared_home().is_relative_to(path)):
         return f"it belongs to {owner}" if owner else ""
     hint = "set ENVBUILDER_HOME to a folder that you can write to"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
-from envbuilder.environment import drift, local_code
+from envbuilder.environment import drift, inventory, local_code
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment
 from envbuilder.findings import Finding, finding
@@ -33,7 +33,7 @@ def inspect(environment: Environment, group: str, lock: Lock, site: Site, rebuil
         return Inspection(None, [])
     if found.is_slow:
         with contextlib.suppress(OSError):  # a read-only prefix stays slow to check
-            drift.take_inventory(generation.prefix)
+            inventory.take_inventory(generation.prefix)
     return Inspection(generation, [])
 
 

@@ -96,6 +96,6 @@ def _unreadable() -> list[Finding]:
     closed = next((path for path in folders if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK)), None)
     if not closed:
         return []
-    owner = files.other_owner(closed) or "its owner"
+    owner = files.other_user_owning(closed) or "its owner"
     message = f"{closed} is closed to you by {owner}, so the environments in it are not listed"
     return [finding("home-unreadable", "warning", message, f"ask {owner} to make it readable (chmod -R g+rX)")]

@@ -216,7 +216,7 @@ class Attempt(NamedTuple):
 
     outcome: Outcome
     group: str
-    is_recorded: bool  # the probe ran, in a build that is still what its lock says
+    is_recorded: bool  # the probe ran, and its result counts for the build
 
 
 def verify_at(
@@ -239,10 +239,11 @@ def verify_at(
             Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons), group, False
         )
     outcome = prove(environment, group, generation, site, timeout, progress, forgiven(findings), label)
-    # A result for a build that was changed by hand says nothing of the one that its lock describes.
+    # A failure always counts. A pass of a build that was changed by hand says nothing of the one in its lock.
     if changes := drift.find_drift(generation, every_file=True).changes:
         fix = f"envbuilder install {environment.name} --rebuild"
         outcome.findings.append(drift.drift_finding(environment.name, changes, fix))
-        return Attempt(outcome, group, False)
+        if not outcome.failed:
+            return Attempt(outcome, group, is_recorded=False)
     remember(generation, site, outcome)
     return Attempt(outcome, group, outcome.has_run)

@@ -136,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = queue.pop(0) if queue else None
         if data is None or isinstance(fault, int):
             return self.answer(fault or 404, b"", {"Retry-After": "0"})
-        status, headers = 200, {"Content-Type": "text/html"} if path.startswith("/simple") else {}
+        status, headers = 200, {"Content-Type": "text/html"} if "/simple/" in path else {}
         asked = self.headers.get("Range", "")
         if asked.startswith("bytes=") and asked.endswith("-") and fault != "no-range":
             start = int(asked[6:-1])
