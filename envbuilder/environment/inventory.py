@@ -6,7 +6,6 @@ import contextlib
 import functools
 import os
 import posixpath
-import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,11 +18,8 @@ from envbuilder.environment.layout import OWN_FOLDER, lock_copy_of, read_state, 
 from envbuilder.specifiers import normalise
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
-# Python rewrites bytecode by itself, and installers their own metadata.
-_NEVER_CHECKED = re.compile(r"\.pyc$|\.dist-info/")
-# C headers and manuals are two thirds of the files, and a program that runs reads none of them. They have an
-# inventory of their own, which the quick check does not open.
-_NOT_RUN = re.compile(r"(^|/)include/.*(?<!\.py)(?<!\.so)$|^share/(man|doc|info|terminfo|zoneinfo)/")
+_MANUALS = ("share/man/", "share/doc/", "share/info/", "share/terminfo/", "share/zoneinfo/")
+# C headers and manuals are two thirds of the files. They have an inventory that the quick check does not open.
 MAIN, HEADERS = "inventory.json", "inventory-headers.json"
 
 Sizes = dict[str, dict[str, int]]  # for each entry that describes a package, the size of each of its files
@@ -71,7 +67,7 @@ def inventory_in_hindsight(generation: Generation) -> Inventory:
     for entry in packages:
         if entry.endswith(".dist-info") and locked.get(package_of(entry)) == "pip":
             missing = (path for path in _checked_paths(prefix, entry) if path not in paths)
-            sizes[entry] |= {path: 0 for path in missing if not _NOT_RUN.search(path)}
+            sizes[entry] |= {path: 0 for path in missing if not _is_never_run(path)}
     names = {package_of(entry)[0] for entry in packages}
     removed = [f"{name.replace('-', '_')}-{version}.dist-info" for name, version in locked if name not in names]
     return Inventory(sorted({*older, *packages, *listed, *removed}), sizes, built_at)
@@ -101,11 +97,19 @@ def listed_hashes(prefix: Path, entry: str) -> dict[str, str]:
     if entry.startswith("conda-meta/"):
         return {file.path: file.sha256 for file in listings.conda_files(prefix / entry)}
     site = posixpath.dirname(entry)
-    return {posixpath.normpath(f"{site}/{file.path}"): file.sha256 for file in listings.wheel_files(prefix / entry)}
+    hashes = {f"{site}/{file.path}": file.sha256 for file in listings.wheel_files(prefix / entry)}
+    return {posixpath.normpath(path) if "/../" in path else path: digest for path, digest in hashes.items()}
 
 
 def _checked_paths(prefix: Path, entry: str) -> list[str]:
-    return [path for path in listed_hashes(prefix, entry) if not _NEVER_CHECKED.search(path)]
+    """A package's files, but for bytecode and metadata, which Python and the installers rewrite by themselves."""
+    return [path for path in listed_hashes(prefix, entry) if not path.endswith(".pyc") and ".dist-info/" not in path]
+
+
+def _is_never_run(path: str) -> bool:
+    """Whether this is a C header or a manual, which no running program reads."""
+    is_header = (path.startswith("include/") or "/include/" in path) and not path.endswith((".py", ".so"))
+    return is_header or path.startswith(_MANUALS)
 
 
 def _measure(prefix: Path, entries: list[str]) -> tuple[Sizes, Sizes]:
@@ -119,9 +123,11 @@ def _measure(prefix: Path, entries: list[str]) -> tuple[Sizes, Sizes]:
         for entry in filter(describes_package, entries):
             main[entry], headers[entry] = {}, {}
             for path in _checked_paths(prefix, entry):
-                sizes = headers if _NOT_RUN.search(path) else main
-                with contextlib.suppress(OSError):
+                sizes = headers if _is_never_run(path) else main
+                try:
                     sizes[entry][path] = status_of(path).st_size
+                except OSError:
+                    continue
     return main, headers
 
 

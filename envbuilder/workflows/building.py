@@ -73,15 +73,8 @@ def install(
         if outcome := reuse(found, site, machines, options, progress):
             return outcome
         with guard.working_in(manifest.root, progress):
-            return build(
-                found,
-                matching_groups(found, site, machines, options),
-                site,
-                options,
-                progress,
-                is_saved=True,
-                bundle=bundle,
-            )
+            matches = matching_groups(found, site, machines, options)
+            return build(found, matches, site, options, progress, is_saved=True, bundle=bundle)
 
 
 def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
