@@ -25,6 +25,7 @@ pytestmark = pytest.mark.real
 
 ON_THE_CPU = dict.fromkeys(probe.STEPS, "passed") | {"devices": "skipped"}
 LOCKS = "locks/tf-gpu"
+RELEASE_1_COMMIT = "542e6a7"
 
 
 @pytest.fixture(scope="module")
@@ -195,6 +196,25 @@ def test_the_repositorys_own_locks_install(from_wheel):
     user = from_wheel("own-locks")
     assert user("install", "turing-old-driver", "--json", cwd=ROOT).steps == ON_THE_CPU
     user("remove", "turing-old-driver", cwd=ROOT)
+
+
+def test_a_home_that_release_1_made(from_wheel, tmp_path):
+    if subprocess.run(["git", "cat-file", "-e", RELEASE_1_COMMIT], cwd=ROOT, check=False).returncode:
+        pytest.skip("this clone does not go back to release 1")
+    user = from_wheel("upgrading")
+    del user.variables["ENVBUILDER_CACHE"]  # the other tests' cache must outlive this `clean`
+    current, user.command = user.command, [installed_from(f"git+{ROOT.as_uri()}@{RELEASE_1_COMMIT}", tmp_path / "venv")]
+    user("create", "tf-gpu", "--tf", "2.10")
+    project, prefix, user.command = user.tree(), user.prefix(), current
+    assert [(row["status"], row["findings"]) for row in user.environments()] == [("verified", [])]
+    user("lock", "--check")
+    assert user("install", "--json").json["changed"] is False
+    assert user("run", "--", "true").err == ""
+    assert user("verify", "--allow-no-gpu", "--json").steps == ON_THE_CPU
+    user("clean")
+    assert user.python("import tensorflow as tf; print(tf.__version__)") == "2.10.1"
+    assert (user.tree(), user.prefix()) == (project, prefix)
+    user("remove")
 
 
 def test_from_a_git_url_through_stock_conda_lock(from_wheel, tmp_path, tools):
