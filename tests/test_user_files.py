@@ -10,6 +10,9 @@ import yaml
 
 from envbuilder.errors import FileChangedError
 from envbuilder.locking import content
+from envbuilder.project.edit import Editor
+from envbuilder.project.manifest import find_manifest
+from envbuilder.project.requirements import parse_pip
 from envbuilder.project.userfile import UserFile
 from envbuilder.textio import plain
 from tests.support.user import ROOT
@@ -38,6 +41,19 @@ def test_only_the_change_is_written(cli, tmp_path, saved):
     assert path.read_bytes() == saved(PYPROJECT)
     cli("init", "--with", "pandas")
     assert path.read_bytes() == saved(PYPROJECT.replace('"six"', '"six", "pandas"'))
+
+
+def test_other_tables_stay_where_they_are_in_any_order(tmp_path):
+    tables = ["[project]\nname = 'x'\n", "[tool.ruff]\na = 1\n", "[tool.ruff.lint]\nb = 2\n", "[tool.mypy]\nc = 3\n"]
+    tables += [f"[[{name}]]\nd = {number}\n" for name in ("tool.mypy.overrides", "other") for number in (4, 5)]
+    tables += ["[tool.envbuilder]\nversion = 1\n", '[tool.envbuilder.environments.tf-gpu]\npip = ["six"]\n']
+    chance, path = random.Random(0), tmp_path / "pyproject.toml"
+    for _ in range(100):
+        text = "\n".join(chance.sample(tables, len(tables)))
+        path.write_bytes(text.encode())
+        editor = Editor(find_manifest(tmp_path))
+        editor.add_packages("tf-gpu", "pip", [parse_pip("pandas")])
+        assert editor.result().text == text.replace('"six"', '"six", "pandas"')
 
 
 def test_a_legacy_encoding_is_read_and_never_written_back(cli, tmp_path):
