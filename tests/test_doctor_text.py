@@ -324,3 +324,11 @@ def test_nvidia_smis_csv_as_a_spreadsheet_saves_it(cli, tmp_path, saved):
         "8.0",
         40960,
     )
+
+
+@pytest.mark.parametrize("header", ["name, serial", "vbios_version, name", "gpu_name, clocks.max.sm [MHz]"])
+def test_nvidia_smis_csv_gives_every_gpu_whatever_else_was_queried(cli, tmp_path, header):
+    row = "123, {}" if header.endswith("name") else "{}, 123"
+    (tmp_path / "gpus.csv").write_text("\n".join([header, row.format("Tesla T4"), row.format("Tesla K80")]))
+    gpus = cli("detect", "--from", "gpus.csv", "--json").json["gpus"]
+    assert [gpu["name"] for gpu in gpus] == ["Tesla T4", "Tesla K80"]

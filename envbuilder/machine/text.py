@@ -21,7 +21,7 @@ _DRIVER_WORD = (
     r"(?:drivers?|treiber|pilote|controlador"
     r"|\u9a71\u52a8|\u30c9\u30e9\u30a4\u30d0|\u0434\u0440\u0430\u0439\u0432\u0435\u0440)"
 )
-# A header has one of these besides the name.
+# A header that a spreadsheet has rewritten is known by one of these besides the name.
 _CSV_FIELDS = {"index", "uuid", "driver_version", "compute_cap", "timestamp", "pci.bus_id", "pstate", "count"}
 _CSV_FIELDS |= {"memory.total", "memory.used", "memory.free", "utilization.gpu", "temperature.gpu", "power.draw"}
 _FAILURES = {
@@ -131,9 +131,10 @@ def _csv_header(line: str) -> tuple[list[str], str] | None:
     if query := re.search(r"--query-gpu=([\w.,]+).*noheader", line[:2000]):
         return [field.removeprefix("gpu_") for field in query[1].split(",")], ","
     for delimiter in ",;\t|" if "name" in line[:2000].lower() else "":
-        names = (cell.lower().partition(" [")[0].replace(" ", "_") for cell in _cells(line, delimiter))
-        fields = [name.removeprefix("gpu_") for name in names]
-        if "name" in fields and not _CSV_FIELDS.isdisjoint(fields):
+        titles = [cell.partition(" [")[0] for cell in _cells(line, delimiter)]
+        fields = [title.lower().replace(" ", "_").removeprefix("gpu_") for title in titles]
+        is_as_nvidia_wrote = delimiter == "," and all(re.fullmatch(r"[a-z_.]+", title) for title in titles)
+        if "name" in fields and len(fields) > 1 and (is_as_nvidia_wrote or not _CSV_FIELDS.isdisjoint(fields)):
             return fields, delimiter
     return None
 
