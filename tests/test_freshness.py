@@ -135,6 +135,11 @@ def test_sync_installs_first_and_keeps_standard_output_for_the_program(provable)
     assert provable("run", "--sync", *program).err == ""
 
 
+def test_sync_refuses_a_bad_choice_of_gpus_before_it_installs(locked):
+    assert "not a list of GPUs" in locked("run", "--sync", "--no-verify", "--gpus", "first", "--", "true", status=2).err
+    assert locked("list", "--json").json["environments"] == []
+
+
 def test_sync_runs_nothing_in_a_build_that_fails(locked):
     assert locked("run", "--sync", "--", "echo", "ran", status=1).out == ""
     assert locked("run", "--sync", "--no-verify", "--", "echo", "ran").out == "ran\n"

@@ -43,15 +43,18 @@ def _launch(name: str | None, command: Sequence[str], gpus: str | None, sync: bo
 
     if no_verify and not sync:
         raise click.UsageError("--no-verify goes with --sync")
-    if sync:
+    devices = running.visible_devices(gpus)
+    target = running.up_to_date(name) if sync else None
+    if sync and not target:
         progress = display.steps()
         findings = running.synchronise(name, not no_verify, progress)
         progress.close()
         display.show_findings(findings, err=True)
-    target = running.prepare(name, gpus)
+    if not target or devices is not None:  # other GPUs may need another group's build
+        target = running.prepare(name, devices)
     if target.warning:
         display.show_in_one_line(target.warning, err=True)
-    return running.start(target, command, gpus)
+    return running.start(target, command, devices)
 
 
 @click.command(cls=_Run)

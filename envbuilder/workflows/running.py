@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from envbuilder.environment.store import Environment
 from envbuilder.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
 from envbuilder.findings import Finding, errors_in
 from envbuilder.progress import Progress
-from envbuilder.project.manifest import Manifest, find_manifest
+from envbuilder.project.manifest import find_manifest
 from envbuilder.workflows import freshness, lookup
 
 
@@ -25,30 +26,29 @@ class Launch(NamedTuple):
     warning: Finding | None  # how it is behind, if it is
 
 
-def prepare(name: str | None, gpus: str | None) -> Launch:
-    """Find the build for this machine, and check it against its project."""
-    if gpus is not None and gpus != "all":
-        os.environ["CUDA_VISIBLE_DEVICES"] = _devices(gpus)
-    return _launch_of(name, find_manifest())
-
-
-def _launch_of(name: str | None, manifest: Manifest) -> Launch:
-    environment = lookup.find_environment(name, manifest)
+def prepare(name: str | None, devices: str | None = None) -> Launch:
+    """Find the build for this machine, or for `devices` of it, and check it against its project."""
+    if devices is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = devices
+    environment = lookup.find_environment(name, find_manifest())
     group, generation = _generation_here(environment)
     return Launch(environment, generation, next(freshness.lags(environment, group, generation), None))
 
 
+def up_to_date(name: str | None) -> Launch | None:
+    """The build for this machine; None if it is missing or behind."""
+    with contextlib.suppress(NotInstalledError, FailedVerificationError, UnsuitedLockError):
+        target = prepare(name)
+        return None if target.warning else target
+    return None
+
+
 def synchronise(name: str | None, verify: bool, progress: Progress) -> list[Finding]:
-    """Install the environment if it is missing or behind, and return what that had to say."""
-    manifest = find_manifest()
-    try:
-        if not _launch_of(name, manifest).warning:
-            return []
-    except (NotInstalledError, FailedVerificationError, UnsuitedLockError):
-        pass
+    """Install the environment, and return what that had to say."""
     from envbuilder.workflows import building
     from envbuilder.workflows.site import Site
 
+    manifest = find_manifest()
     name = manifest.default_name() if name is None else name
     if name not in manifest.environments:
         environment = lookup.find_environment(name, manifest)
@@ -59,12 +59,12 @@ def synchronise(name: str | None, verify: bool, progress: Progress) -> list[Find
     return [item for item in outcome.findings if item.severity != "note"]
 
 
-def start(target: Launch, command: Sequence[str], gpus: str | None) -> int:
+def start(target: Launch, command: Sequence[str], devices: str | None) -> int:
     """Run `command` in the build; without one, the user's shell."""
     prefix = target.generation.prefix
     env = launch.variables_for(target.environment, target.generation)
-    if gpus is not None and gpus != "all":
-        env["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]  # over the manifest's
+    if devices is not None:
+        env["CUDA_VISIBLE_DEVICES"] = devices  # over the manifest's
     with usage.using(prefix):
         return launch.become(launch.command_line(prefix, command or launch.shell_command(prefix), env), env)
 
@@ -88,8 +88,13 @@ def _generation_here(environment: Environment) -> tuple[str, Generation]:
     return group, current[group]
 
 
-def _devices(choice: str) -> str:
-    """Numbers count as nvidia-smi does, or within what a scheduler has allotted."""
+def visible_devices(choice: str | None) -> str | None:
+    """Turn --gpus into a value of CUDA_VISIBLE_DEVICES; None leaves that as it is.
+
+    Numbers count as nvidia-smi does, or within what a scheduler has allotted.
+    """
+    if choice is None or choice == "all":
+        return None
     if choice == "none":
         return "-1"
     entries = [entry.strip() for entry in choice.split(",")]
