@@ -26,9 +26,9 @@ from envbuilder.catalog.model import Build, Catalog
 from envbuilder.errors import EnvbuilderError
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, own_bounds, releases, side_pins
+from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
 from envbuilder.selection.choose import Attempt, attempt, select
-from envbuilder.selection.stack import Stack
+from envbuilder.selection.stack import Stack, own_bounds
 from envbuilder.specifiers import both, bound_of
 from envbuilder.versions import numbers, show
 from envbuilder.workflows import api

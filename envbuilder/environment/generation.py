@@ -129,3 +129,11 @@ class Generation:
     def proof_for(self, hardware: Hardware) -> Proof | None:
         """The newest result that holds for this hardware."""
         return next((proof for proof in self.proofs() if proof.speaks_for(hardware)), None)
+
+    def proof_to_report(self, hardware: Hardware) -> Proof | None:
+        """The result to report on this hardware: its own, or else the CPU's."""
+        return self.proof_for(hardware) or self.proof_for(CPU)
+
+    def verified_on(self) -> list[Hardware]:
+        """Every kind of GPU machine on which it has passed."""
+        return [proof.hardware for proof in self.proofs() if proof.verifies_gpu]

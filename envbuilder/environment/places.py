@@ -84,6 +84,7 @@ def is_claim_doubtful(place: Path, asker: Path) -> bool:
 
 
 def names_owner(place: Path, owner: Path) -> bool:
+    """Whether the place records the environment in the folder `owner` as its owner."""
     recorded = _recorded_owner(place)
     return recorded is not None and files.is_same(recorded, owner)
 

@@ -69,9 +69,16 @@ class Environment:
 
     def __init__(self, folder: Path, state: State) -> None:
         self.folder, self.state = folder, state
-        self.name, self.project = state.name, state.project
         if state.prefix and places.rival_owner(places.place_beside(state.prefix), folder):
             state.prefix = None  # this home is a copy, and the original still builds there
+
+    @property
+    def name(self) -> str:
+        return self.state.name
+
+    @property
+    def project(self) -> Path:
+        return self.state.project
 
     @classmethod
     def read(cls, folder: Path) -> Environment | None:
@@ -146,7 +153,7 @@ class Environment:
             if not places.names_owner(place, self.folder):
                 places.mark(place, self.folder)
         if self.project != project and self.project.resolve() == project:
-            self.project = self.state.project = project
+            self.state.project = project
             self.save()
 
     def builds(self) -> list[Path]:
@@ -263,7 +270,7 @@ class Environment:
         Unless some stay, nothing is written, so this works on a full disk. It stops being listed before any package
         goes.
         """
-        for build in builds:
+        for build in builds:  # all the records first, so that a kill leaves none of them listed
             record_path(build).unlink(missing_ok=True)
         for build in builds:
             files.remove_tree(build)

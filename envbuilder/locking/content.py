@@ -34,11 +34,15 @@ def content_checksum(text: str) -> str | None:
 
 
 def have_same_content(first: str, second: str) -> bool:
-    return first == second or (content_checksum(first) or "unreadable") == content_checksum(second)
+    """Whether two texts are the same, or are YAML with the same values."""
+    if first == second:
+        return True
+    checksum = content_checksum(first)
+    return checksum is not None and checksum == content_checksum(second)
 
 
 def stamp(body: str) -> str:
-    """`body` under its two checksums."""
+    """Put the checksums of its bytes, its content and its comments above `body`."""
     return generated.stamp(f"{_MARK}{content_checksum(body)}, comments {_comments_checksum(body) or 0}\n{body}")
 
 

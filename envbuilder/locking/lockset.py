@@ -17,7 +17,6 @@ from envbuilder.machine import described
 from envbuilder.progress import Progress
 from envbuilder.project import generated
 from envbuilder.project.manifest import Manifest, Spec
-from envbuilder.project.userfile import UserFile
 from envbuilder.textio import parse_toml, read_project_file
 
 Texts = dict[str, str]  # by path within locks/NAME/
@@ -58,7 +57,7 @@ class LockSet:
         self.manifest.require_savable()
         for copy in write_texts(self.folder, self.texts, self.as_read):
             progress.note(f"your edits were saved as {copy}")
-        if not self.manifest.save() and UserFile.read(self.manifest.path) != self.manifest.file:
+        if not self.manifest.save() and self.manifest.file.has_changed():
             message = f"{self.manifest.path.name} was saved while this command ran; the locks are of its earlier text"
             self.findings.append(finding("lock-stale", "warning", message, f"envbuilder lock {self.name}"))
 

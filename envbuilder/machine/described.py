@@ -136,11 +136,15 @@ def read_machine_file(path: Path) -> dict[str, Machine]:
     return read_machines(text, name_of(path))
 
 
+# The short Kubernetes query prints each node's labels as a JSON object on one line. A whole node has "metadata".
+_LABELS_ON_ONE_LINE = r'\s*\{(?![^\n]*"metadata")[^\n]*"(kubernetes\.io|nvidia\.com)/[^\n]*\}'
+
+
 def read_machines(text: str, where: str) -> dict[str, Machine]:
     """`detect --json` output, `kubectl get nodes -o json`, or pasted text. Clusters give several machines."""
     # JSON as it comes out of a chat or a wiki: in a code fence, or under a comment.
     text = re.sub(r"(?m)^(```\w*|(#|//).*)$", "", text) if '"gpus"' in text or '"items"' in text else text
-    if re.match(r'\s*\{(?![^\n]*"metadata")[^\n]*"(kubernetes\.io|nvidia\.com)/[^\n]*\}', text):
+    if re.match(_LABELS_ON_ONE_LINE, text):
         from envbuilder.machine.kubernetes import read_label_lines
 
         return read_label_lines(text, where)

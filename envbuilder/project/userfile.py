@@ -35,8 +35,12 @@ class UserFile(NamedTuple):
         """Refuse a file that could only be written back from a guess at its encoding."""
         self._exact_text()
 
+    def has_changed(self) -> bool:
+        """Whether the file on disk is no longer what was read."""
+        return UserFile.read(self.path) != self
+
     def require_unchanged(self) -> None:
-        if UserFile.read(self.path) != self:
+        if self.has_changed():
             problem = "was saved while this command ran, so envbuilder's change to it was not written"
             raise FileChangedError(problem, where=str(self.path), hint="your edit is safe; run the command again")
 

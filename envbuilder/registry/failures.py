@@ -1,7 +1,7 @@
 """Turn a failure of uv or rattler into one of our error types.
 
-Both run in other processes and hand back only text. This is the one place that reads it, and it looks for the HTTP
-status and the system's error number that they quote, not for their own wording.
+Both run in other processes and hand back only text. This is the one place that reads it. It looks for the HTTP
+status and the system's error number that they quote. A certificate error has neither, and is known by its words.
 """
 
 from __future__ import annotations

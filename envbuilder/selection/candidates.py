@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Catalog, Json, Library
 from envbuilder.errors import InputError
-from envbuilder.selection.stack import Stack, accepts_cudnn, allowed_wheels, declared, made_for
+from envbuilder.selection.stack import Stack, accepts_cudnn, allowed_wheels, made_for, own_bounds
 from envbuilder.specifiers import Bound, both, bound_of, bounds_on, implies, overlap, satisfies
 from envbuilder.versions import Numbers, numbers, parse_version, show
 
@@ -77,11 +77,6 @@ def side_pins(catalog: Catalog, build: Build, stack: Stack, besides: Mapping[str
         if not implies(both(own_bounds(build, stack).get(name), (besides or {}).get(name)), specifier):
             needed.append(pin)
     return needed
-
-
-def own_bounds(build: Build, stack: Stack) -> dict[str, str]:
-    """What the release itself asks of other packages, where that very wheel was scanned."""
-    return declared(build, stack.python) if build.source == "pypi" and build.version == stack.tensorflow else {}
 
 
 def bounds(catalog: Catalog, build: Build, stack: Stack) -> dict[str, str]:

@@ -9,7 +9,7 @@ from envbuilder.catalog.model import Catalog
 from envbuilder.findings import Finding, Severity, finding
 from envbuilder.machine import drivers
 from envbuilder.selection.case import Case
-from envbuilder.selection.stack import accepts_cudnn, declared
+from envbuilder.selection.stack import accepts_cudnn, own_bounds
 from envbuilder.specifiers import bound_of, satisfies
 from envbuilder.versions import Numbers, numbers, show
 
@@ -99,9 +99,7 @@ def dependencies(case: Case) -> Iterator[Finding]:
     entry, installed = case.entry, dict(case.stack.packages)
     if not (entry and installed):
         return
-    own = (
-        declared(entry, case.stack.python) if entry.source == "pypi" and entry.version == case.stack.tensorflow else {}
-    )
+    own = own_bounds(entry, case.stack)
     for name in (name for name in _WATCHED if name in own and name in installed and not case.borrowed):
         if not satisfies(installed[name], own[name]):
             message = f"{case.name} requires {name}{own[name]}, and {installed[name]} is installed"

@@ -105,3 +105,8 @@ def allowed_wheels(catalog: Catalog, build: Build, kind: str) -> list[Library]:
     return [
         x for x in catalog.libraries if x.kind == kind and x.package in asked and satisfies(x.version, asked[x.package])
     ]
+
+
+def own_bounds(build: Build, stack: Stack) -> dict[str, str]:
+    """What the release itself asks of other packages, where that very wheel was scanned."""
+    return declared(build, stack.python) if build.source == "pypi" and build.version == stack.tensorflow else {}

@@ -142,7 +142,8 @@ def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], op
     return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
 
 
-def _for_install(environment: Environment, project: Path, options: Options) -> Environment:
+def _with_paths_settled(environment: Environment, project: Path, options: Options) -> Environment:
+    """Bring the environment's record of its paths up to date, and give it the --prefix that was asked for."""
     with contextlib.suppress(OSError):  # a read-only home
         environment.renew_claims(project)
     if options.prefix:
@@ -171,7 +172,7 @@ def reuse(
 ) -> Outcome | None:
     """The outcome if nothing must be built or published. It takes no lock, so it works in a read-only home."""
     root = found.manifest.root
-    environment = _for_install(lookup.environment_of(root, found.name), root, options)
+    environment = _with_paths_settled(lookup.environment_of(root, found.name), root, options)
     reusable = []
     for match in matching_groups(found, site, machines, options):
         generation = inspect(environment, match.group, found.locks[match.group], site, options.rebuild).reusable
@@ -201,7 +202,7 @@ def build(
 ) -> Outcome:
     """Build and verify each group. Nothing is published until all have passed."""
     root = found.manifest.root
-    environment = _for_install(Environment.of(root, found.name), root, options)
+    environment = _with_paths_settled(Environment.of(root, found.name), root, options)
     built: dict[str, Generation] = {}
     parts: dict[str, Outcome] = {}
     mended: dict[str, list[Finding]] = {}
@@ -221,7 +222,7 @@ def build(
         for group, generation in built.items():
             environment.publish(group, generation)
             parts[group].prefix = environment.usable_path(group, generation)
-            parts[group].findings[:0] = mended[group]
+            parts[group].findings = [*mended[group], *parts[group].findings]
     outcome = combine(parts)
     outcome.files = found.files if is_saved or not outcome.failed else []
     return outcome

@@ -92,12 +92,12 @@ def verify(name: str | None, cluster: Slurm, timeout: float | None, progress: Pr
     found = proving.candidates(environment)
     group, first = next(iter(found.items()))
 
-    def one(kind: NodeKind, named: Slurm) -> proving.Attempt:
+    def one(kind: NodeKind, named: Slurm) -> proving.Verification:
         site, problems = _reach(kind, named, round((timeout or 2700) / 60) + 1)
         if not site:
             prefix = environment.usable_path(group, first)
             skipped = Outcome(environment.name, prefix, first.stack, False, proving.skipped_steps(), problems)
-            return proving.Attempt(skipped, group, is_recorded=False)
+            return proving.Verification(skipped, group, is_recorded=False)
         attempt = proving.verify_at(environment, found, site, False, timeout, Progress(), kind.name)
         attempt.outcome.findings = [*problems, *(_about(kind, item) for item in attempt.outcome.findings)]
         return attempt

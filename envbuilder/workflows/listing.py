@@ -73,10 +73,11 @@ def _current_row(environment: Environment, group: str, generation: Generation, h
     findings = [*_orphaned(environment), *freshness.lags(environment, group, generation)]
     if any(item.code in _ALTERED for item in findings):
         return Row(environment, group, generation, "unverified", False, [], findings)
-    proof = generation.proof_for(here) or generation.proof_for(CPU)
-    status: Status = "unverified" if not proof else "verified" if proof.passed else "failed"
-    verified_on = [each.hardware for each in generation.proofs() if each.verifies_gpu]
-    return Row(environment, group, generation, status, bool(proof and proof.verifies_gpu), verified_on, findings)
+    proof = generation.proof_to_report(here)
+    if not proof:
+        return Row(environment, group, generation, "unverified", False, generation.verified_on(), findings)
+    status: Status = "verified" if proof.passed else "failed"
+    return Row(environment, group, generation, status, proof.verifies_gpu, generation.verified_on(), findings)
 
 
 def _orphaned(environment: Environment) -> list[Finding]:

@@ -56,7 +56,7 @@ def hardware_at(site: Site, generation: Generation) -> Hardware:
 def _not_verified(environment: Environment, generation: Generation, site: Site, ran: bool) -> list[Finding]:
     hidden = [item for item in site.runner.findings if item.code == "gpu-hidden"] if ran else []
     message = f"GPU not verified: {'the checks ran on the CPU' if ran else 'no check was run'}"
-    if elsewhere := [str(proof.hardware) for proof in generation.proofs() if proof.verifies_gpu]:
+    if elsewhere := [str(hardware) for hardware in generation.verified_on()]:
         message += f" here; it has passed on {'; '.join(elsewhere)}"
     fix = f"on the GPU machine, run `envbuilder verify {environment.name}`; if it does not share this disk, "
     fix += f"`envbuilder install {environment.name}` in the project"
@@ -67,10 +67,11 @@ def recorded(
     environment: Environment, group: str, generation: Generation, site: Site, findings: Sequence[Finding]
 ) -> Outcome:
     """What an earlier verification found on hardware like the site's."""
-    proof = generation.proof_for(hardware_at(site, generation)) or generation.proof_for(CPU)
+    proof = generation.proof_to_report(hardware_at(site, generation))
     proof = proof if proof and proof.passed else None
     outcome = Outcome(environment.name, environment.usable_path(group, generation), generation.stack)
-    outcome.gpu_verified, outcome.steps = (proof.verifies_gpu, proof.steps) if proof else (False, [])
+    if proof:
+        outcome.gpu_verified, outcome.steps = proof.verifies_gpu, proof.steps
     notes = [] if outcome.gpu_verified else _not_verified(environment, generation, site, ran=bool(proof))
     outcome.findings = [*findings, *notes]
     return outcome
@@ -211,7 +212,7 @@ def verify(
     return outcome
 
 
-class Attempt(NamedTuple):
+class Verification(NamedTuple):
     """One verification of the group that suits a site."""
 
     outcome: Outcome
@@ -227,7 +228,7 @@ def verify_at(
     timeout: float | None,
     progress: Progress,
     label: str = "",
-) -> Attempt:
+) -> Verification:
     """Prove the group that suits the site."""
     machine = site.runner
     group, findings = matching.best_stack({key: generation.stack for key, generation in found.items()}, machine)
@@ -235,15 +236,14 @@ def verify_at(
     if (faults and not (allow_no_gpu and not machine.has_hardware)) or not (machine.gpus or allow_no_gpu):
         prefix = environment.usable_path(group, generation)
         reasons = list(machine.findings) + ([] if faults else _not_verified(environment, generation, site, False))
-        return Attempt(
-            Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons), group, False
-        )
+        skipped = Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons)
+        return Verification(skipped, group, is_recorded=False)
     outcome = prove(environment, group, generation, site, timeout, progress, forgiven(findings), label)
     # A failure always counts. A pass of a build that was changed by hand says nothing of the one in its lock.
     if changes := drift.find_drift(generation, every_file=True).changes:
         fix = f"envbuilder install {environment.name} --rebuild"
         outcome.findings.append(drift.drift_finding(environment.name, changes, fix))
         if not outcome.failed:
-            return Attempt(outcome, group, is_recorded=False)
+            return Verification(outcome, group, is_recorded=False)
     remember(generation, site, outcome)
-    return Attempt(outcome, group, outcome.has_run)
+    return Verification(outcome, group, outcome.has_run)
