@@ -7,7 +7,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from envbuilder.workflows.api import EnvbuilderError, Finding, InputError, check, create, describe, detect, plan
+    from envbuilder.api import EnvbuilderError, Finding, InputError, check, create, describe, detect, plan
 
 __version__ = "0.1.0"
 __all__ = ["EnvbuilderError", "Finding", "InputError", "check", "create", "describe", "detect", "plan"]
@@ -18,4 +18,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'envbuilder' has no attribute {name!r}")
     import importlib
 
-    return getattr(importlib.import_module("envbuilder.workflows.api"), name)
+    return getattr(importlib.import_module("envbuilder.api"), name)

@@ -11,7 +11,7 @@ import pytest
 from envbuilder.machine.model import Machine
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.cover import make_plan
-from envbuilder.workflows.building import within_reach_of
+from envbuilder.workflows.building import cap_glibc_to_host
 from tests.support.registry import PYTHON
 from tests.support.simulator import AMPERE, H100, K80, PASCAL
 
@@ -96,9 +96,9 @@ def test_another_processor_plans_for_others_and_builds_nothing(user, registry):
 
 
 def test_an_old_login_node_gets_a_stack_that_loads_on_it(catalog):
-    targets = within_reach_of(Machine("linux", glibc=(2, 17)), {}, is_open=True)
+    targets = cap_glibc_to_host(Machine("linux", glibc=(2, 17)), {}, is_open=True)
     assert make_plan(targets, Constraints(), catalog).groups[0].stack.tensorflow == "2.20.0"
-    assert within_reach_of(Machine("linux", glibc=(2, 36)), {}, is_open=True) == {}
+    assert cap_glibc_to_host(Machine("linux", glibc=(2, 36)), {}, is_open=True) == {}
 
 
 def test_a_failed_rebuild_leaves_the_old_environment_and_locks(installed):

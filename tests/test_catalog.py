@@ -9,8 +9,8 @@ import pytest
 
 from envbuilder.catalog import fatbin as fatbins
 from envbuilder.catalog.scanner import scan_binary
-from envbuilder.codes import CODES
-from envbuilder.versions import numbers
+from envbuilder.model.codes import CODES
+from envbuilder.model.versions import numbers
 from tests.support.binaries import elf, fatbin, tensorflow_files
 from tests.support.registry import conda_package, wheel
 from tests.support.user import ROOT

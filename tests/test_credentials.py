@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import pytest
 
-from envbuilder.errors import CredentialError
+from envbuilder.model.errors import CredentialError
+from envbuilder.model.redact import Address, direct_url, holds_credential, public_url, redact
+from envbuilder.model.requirements import parse_pip
 from envbuilder.project.manifest import check_channel
-from envbuilder.project.requirements import parse_pip
-from envbuilder.redact import Address, direct_url, holds_credential, public_url, redact
 from envbuilder.registry.settings import channel_name
 from tests.support.release import RELEASE_1, thaw
 

@@ -7,7 +7,7 @@ import venv
 import pytest
 
 from envbuilder.diagnosis import checks
-from envbuilder.findings import finding
+from envbuilder.model.findings import finding
 from tests.support import simulator
 from tests.support.binaries import elf, fatbin, tensorflow_files
 from tests.support.registry import PYTHON
@@ -18,7 +18,7 @@ NAMES = "cudart.so.12 cublas.so.12 cufft.so.11 curand.so.10 cusolver.so.11 cuspa
 NAMES += " cudnn_graph.so.9 cudnn_ops.so.9 cudnn_cnn.so.9"
 
 
-class Foreign:
+class ImportedRequirements:
     def __init__(self, folder, driver):
         self.prefix = folder / "venv"
         venv.create(self.prefix, symlinks=True)
@@ -53,7 +53,7 @@ class Foreign:
 
 @pytest.fixture
 def foreign(tmp_path, driver):
-    return Foreign(tmp_path, driver)
+    return ImportedRequirements(tmp_path, driver)
 
 
 def test_a_sound_environment_gets_no_finding_and_is_not_changed(foreign, tmp_path):

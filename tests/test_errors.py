@@ -7,9 +7,9 @@ import os
 import pytest
 
 import envbuilder
-from envbuilder import textio
-from envbuilder.errors import error_types
 from envbuilder.machine.kubernetes import LABELS_QUERY
+from envbuilder.model.errors import error_types
+from envbuilder.system import textio
 from tests.support.registry import LARGE, Registry
 from tests.support.user import ROOT
 

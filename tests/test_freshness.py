@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from envbuilder.environment.local_code import fingerprints
-from envbuilder.locking.lockfile import Local
+from envbuilder.locking.lockfile import LocalPackage
 from tests.support.local import make_package
 from tests.support.real import uv
 from tests.support.release import write_files
@@ -188,7 +188,7 @@ def test_what_counts_as_a_local_packages_code(tmp_path, installed_files, written
     source = {"pyproject.toml": '[project]\nname = "pkg"\n', "src/pkg/__init__.py": "", "src/pkg/table.csv": ""}
     record = {"lib/python3/site-packages/pkg-1.dist-info/RECORD": "".join(f"{name},,\n" for name in installed_files)}
     arguments = (
-        [Local("pkg", ".", False)],
+        [LocalPackage("pkg", ".", False)],
         write_files(tmp_path / "project", source),
         write_files(tmp_path / "prefix", record),
     )

@@ -11,22 +11,22 @@ from pathlib import Path
 import pytest
 import yaml
 
-from envbuilder import textio
 from envbuilder.catalog.scanner import scan, scan_binary
 from envbuilder.diagnosis.logs import diagnose_text
-from envbuilder.errors import EnvbuilderError, InputError
-from envbuilder.locking.lockfile import Lock, Package, write_lock
+from envbuilder.locking.lockfile import Lock, LockedPackage, write_lock
 from envbuilder.machine import live, names, slurm
 from envbuilder.machine.described import read_machines
 from envbuilder.machine.model import Gpu
-from envbuilder.project import render
+from envbuilder.model.errors import EnvbuilderError, InputError
+from envbuilder.model.redact import direct_url, redact
+from envbuilder.model.requirements import parse_conda, parse_pip
+from envbuilder.model.versions import Driver, parse_cuda, parse_cudnn
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import find_manifest, parse_manifest
-from envbuilder.project.requirements import parse_conda, parse_pip
 from envbuilder.project.userfile import UserFile
-from envbuilder.redact import direct_url, redact
 from envbuilder.selection.candidates import Constraints
-from envbuilder.versions import Driver, parse_cuda, parse_cudnn
+from envbuilder.system import templates as render
+from envbuilder.system import textio
 from tests.support.binaries import tensorflow_files
 from tests.support.registry import conda_package, wheel
 from tests.test_doctor_text import NO_LIBRARY, PASCAL_LOG, SMI
@@ -58,7 +58,7 @@ NODES = json.dumps(
     }
 )
 PACKAGES = [
-    Package(
+    LockedPackage(
         "conda",
         "python",
         "3.10.1",
@@ -67,7 +67,7 @@ PACKAGES = [
         "b" * 32,
         ("libc >=1",),
     ),
-    Package("pip", "tensorflow", "2.10.1", "https://example.org/tensorflow-2.10.1-py3-none-any.whl", "c" * 64),
+    LockedPackage("pip", "tensorflow", "2.10.1", "https://example.org/tensorflow-2.10.1-py3-none-any.whl", "c" * 64),
 ]
 STACK = {"tensorflow": "2.10.1", "python": "3.10", "cuda": "11.2", "cudnn": "8.1", "source": "pypi"}
 LOCK = write_lock(

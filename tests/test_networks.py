@@ -13,7 +13,7 @@ import pytest
 import tomlkit
 from uv import find_uv_bin
 
-from envbuilder.errors import EnvbuilderError, InputError, UnresolvableError
+from envbuilder.model.errors import EnvbuilderError, InputError, UnresolvableError
 from envbuilder.registry import web
 from envbuilder.registry.settings import Access, load_settings
 from envbuilder.registry.uv import run_uv

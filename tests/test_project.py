@@ -16,9 +16,13 @@ from tests.support.user import ROOT
 
 # A module imports only from rows above its own. Modules directly under envbuilder/ are the first row.
 LAYERS = [
+    "model",
+    "system",
     "registry",
     "machine",
     "catalog",
+    "cuda",
+    "frameworks",
     "selection",
     "project",
     "locking",
@@ -48,7 +52,7 @@ def row(name):
 def test_imports_point_upwards():
     for path in SOURCES:
         own = path.relative_to(ROOT / "envbuilder").parts[0]
-        if own not in ("__init__.py", "__main__.py"):
+        if own not in ("__init__.py", "__main__.py", "api.py"):
             assert own in LAYERS or own.endswith(".py")
             wrong = [
                 name

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from envbuilder.environment import activation
-from envbuilder.project.render import render
+from envbuilder.frameworks.tensorflow import probe
 from envbuilder.registry.settings import load_settings
-from envbuilder.verify import probe
+from envbuilder.system.templates import render
 from envbuilder.verify.runner import read_report
 from tests.support import simulator
 from tests.support.real import conda_programs, installed_from, sh, uv
@@ -324,7 +324,7 @@ def test_powershell_and_fish_activation(tmp_path):
     shells = conda_programs(tmp_path / "shells", "powershell", "fish") / "bin"
     prefix, awkward = tmp_path / "it's a $prefix", "a 'b' \u2019 \"c\" $HOME `id` $(id) \\ ;\nsecond line"
     (prefix / ".envbuilder" / "cuda").mkdir(parents=True)
-    changes = activation.changes(prefix, {"AWKWARD": awkward})
+    changes = activation.variable_changes(prefix, {"AWKWARD": awkward})
     start = {"HOME": str(tmp_path), "PATH": os.defpath, "XLA_FLAGS": "--mine", "LD_LIBRARY_PATH": "/a:/b"}
     start |= {
         "DOTNET_ROOT": str(shells.parent / "lib" / "dotnet"),

@@ -6,7 +6,7 @@ import random
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from envbuilder.specifiers import implies, overlap
+from envbuilder.model.specifiers import implies, overlap
 from tests.support.release import write_files
 
 WHEEL = "tensorflow-2.10.0-cp310-cp310-manylinux_2_17_x86_64.whl"

@@ -6,19 +6,19 @@ import random
 import pytest
 
 import envbuilder
-from envbuilder.catalog.model import Code
-from envbuilder.errors import InputError
-from envbuilder.findings import errors_in
+from envbuilder.catalog.model import GpuCode
+from envbuilder.cuda.gpu_code import support
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import errors_in
+from envbuilder.model.specifiers import overlap
+from envbuilder.model.versions import Driver, show
 from envbuilder.selection.candidates import Constraints, side_pins
 from envbuilder.selection.choose import select
 from envbuilder.selection.cover import make_plan
-from envbuilder.selection.gpu_code import support
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.specifiers import overlap
-from envbuilder.versions import Driver, show
 from envbuilder.workflows.cataloguing import explanations
 
 
@@ -155,14 +155,14 @@ def test_every_known_name_gives_its_own_capability_or_none():
 @pytest.mark.parametrize(
     ("code", "gpu", "expected"),
     [
-        (Code(("80",)), (8, 9), "native"),
-        (Code(("86",)), (8, 0), "too-old"),
-        (Code(("80",)), (9, 0), "too-new"),
-        (Code(("80",), ("80",)), (12, 0), "jit"),
-        (Code(("90a",), ("90a",)), (10, 0), "too-new"),
-        (Code(("100f",)), (10, 3), "native"),
-        (Code((), ("100f",)), (12, 0), "too-new"),
-        (Code(("37", "52"), ("70",)), (5, 0), "too-old"),
+        (GpuCode(("80",)), (8, 9), "native"),
+        (GpuCode(("86",)), (8, 0), "too-old"),
+        (GpuCode(("80",)), (9, 0), "too-new"),
+        (GpuCode(("80",), ("80",)), (12, 0), "jit"),
+        (GpuCode(("90a",), ("90a",)), (10, 0), "too-new"),
+        (GpuCode(("100f",)), (10, 3), "native"),
+        (GpuCode((), ("100f",)), (12, 0), "too-new"),
+        (GpuCode(("37", "52"), ("70",)), (5, 0), "too-old"),
     ],
 )
 def test_sass_and_ptx(code, gpu, expected):
@@ -288,7 +288,7 @@ def test_check_a_file(cli, tmp_path, name, text, verdict, code):
 @pytest.mark.parametrize("system", ["linux", "windows", "wsl"])
 def test_all_gpus_by_all_drivers(catalog, system):
     """No plan is broken, no newer driver is worse, and every refusal has a fix."""
-    firsts = [driver for _, driver, _ in drivers.releases(system)]
+    firsts = [driver for _, driver, _ in drivers.cuda_releases(system)]
     every = sorted({*firsts, *(drivers.floor((major, 9), system) for major in (11, 12))})
     for capability in sorted({capability for _, capability in names.known_gpus()}):
         dropped, before = drivers.generation(capability).dropped or 1000, None

@@ -8,13 +8,13 @@ import threading
 import pytest
 import yaml
 
-from envbuilder.errors import FileChangedError
 from envbuilder.locking import content
-from envbuilder.project.edit import Editor
+from envbuilder.model.errors import FileChangedError
+from envbuilder.model.requirements import parse_pip
+from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.manifest import find_manifest
-from envbuilder.project.requirements import parse_pip
 from envbuilder.project.userfile import UserFile
-from envbuilder.textio import plain
+from envbuilder.system.textio import plain
 from tests.support.user import ROOT
 
 LOCK_FILES = ("locks/tf-gpu/conda-lock.yml", "locks/tf-gpu/environment.yml")
@@ -51,7 +51,7 @@ def test_other_tables_stay_where_they_are_in_any_order(tmp_path):
     for _ in range(100):
         text = "\n".join(chance.sample(tables, len(tables)))
         path.write_bytes(text.encode())
-        editor = Editor(find_manifest(tmp_path))
+        editor = ManifestEditor(find_manifest(tmp_path))
         editor.add_packages("tf-gpu", "pip", [parse_pip("pandas")])
         assert editor.result().text == text.replace('"six"', '"six", "pandas"')
 

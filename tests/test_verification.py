@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy
 import pytest
 
-from envbuilder.verify import probe
+from envbuilder.frameworks.tensorflow import probe
 from envbuilder.verify.runner import read_report
 from tests.support.user import ROOT
 
@@ -85,7 +85,7 @@ def test_only_a_whole_pass_on_a_gpu_verifies_it(text, on_gpu, has_xla, verified)
     assert read_report(0, text, on_gpu, has_xla, 1).gpu_verified == verified
 
 
-@pytest.mark.parametrize("package", ["machine", "verify"])
+@pytest.mark.parametrize("package", ["machine", "frameworks/tensorflow"])
 def test_the_probes_keep_to_python_36_and_stand_alone(package):
     tree = ast.parse((ROOT / "envbuilder" / package / "probe.py").read_text(encoding="utf-8"), feature_version=(3, 6))
     imported = [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]

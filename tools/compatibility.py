@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from envbuilder.catalog.loader import load
 from envbuilder.catalog.model import Build, Catalog
-from envbuilder.findings import errors_in, verdict
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.project.render import render
+from envbuilder.model.findings import errors_in, verdict
+from envbuilder.model.versions import Numbers, show
 from envbuilder.selection.advice import oldest_driver
 from envbuilder.selection.candidates import Constraints, releases
 from envbuilder.selection.choose import attempt
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import Numbers, show
+from envbuilder.system.templates import render
 
 CAPABILITIES = ((3, 0), (3, 7), (5, 0), (6, 1), (7, 0), (7, 5), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0))
 

@@ -20,18 +20,18 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from envbuilder import files
+from envbuilder import api
 from envbuilder.catalog import loader
 from envbuilder.catalog.model import Build, Catalog
-from envbuilder.errors import EnvbuilderError
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.model.errors import EnvbuilderError
+from envbuilder.model.specifiers import both, bound_of
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
 from envbuilder.selection.choose import Attempt, attempt, select
 from envbuilder.selection.stack import Stack, own_bounds
-from envbuilder.specifiers import both, bound_of
-from envbuilder.versions import numbers, show
-from envbuilder.workflows import api
+from envbuilder.system import files
 
 RUNS = loader.DATA / "runs.json"
 KEEP_FREE = 15e9
@@ -66,7 +66,7 @@ def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
     """Each stack, with a machine that gets it."""
     capabilities = sorted({capability for _, capability in names.known_gpus() if capability >= (3, 0)})
     sets = [(one,) for one in capabilities] + list(itertools.combinations([(3, 7), (6, 1), (8, 6), (9, 0), (12, 0)], 2))
-    firsts = [None, *(driver for cuda, driver, _ in drivers.releases("linux") if cuda >= (10, 0))]
+    firsts = [None, *(driver for cuda, driver, _ in drivers.cuda_releases("linux") if cuda >= (10, 0))]
     machines = [
         Machine("linux", tuple(Gpu(f"compute capability {show(c)}", c) for c in gpus), driver, glibc=glibc)
         for glibc in (None, (2, 17))

@@ -9,15 +9,15 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.catalog import harvest
 from envbuilder.catalog.loader import CATALOG_FORMAT
-from envbuilder.catalog.model import Json
-from envbuilder.errors import InputError
-from envbuilder.progress import Progress
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError
+from envbuilder.model.specifiers import bounds_on, declared_by, normalise
+from envbuilder.model.versions import numbers, show
 from envbuilder.registry.settings import Settings
-from envbuilder.specifiers import bounds_on, declared_by, normalise
-from envbuilder.versions import numbers, show
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
 
 # These cuDNN wheels are the only ones that suit both Kepler and TensorFlow 2.12 to 2.14, and no release asks for most.
 _ALSO_SCANNED = {"nvidia-cudnn-cu11>=8.5,<8.9"}

@@ -7,25 +7,23 @@ import re
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from html.parser import HTMLParser
-from typing import Any
 from urllib.parse import unquote, urljoin
 
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from envbuilder import files
 from envbuilder.catalog.scanner import ANY_BINARY, scan
-from envbuilder.errors import NetworkError
-from envbuilder.progress import Progress
-from envbuilder.redact import public_url
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import NetworkError
+from envbuilder.model.redact import public_url
 from envbuilder.registry import download
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import index_url
-
-Json = dict[str, Any]
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
 
 OLDEST = Version("1.3")
 _WHEEL_PLATFORMS = {"linux-64": r"manylinux\w*_x86_64\.whl$", "win-64": r"win_amd64\.whl$"}

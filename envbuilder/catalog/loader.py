@@ -6,11 +6,12 @@ import functools
 import json
 from pathlib import Path
 
-from envbuilder import files
-from envbuilder.catalog.model import Build, Catalog, Code, Json, Library
-from envbuilder.errors import InputError, NewerFormatError
-from envbuilder.textio import package_toml, parse_json, read_project_file
-from envbuilder.versions import numbers
+from envbuilder.catalog.model import Build, Catalog, GpuCode, Library
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError, NewerFormatError
+from envbuilder.model.versions import numbers
+from envbuilder.system import files
+from envbuilder.system.textio import package_toml, parse_json, read_project_file
 
 CATALOG_FORMAT = 1
 DATA = Path(__file__).parent / "data"
@@ -63,8 +64,8 @@ def _load(local: Path, _changed: int) -> Catalog:
     )
 
 
-def to_code(row: Json | None) -> Code | None:
-    return Code(tuple(row["sass"].split()), tuple(row["ptx"].split()), numbers(row["isa"])) if row else None
+def to_code(row: Json | None) -> GpuCode | None:
+    return GpuCode(tuple(row["sass"].split()), tuple(row["ptx"].split()), numbers(row["isa"])) if row else None
 
 
 def _origin(row: Json) -> str:
@@ -103,7 +104,7 @@ def to_library(row: Json) -> Library:
         numbers(row["cuda"]),
         "scanned",
         _origin(row),
-        to_code(row["code"]) or Code(),
+        to_code(row["code"]) or GpuCode(),
         not row["file"].endswith(".tar.bz2"),
         numbers(row["glibc"] or ""),
     )
@@ -135,7 +136,9 @@ def _documented_libraries(knowledge: Json, scanned: list[Library]) -> list[Libra
         for library in scanned
         if library.version in windows.get(library.package, ()) and (library.package, library.version) not in present
     ] + [
-        Library("cudnn", "cudnn", version, "", "", numbers(cuda), "documented", row["source"], Code(tuple(row["sass"])))
+        Library(
+            "cudnn", "cudnn", version, "", "", numbers(cuda), "documented", row["source"], GpuCode(tuple(row["sass"]))
+        )
         for row in knowledge["cudnn"]
         for version in row["versions"]
         for cuda in row["cuda"]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from envbuilder.specifiers import satisfies
-from envbuilder.versions import Numbers, numbers, show
+from envbuilder.model.documents import Json
+from envbuilder.model.specifiers import satisfies
+from envbuilder.model.versions import Numbers, numbers, show
 
-Json = dict[str, Any]
 
-
-class Code(NamedTuple):
+class GpuCode(NamedTuple):
     """The GPU code in a binary. Architectures are written "86" or "90a"."""
 
     sass: tuple[str, ...] = ()
@@ -33,8 +32,8 @@ class Build(NamedTuple):
     grade: str  # scanned, documented or reported
     origin: str  # the file and its hash, or the document
     patches: dict[str, list[str]]  # the Pythons of each release of this minor
-    code: Code | None = None
-    embedded: Code | None = None  # the separately built elementwise kernels
+    code: GpuCode | None = None
+    embedded: GpuCode | None = None  # the separately built elementwise kernels
     cuda: Numbers = ()
     cudnn: Numbers = ()
     loads: tuple[str, ...] = ()
@@ -74,7 +73,7 @@ class Library(NamedTuple):
     cuda: Numbers  # the CUDA it belongs to: (10, 1), or (11,) for any 11
     grade: str
     origin: str
-    code: Code
+    code: GpuCode
     unpacks_fast: bool = False
     glibc: Numbers = ()
 

@@ -7,7 +7,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from envbuilder.errors import InputError
+from envbuilder.model.errors import InputError
 
 _MAX_ENTRIES = 4096
 

@@ -19,11 +19,10 @@ from typing import IO, Any
 
 from envbuilder.catalog.fatbin import Kernels, count_kernels
 from envbuilder.catalog.objects import DamagedBinary, Reader, is_binary, read_layout
-from envbuilder.errors import InputError
-from envbuilder.files import read_chunks
-from envbuilder.versions import glibc_floor
-
-Json = dict[str, Any]
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError
+from envbuilder.model.versions import glibc_floor
+from envbuilder.system.files import read_chunks
 
 ANY_BINARY = r"\.(so(\.[\d.]+)?|dll|pyd)$"
 _HEADERS = r"tensorflow.*/(cuda_config|cudnn|cudnn_version)\.h$"

@@ -12,16 +12,16 @@ import click
 from envbuilder.cli import display, options
 
 if TYPE_CHECKING:
-    from envbuilder.workflows.building import Options
-    from envbuilder.workflows.outcome import Outcome
+    from envbuilder.verify.result import Outcome
+    from envbuilder.workflows.building import InstallOptions
 
 
-def options_of(given: options.Given) -> Options:
-    from envbuilder.workflows.building import Options
+def options_of(given: options.Given) -> InstallOptions:
+    from envbuilder.workflows.building import InstallOptions
 
     if given["no_verify"] and given["require_gpu"]:
         raise click.UsageError("--require-gpu needs the verification that --no-verify skips")
-    return Options(
+    return InstallOptions(
         not given["no_verify"], given["force"], given["rebuild"], given["prefix"], given["timeout"], given["offline"]
     )
 
@@ -88,10 +88,10 @@ def create(name: str | None, kernel: bool, as_json: bool, **given: Any) -> int:
     """Detect the GPU, choose a stack, lock it, install it and prove it."""
     site = options.site_of(given).probe_early()
     from envbuilder.workflows import creating
-    from envbuilder.workflows.locking import How
+    from envbuilder.workflows.locking import LockOptions
 
     wishes, chosen = options.wishes_of(given), options_of(given)._replace(kernel=kernel)
-    how = How(given["upgrade"], given["solver"], given["offline"])
+    how = LockOptions(given["upgrade"], given["solver"], given["offline"])
     outcome = creating.create(name, site, wishes, how, chosen, display.steps())
     return report(outcome, as_json, given["require_gpu"])
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envbuilder.cli import display, options
-from envbuilder.findings import errors_in
-from envbuilder.versions import show
+from envbuilder.model.findings import errors_in
+from envbuilder.model.versions import show
 
 if TYPE_CHECKING:
     from envbuilder.machine.model import Machine
@@ -44,13 +44,13 @@ def detect(save: bool, env: str | None, as_json: bool, srun_options: tuple[str, 
         machines, findings = survey(cluster, display.steps())
     else:
         site = options.site_of(given)
-        machines = site.shown
+        machines = site.all_machines
         findings = [item for machine in machines.values() for item in machine.findings]
     saved: list[Path] = []
     if save and machines:
         from envbuilder.workflows.projects import save_targets
 
-        written = save_targets(machines if cluster else site.subjects(), env, bool(cluster), display.steps())
+        written = save_targets(machines if cluster else site.targets(), env, bool(cluster), display.steps())
         saved = written.files
         click.echo("\n".join(written.notes), err=True)
     if as_json:

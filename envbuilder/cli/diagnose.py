@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from envbuilder.cli import display, options
-from envbuilder.findings import errors_in
+from envbuilder.model.findings import errors_in
 
 
 def _has_piped_input() -> bool:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envbuilder.progress import Progress, human_size
+from envbuilder.system.progress import Progress, human_size
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     import rich.progress
 
-    from envbuilder.findings import Finding
+    from envbuilder.model.findings import Finding
 
 COLOURS = {
     **dict.fromkeys(("error", "failed", "broken"), "red"),

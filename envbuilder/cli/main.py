@@ -14,7 +14,7 @@ import click
 
 from envbuilder import __version__
 from envbuilder.cli import display, streams
-from envbuilder.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
+from envbuilder.model.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
 
 # Each module of cli/ and its commands, in the order of --help. Only the one that is asked for is imported.
 _COMMANDS = {
@@ -70,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
         failure = error
         _show_error(failure)
     except OSError as error:
-        from envbuilder.workflows.guard import file_error
+        from envbuilder.system.storage import file_error
 
         failure = file_error(error)
         _show_error(failure)
@@ -78,7 +78,7 @@ def run(arguments: Sequence[str]) -> int:
         failure = UsageError(error.format_message())
         error.show()
     except click.Abort:
-        from envbuilder import processes
+        from envbuilder.system import processes
 
         processes.stop_all()
         failure = InterruptionError("interrupted; run it again to carry on")

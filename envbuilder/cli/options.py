@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from envbuilder.machine.source import MachineSource
     from envbuilder.workflows.cluster import Slurm
-    from envbuilder.workflows.planning import Wishes
-    from envbuilder.workflows.site import Site
+    from envbuilder.workflows.planning import ManifestChanges
 
 Decorator = Callable[[Any], Any]
 Given = dict[str, Any]
@@ -107,18 +107,18 @@ building = together(
 )
 
 
-def site_of(given: Given) -> Site:
-    from envbuilder.workflows.site import Site
+def site_of(given: Given) -> MachineSource:
+    from envbuilder.machine.source import MachineSource
 
     described = given.get("gpus", ()), given.get("driver"), given.get("system"), given.get("file")
-    return Site.parse(*described, given.get("via"), given.get("wait", 120))
+    return MachineSource.parse(*described, given.get("via"), given.get("wait", 120))
 
 
-def wishes_of(given: Given) -> Wishes:
-    from envbuilder.workflows.planning import Wishes, relative_to_project
+def wishes_of(given: Given) -> ManifestChanges:
+    from envbuilder.workflows.planning import ManifestChanges, relative_to_project
 
     packages = relative_to_project(given["packages"])
-    return Wishes(
+    return ManifestChanges(
         given["tf"], given["python"], given["source"], packages, given.get("portable"), given.get("add_target", False)
     )
 

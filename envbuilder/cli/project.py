@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envbuilder.cli import display, options
-from envbuilder.findings import errors_in
-from envbuilder.progress import human_size
+from envbuilder.model.findings import errors_in
+from envbuilder.system.progress import human_size
 
 if TYPE_CHECKING:
     from envbuilder.locking.lockset import LockSet
@@ -97,18 +97,23 @@ def add(
 ) -> int:
     """Add packages to the manifest and the locks, and to the environment if it is installed."""
     from envbuilder.cli.build import report
+    from envbuilder.machine.source import MachineSource
     from envbuilder.workflows import building, creating, locking, planning, projects
-    from envbuilder.workflows.site import Site
 
     texts = [f"conda:{text}" if conda else text for text in packages] + [
         f"-e {os.path.join('.', path)}" for path in editable
     ]
     if not texts:
         raise click.UsageError("name a package")
-    wishes, how = planning.Wishes(packages=planning.relative_to_project(texts)), locking.How(offline=offline)
+    wishes, how = (
+        planning.ManifestChanges(packages=planning.relative_to_project(texts)),
+        locking.LockOptions(offline=offline),
+    )
     if no_install or not projects.is_installed(name):
-        return _show_locks(locking.lock(name, Site(), wishes, how, display.steps()), as_json)
-    outcome = creating.create(name, Site(), wishes, how, building.Options(offline=offline), display.steps())
+        return _show_locks(locking.lock(name, MachineSource(), wishes, how, display.steps()), as_json)
+    outcome = creating.create(
+        name, MachineSource(), wishes, how, building.InstallOptions(offline=offline), display.steps()
+    )
     return report(outcome, as_json, needs_gpu=False)
 
 
@@ -128,7 +133,7 @@ def lock(name: str | None, check: bool, as_json: bool, **given: Any) -> int:
         raise click.UsageError("--check changes nothing; leave out --upgrade, --add-target and the machine")
     if check:
         return _show_locks(locking.check(name, wishes), as_json)
-    how = locking.How(given["upgrade"], given["solver"], given["offline"])
+    how = locking.LockOptions(given["upgrade"], given["solver"], given["offline"])
     return _show_locks(locking.lock(name, site, wishes, how, display.steps()), as_json)
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from envbuilder.cli import display, options
-from envbuilder.errors import UnknownEnvironmentError
-from envbuilder.progress import human_size
+from envbuilder.model.errors import UnknownEnvironmentError
+from envbuilder.system.progress import human_size
 
 if TYPE_CHECKING:
     from envbuilder.workflows.listing import Row

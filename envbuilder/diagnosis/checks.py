@@ -11,17 +11,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from envbuilder import processes
 from envbuilder.diagnosis import libraries
-from envbuilder.diagnosis.examination import Examination
+from envbuilder.diagnosis.examination import InstalledStack
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.diagnosis.signatures import MEMORY_FIX
 from envbuilder.environment.drift import drift_finding, find_drift
 from envbuilder.environment.generation import Generation
-from envbuilder.findings import Finding, finding
 from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.versions import numbers
 from envbuilder.selection.rules import judge
-from envbuilder.versions import numbers
+from envbuilder.system import processes
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ def watchdog(machine: Machine) -> Iterator[Finding]:
         )
 
 
-def packages(examination: Examination) -> Iterator[Finding]:
+def packages(examination: InstalledStack) -> Iterator[Finding]:
     installed = examination.installed
     if not examination.listed.tensorflow:
         message = f"TensorFlow is not installed in {installed.prefix}"
@@ -105,7 +105,7 @@ def packages(examination: Examination) -> Iterator[Finding]:
         yield finding("cuda-from-two-sources", "warning", message, "keep one source, or build anew: envbuilder create")
 
 
-def drift(examination: Examination) -> Iterator[Finding]:
+def drift(examination: InstalledStack) -> Iterator[Finding]:
     generation = Generation.read(examination.installed.prefix)
     if generation and (changes := find_drift(generation, every_file=True).changes):
         yield drift_finding(
@@ -113,7 +113,7 @@ def drift(examination: Examination) -> Iterator[Finding]:
         )
 
 
-def cuda_libraries(examination: Examination) -> Iterator[Finding]:
+def cuda_libraries(examination: InstalledStack) -> Iterator[Finding]:
     installed, by_code = examination.installed, dict[str, Finding]()
     for stem, path in examination.resolved.items():
         name, item = examination.wanted[stem], None
@@ -140,14 +140,14 @@ def cuda_libraries(examination: Examination) -> Iterator[Finding]:
     yield from by_code.values()
 
 
-def stack(examination: Examination) -> Iterator[Finding]:
+def stack(examination: InstalledStack) -> Iterator[Finding]:
     machine = examination.machine._replace(gpus=examination.machine.gpus or examination.machine.hidden_gpus)
     yield from (
         item for item in judge(machine, examination.stack, examination.catalog) if item.code != "patch-inherits"
     )
 
 
-def driver_library(examination: Examination) -> Iterator[Finding]:
+def driver_library(examination: InstalledStack) -> Iterator[Finding]:
     """The driver's library belongs to the system. A copy anywhere else is stale the day the driver changes."""
     installed, is_windows = examination.installed, examination.machine.os == "windows"
     name = "nvcuda.dll" if is_windows else "libcuda.so.1"
@@ -176,7 +176,7 @@ def driver_library(examination: Examination) -> Iterator[Finding]:
             )
 
 
-def windows_dlls(examination: Examination) -> Iterator[Finding]:
+def windows_dlls(examination: InstalledStack) -> Iterator[Finding]:
     installed = examination.installed
     if examination.machine.os != "windows":
         return
@@ -196,7 +196,7 @@ def windows_dlls(examination: Examination) -> Iterator[Finding]:
     yield from filter(None, (libraries.missing_library(name, None) for name in needed if not installed.resolve(name)))
 
 
-def xla_tools(examination: Examination) -> Iterator[Finding]:
+def xla_tools(examination: InstalledStack) -> Iterator[Finding]:
     installed, build = examination.installed, examination.build
     if not (build and build.code and build.minor >= (2, 4)):
         return
@@ -243,7 +243,7 @@ def xla_tools(examination: Examination) -> Iterator[Finding]:
             yield finding("foreign-ptxas", "warning", message, setting)
 
 
-def importing(examination: Examination) -> Iterator[Finding]:
+def importing(examination: InstalledStack) -> Iterator[Finding]:
     """The one check that runs the environment's own code; it finds what no list of packages shows."""
     installed = examination.installed
     if not installed.tensorflow_site:

@@ -8,16 +8,16 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from envbuilder import processes
 from envbuilder.catalog import entries, loader, scanner
 from envbuilder.catalog.model import Build, Catalog, Library
 from envbuilder.diagnosis import libraries
-from envbuilder.diagnosis.installed import Installed
+from envbuilder.diagnosis.installed import PythonEnvironment
 from envbuilder.machine.model import Machine
+from envbuilder.model.versions import Numbers, numbers, parse_cudnn, show
 from envbuilder.selection.identify import identify
 from envbuilder.selection.release_rules import library_files
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import Numbers, numbers, parse_cudnn, show
+from envbuilder.system import processes
 
 _CORE = r"^tensorflow(_core)?/(libtensorflow_(cc|framework)\.so[.\d]*|python/_pywrap_tensorflow_internal\.(so|pyd))$"
 _VERSION = """import ctypes, sys
@@ -25,10 +25,10 @@ library = ctypes.CDLL(sys.argv[1], **({"winmode": 0} if sys.platform == "win32" 
 print(library.cudnnGetVersion())"""
 
 
-class Examination:
+class InstalledStack:
     """Each fact is worked out when a check first asks for it, so a failure costs only the checks that need it."""
 
-    def __init__(self, installed: Installed, machine: Machine, known: Catalog) -> None:
+    def __init__(self, installed: PythonEnvironment, machine: Machine, known: Catalog) -> None:
         self.installed, self.machine, self.known = installed, machine, known
         self.listed = identify(installed.packages)._replace(python=installed.version)
 

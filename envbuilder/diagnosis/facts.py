@@ -10,12 +10,12 @@ from packaging.version import InvalidVersion, Version
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.catalog.scanner import dotted
-from envbuilder.errors import InputError
-from envbuilder.pasted import Pasted
+from envbuilder.model.errors import InputError
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import Numbers, numbers, parse_cuda, parse_cudnn
 from envbuilder.selection.identify import Listed, identify
 from envbuilder.selection.stack import Stack
-from envbuilder.specifiers import normalise
-from envbuilder.versions import Numbers, numbers, parse_cuda, parse_cudnn
+from envbuilder.system.pasted import Pasted
 
 _NAMES = (
     r"tensorflow(?:[-_](?:gpu|cpu|intel|base|macos))?|tf[-_]nightly(?:[-_]\w+)?|(?:tf[-_])?keras|numpy|protobuf|h5py|ml[-_]dtypes"

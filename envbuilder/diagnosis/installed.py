@@ -10,12 +10,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from envbuilder import processes
 from envbuilder.catalog.objects import Reader, read_layout
-from envbuilder.errors import InputError
+from envbuilder.model.errors import InputError
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import Numbers
 from envbuilder.selection.identify import Listed
-from envbuilder.specifiers import normalise
-from envbuilder.versions import Numbers
+from envbuilder.system import processes
 
 # Python 2 must be able to run it too.
 _ASK = "import json, sys; print(json.dumps([sys.prefix, list(sys.version_info[:2]), sys.path[1:], sys.executable]))"
@@ -29,7 +29,7 @@ def find_python(path: Path) -> Path:
     return python.absolute()
 
 
-class Installed:
+class PythonEnvironment:
     def __init__(self, python: Path, variables: dict[str, str]) -> None:
         self.python, self.variables = python, variables | {"PYTHONDONTWRITEBYTECODE": "1"}
         try:

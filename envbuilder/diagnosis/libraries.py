@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from envbuilder.findings import Finding, finding
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import numbers
 from envbuilder.selection.identify import Listed
-from envbuilder.specifiers import normalise
-from envbuilder.versions import numbers
 
 _CUDA = r"(?:lib)?(cudart|cublas(?:lt)?|cufft|curand|cusolver|cusparse|cudnn\w*?|nvrtc|nvjitlink|nccl)(?:\.so|64_)"
 

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Catalog
 from envbuilder.diagnosis import facts, libraries, signatures
 from envbuilder.diagnosis.signatures import Signature
-from envbuilder.findings import Finding, finding
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.machine.text import read_machine
-from envbuilder.pasted import Pasted, squash
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.versions import numbers
 from envbuilder.selection.case import Case
 from envbuilder.selection.release_rules import library_files
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import numbers
+from envbuilder.system.pasted import Pasted, squash
 
 Scored = tuple[float, Finding]
 

@@ -6,7 +6,7 @@ import getpass
 import re
 import socket
 
-from envbuilder.redact import redact
+from envbuilder.model.redact import redact
 
 _HOME_FOLDER = r"((?:/home|[\\/]Users)[\\/]+)([^\\/\n:'\"]{1,64})(?=[\\/])"
 _HOST_MENTION = r"(?:hostname: |information for host: |running on this host \(|\w@)([\w.-]{2,253})"

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO
 
 from envbuilder.diagnosis.signatures import pieces, signatures
-from envbuilder.errors import InputError
-from envbuilder.pasted import squash, without_colour
-from envbuilder.textio import name_of, recognise
+from envbuilder.model.errors import InputError
+from envbuilder.system.pasted import squash, without_colour
+from envbuilder.system.textio import name_of, recognise
 
 _BLOCK = 1 << 19
 _HOLE = b"\0" * 4  # no encoding has so many in a row, and taking them out keeps UTF-16 aligned

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.findings import Finding, Severity
-from envbuilder.pasted import Pasted, squash
-from envbuilder.textio import package_toml
+from envbuilder.model.findings import Finding, Severity
+from envbuilder.system.pasted import Pasted, squash
+from envbuilder.system.textio import package_toml
 
 MEMORY_FIX = """\
 close other programs and notebook kernels that hold the GPU (nvidia-smi lists them), and use a smaller batch

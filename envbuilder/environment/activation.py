@@ -25,7 +25,7 @@ _DLL_HOOK = (
 )
 
 
-class Change(NamedTuple):
+class VariableChange(NamedTuple):
     how: str  # set, default (only if unset) or prepend
     name: str
     value: str
@@ -40,17 +40,21 @@ def _xla_quoted(path: Path) -> str:
     return f"'{text}'" if "'" not in text else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
-def _plain_changes(variables: Mapping[str, str]) -> list[Change]:
-    found = [Change("set", name, value) for name, value in variables.items()]
-    return found + [Change("default", name, pin.spec) for name, pin in VARIABLES.items() if name not in variables]
+def _plain_changes(variables: Mapping[str, str]) -> list[VariableChange]:
+    found = [VariableChange("set", name, value) for name, value in variables.items()]
+    return found + [
+        VariableChange("default", name, pin.spec) for name, pin in VARIABLES.items() if name not in variables
+    ]
 
 
-def changes(prefix: Path, variables: Mapping[str, str]) -> list[Change]:
+def variable_changes(prefix: Path, variables: Mapping[str, str]) -> list[VariableChange]:
     own, found = prefix / OWN_FOLDER, _plain_changes(variables)
     if not WINDOWS:
-        found.append(Change("prepend", "LD_LIBRARY_PATH", str(own / "lib"), ":"))
+        found.append(VariableChange("prepend", "LD_LIBRARY_PATH", str(own / "lib"), ":"))
     if (own / "cuda").is_dir():
-        found.append(Change("prepend", "XLA_FLAGS", f"--xla_gpu_cuda_data_dir={_xla_quoted(own / 'cuda')}", " "))
+        found.append(
+            VariableChange("prepend", "XLA_FLAGS", f"--xla_gpu_cuda_data_dir={_xla_quoted(own / 'cuda')}", " ")
+        )
     return found
 
 
@@ -62,8 +66,12 @@ def program_folders(prefix: Path) -> list[str]:
 
 def activated(prefix: Path, variables: Mapping[str, str], base: Mapping[str, str]) -> dict[str, str]:
     env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
-    path = Change("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep)
-    for how, name, value, separator in (*changes(prefix, variables), path, Change("set", "CONDA_PREFIX", str(prefix))):
+    path = VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep)
+    for how, name, value, separator in (
+        *variable_changes(prefix, variables),
+        path,
+        VariableChange("set", "CONDA_PREFIX", str(prefix)),
+    ):
         name = name.upper() if WINDOWS else name
         if how == "prepend" and env.get(name):
             env[name] = value + separator + env[name]
@@ -86,7 +94,7 @@ def _link(source: Path, link: Path) -> None:
 
 def stock_script(variables: Mapping[str, str]) -> str:
     """A shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
-    from envbuilder.project.render import render
+    from envbuilder.system.templates import render
 
     listed = _plain_changes(variables)
     names = [*(change.name for change in listed), "LD_LIBRARY_PATH", "XLA_FLAGS"]
@@ -100,7 +108,7 @@ def stock_script(variables: Mapping[str, str]) -> str:
 
 def load_templates() -> None:
     """Worth calling while something else is waited for: Jinja is slow to import and to compile."""
-    from envbuilder.project.render import load
+    from envbuilder.system.templates import load
 
     for kind in _SCRIPT_KINDS:
         load(f"activation.{kind}")
@@ -108,7 +116,7 @@ def load_templates() -> None:
 
 def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
     """Gather the CUDA libraries and XLA's tools under .envbuilder/, and write the scripts."""
-    from envbuilder.project.render import render
+    from envbuilder.system.templates import render
 
     own, sites = prefix / OWN_FOLDER, site_packages_of(prefix)
     own.mkdir(exist_ok=True)
@@ -128,7 +136,7 @@ def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
             _link(bitcode, own / "cuda" / "nvvm" / "libdevice" / bitcode.name)
     for site in sites if WINDOWS else ():
         (site / "envbuilder-dlls.pth").write_text(_DLL_HOOK)  # from 3.8, Python ignores PATH for extensions' DLLs
-    listed = changes(prefix, variables)
+    listed = variable_changes(prefix, variables)
     values = {"changes": listed, "names": list(dict.fromkeys(change.name for change in listed)), "prefix": prefix}
     for phase in _PHASES:
         folder = prefix / "etc" / "conda" / f"{phase}.d"

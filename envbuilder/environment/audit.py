@@ -10,14 +10,14 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from envbuilder import files
+from envbuilder.environment.downloads import unpacked_mark
 from envbuilder.environment.listings import ListedFile, dist_infos, has_sha256, wheel_files
-from envbuilder.environment.supply import unpacked_mark
-from envbuilder.locking.lockfile import Package
-from envbuilder.specifiers import normalise
+from envbuilder.locking.lockfile import LockedPackage
+from envbuilder.model.specifiers import normalise
+from envbuilder.system import files
 
 
-def _is_sound(package: Package, folder: Path, listed: Iterable[ListedFile]) -> bool:
+def _is_sound(package: LockedPackage, folder: Path, listed: Iterable[ListedFile]) -> bool:
     mark = unpacked_mark(package)
     sound_at = mark.stat().st_mtime_ns if mark.exists() else None
     base, rehashed = files.long_path(folder) + os.sep, False
@@ -38,7 +38,7 @@ def _is_sound(package: Package, folder: Path, listed: Iterable[ListedFile]) -> b
     return True
 
 
-def conda_cache_folders(package: Package) -> list[Path]:
+def conda_cache_folders(package: LockedPackage) -> list[Path]:
     stem = package.filename.removesuffix(".conda").removesuffix(".tar.bz2")
     return [path for path in (files.cache() / "conda").glob(f"{stem}*") if path.is_dir()]
 
@@ -57,7 +57,7 @@ def _conda_listing(info: Path) -> list[ListedFile] | None:
         return None
 
 
-def damaged_conda(packages: Sequence[Package]) -> list[Package]:
+def damaged_conda(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
     """Looks at the cache, whose files have not had a prefix patched into them."""
     damaged = []
     for package in packages:
@@ -68,7 +68,7 @@ def damaged_conda(packages: Sequence[Package]) -> list[Package]:
     return damaged
 
 
-def damaged_wheels(packages: Sequence[Package], prefix: Path) -> list[Package]:
+def damaged_wheels(packages: Sequence[LockedPackage], prefix: Path) -> list[LockedPackage]:
     """Looks at the prefix, since the layout of uv's cache is its own affair."""
     folders = dist_infos(prefix)
     installed = {package: folder for package in packages if (folder := folders.get(normalise(package.name)))}

@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
-from envbuilder import files
-from envbuilder.environment.supply import artifact_of
-from envbuilder.errors import DamagedArchiveError, InputError, NewerFormatError
-from envbuilder.locking.lockfile import Package
+from envbuilder.environment.downloads import artifact_of
+from envbuilder.locking.lockfile import LockedPackage
 from envbuilder.locking.lockset import Texts
-from envbuilder.progress import Progress
+from envbuilder.model.errors import DamagedArchiveError, InputError, NewerFormatError
 from envbuilder.project.manifest import check_name
-from envbuilder.textio import parse_json, read_limited
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
+from envbuilder.system.textio import parse_json, read_limited
 
 BUNDLE_FORMAT = 1
 _INDEX = "envbuilder-bundle.json"
@@ -27,11 +27,11 @@ _LARGEST_PACKAGE = 8 << 30
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
 
 
-def _member(package: Package) -> str:
+def _member(package: LockedPackage) -> str:
     return f"packages/{artifact_of(package).digest[:16]}/{package.filename}"
 
 
-def write_bundle(path: Path, name: str, texts: Texts, packages: Sequence[Package]) -> None:
+def write_bundle(path: Path, name: str, texts: Texts, packages: Sequence[LockedPackage]) -> None:
     """A zip without compression, since the packages have their own."""
     staged = path.with_name(f".{path.name}.partial")
     try:
@@ -81,7 +81,7 @@ class Bundle:
     ) -> None:
         self._archive.close()
 
-    def unpack(self, packages: Sequence[Package], progress: Progress) -> None:
+    def unpack(self, packages: Sequence[LockedPackage], progress: Progress) -> None:
         """Into the cache, each file checked against the lock's hash."""
         progress.expect(sum(package.size for package in packages))
         for package in packages:

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment.layout import site_packages_of
+from envbuilder.system import files
 
 _ENTRIES = {
     "files": r"[\da-f]{32}",

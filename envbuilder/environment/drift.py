@@ -15,7 +15,7 @@ from envbuilder.environment import inventory
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.inventory import Inventory, describes_package, package_of
 from envbuilder.environment.listings import has_sha256
-from envbuilder.findings import Finding, finding
+from envbuilder.model.findings import Finding, finding
 
 
 class Drift(NamedTuple):

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment.layout import OWN_FOLDER, Json, lock_copy_of, python_of, read_state, write_state
+from envbuilder.environment.layout import OWN_FOLDER, lock_copy_of, python_of, read_state, write_state
 from envbuilder.environment.proofs import CPU, Hardware, Proof, read_proofs
 from envbuilder.locking.content import have_same_content
 from envbuilder.locking.lockfile import Lock
+from envbuilder.model.documents import Json
 from envbuilder.selection.stack import Stack
-from envbuilder.textio import read_project_file
+from envbuilder.system.textio import read_project_file
 
 
 class Pending(NamedTuple):

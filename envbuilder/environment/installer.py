@@ -10,28 +10,28 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment import activation, audit, inventory, local_code
+from envbuilder.environment.downloads import Downloads, artifact_of, unpacked_mark
 from envbuilder.environment.generation import Generation, Record
 from envbuilder.environment.layout import lock_copy_of, python_of
-from envbuilder.environment.supply import Supply, artifact_of, unpacked_mark
-from envbuilder.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
-from envbuilder.locking.lockfile import Lock, Package
-from envbuilder.processes import Background, gather
-from envbuilder.progress import Progress
+from envbuilder.locking.lockfile import Lock, LockedPackage
+from envbuilder.model.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import run_uv
+from envbuilder.system import files
+from envbuilder.system.processes import Background, gather
+from envbuilder.system.progress import Progress
 
 _LARGE = 100_000_000
 
 
-def missing_from_cache(lock: Lock) -> list[Package]:
+def missing_from_cache(lock: Lock) -> list[LockedPackage]:
     return [package for package in lock.packages if not package.is_git and not artifact_of(package).is_cached()]
 
 
 def install(
-    lock: Lock, missing: Sequence[Package], prefix: Path, root: Path, settings: Settings, progress: Progress
+    lock: Lock, missing: Sequence[LockedPackage], prefix: Path, root: Path, settings: Settings, progress: Progress
 ) -> Generation:
     """Wheels need only Python, so they go in while conda's large CUDA packages are still unpacking."""
     conda, pip = ([package for package in lock.packages if package.manager == kind] for kind in ("conda", "pip"))
@@ -40,25 +40,25 @@ def install(
     slow = [package for package in slow if not any(spec.startswith("python") for spec in package.depends)]
     first = [package for package in conda if package not in slow]
     began = time.time()
-    supply = Supply(missing, lock, settings, progress)
+    downloads = Downloads(missing, lock, settings, progress)
 
     def rest_of_conda() -> None:
-        supply.wait(slow)
+        downloads.wait(slow)
         if slow:
             _link_conda(conda, slow, lock, prefix, settings, progress)
 
     def wheels() -> None:
-        supply.wait(pip)
+        downloads.wait(pip)
         _install_pip(pip, lock, prefix, root, settings, progress)
 
     try:
-        supply.wait(first)
+        downloads.wait(first)
         _link_conda(first, first, lock, prefix, settings, progress)
         calls = [Background(rest_of_conda), Background(wheels)]
         activation.load_templates()
         gather(calls)
     except BaseException as error:
-        supply.cancel(error)
+        downloads.cancel(error)
         raise
     _name_origins(conda, prefix)
     activation.prepare(prefix, lock.variables)
@@ -71,8 +71,8 @@ def install(
 
 
 def _link_conda(
-    packages: Sequence[Package],
-    new: Sequence[Package],
+    packages: Sequence[LockedPackage],
+    new: Sequence[LockedPackage],
     lock: Lock,
     prefix: Path,
     settings: Settings,
@@ -97,7 +97,7 @@ def _link_conda(
             unpacked_mark(package).touch()
 
 
-def _name_origins(packages: Sequence[Package], prefix: Path) -> None:
+def _name_origins(packages: Sequence[LockedPackage], prefix: Path) -> None:
     """rattler recorded the cached file as each package's address; `conda list --explicit` should show the real one."""
     for package in (package for package in packages if "$" not in package.url):
         record = prefix / "conda-meta" / f"{package.name}-{package.version}-{package.build}.json"
@@ -108,7 +108,7 @@ def _name_origins(packages: Sequence[Package], prefix: Path) -> None:
 
 
 def _install_pip(
-    packages: Sequence[Package], lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress
+    packages: Sequence[LockedPackage], lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress
 ) -> None:
     def uv_install(lines: Sequence[str], *options: str, variables: Mapping[str, str] | None = None) -> None:
         if lines:
@@ -116,7 +116,7 @@ def _install_pip(
             with tempfile.TemporaryDirectory() as neutral:
                 run_uv(command, settings, feed="\n".join(lines), cwd=Path(neutral), variables=variables)
 
-    def hashed(chosen: Sequence[Package]) -> list[str]:
+    def hashed(chosen: Sequence[LockedPackage]) -> list[str]:
         kinds = {32: "md5", 64: "sha256"}
         files = [(package.name, artifact_of(package)) for package in chosen]
         return [f"{name} @ {file.path.as_uri()} --hash={kinds[len(file.digest)]}:{file.digest}" for name, file in files]
@@ -177,7 +177,7 @@ def _fresh_build_folders(lock: Lock, root: Path, scratch: Path) -> Iterator[dict
             files.remove_tree(root / local.path / name)
 
 
-def _inner_folder(package: Package, folder: Path) -> Path:
+def _inner_folder(package: LockedPackage, folder: Path) -> Path:
     """The package's part of its archive, unpacked here because uv ignores a local archive's #subdirectory."""
     import tarfile
     import zipfile

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder import files
 from envbuilder.environment import listings
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, lock_copy_of, read_state, site_packages_of, write_state
-from envbuilder.specifiers import normalise
+from envbuilder.model.specifiers import normalise
+from envbuilder.system import files
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
 _MANUALS = ("share/man/", "share/doc/", "share/info/", "share/terminfo/", "share/zoneinfo/")

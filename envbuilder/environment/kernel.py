@@ -8,8 +8,8 @@ import os
 import sys
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment.store import Environment
+from envbuilder.system import files
 
 
 def _folder(environment: Environment) -> Path:

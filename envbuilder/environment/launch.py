@@ -13,7 +13,7 @@ from envbuilder.environment import activation
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER
 from envbuilder.environment.store import Environment
-from envbuilder.errors import CommandNotFoundError, NotExecutableError
+from envbuilder.model.errors import CommandNotFoundError, NotExecutableError
 
 
 def writable(folder: Path, purpose: str) -> Path:
@@ -95,7 +95,7 @@ def shell_command(prefix: Path) -> list[str]:
     return [shell, "--rcfile", str(prefix / OWN_FOLDER / "bashrc")] if Path(shell).name == "bash" else [shell]
 
 
-def become(command: list[str], env: dict[str, str]) -> int:
+def exec_command(command: list[str], env: dict[str, str]) -> int:
     """Replace this process, so that signals and the exit status are the program's own. Windows cannot, and waits."""
     import signal
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
-from envbuilder import files
-from envbuilder.errors import NewerFormatError
-
-Json = dict[str, Any]
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import NewerFormatError
+from envbuilder.system import files
 
 STATE_FORMAT = 1
 OWN_FOLDER = ".envbuilder"

@@ -9,9 +9,9 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder import files
 from envbuilder.environment.layout import site_packages_of
-from envbuilder.specifiers import normalise
+from envbuilder.model.specifiers import normalise
+from envbuilder.system import files
 
 
 class ListedFile(NamedTuple):

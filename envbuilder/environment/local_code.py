@@ -14,9 +14,9 @@ from pathlib import Path
 
 from envbuilder.environment import listings
 from envbuilder.environment.generation import Generation
-from envbuilder.locking.lockfile import Local
-from envbuilder.specifiers import normalise
-from envbuilder.textio import parse_toml, read_project_file
+from envbuilder.locking.lockfile import LocalPackage
+from envbuilder.model.specifiers import normalise
+from envbuilder.system.textio import parse_toml, read_project_file
 
 _BUILD_FILES = ("setup.py", "setup.cfg", "MANIFEST.in", "CMakeLists.txt", "meson.build", "Cargo.toml")
 _CODE = (".py", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".rs", ".f90", ".proto")
@@ -25,12 +25,12 @@ _BUILD_OUTPUT = ("__pycache__", "build", "dist", "target", "node_modules")
 _LARGEST_READ = 1 << 20  # larger files are data, and are known by size and time
 
 
-def fingerprints(packages: list[Local], project: Path, prefix: Path) -> dict[str, str]:
+def fingerprints(packages: list[LocalPackage], project: Path, prefix: Path) -> dict[str, str]:
     """A checksum of the source of each local package that is installed in `prefix`."""
     return {package.name: _fingerprint(package, project, prefix) for package in packages}
 
 
-def fingerprints_as_built(packages: list[Local], project: Path, prefix: Path, began: float) -> dict[str, str]:
+def fingerprints_as_built(packages: list[LocalPackage], project: Path, prefix: Path, began: float) -> dict[str, str]:
     """`fingerprints` for a new build. A package that was saved during the build gets one that fits nothing."""
     found = fingerprints(packages, project, prefix)
     for package in packages:
@@ -48,7 +48,7 @@ def changed_packages(generation: Generation, project: Path) -> list[str]:
     return [name for name in recorded if now.get(name) != recorded[name]]
 
 
-def _fingerprint(package: Local, project: Path, prefix: Path) -> str:
+def _fingerprint(package: LocalPackage, project: Path, prefix: Path) -> str:
     folder = project / package.path
     if not folder.is_dir():  # an archive, whose bytes are one of the lock's inputs
         return ""
@@ -72,7 +72,7 @@ def _build_settings(pyproject: Path) -> str:
     return repr([document.get("project"), system, tools])
 
 
-def _installed(package: Local, prefix: Path) -> dict[str, Path]:
+def _installed(package: LocalPackage, prefix: Path) -> dict[str, Path]:
     """The package's files, by their paths from site-packages. Those of scripts and data start with two dots."""
     dist_info = listings.dist_infos(prefix).get(normalise(package.name))
     if not dist_info:
@@ -115,7 +115,7 @@ def _files_under(top: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if name[0] != "." and not name.endswith((".pyc", "~")))
 
 
-def _unlike_their_copies(package: Local, project: Path, prefix: Path) -> list[Path]:
+def _unlike_their_copies(package: LocalPackage, project: Path, prefix: Path) -> list[Path]:
     """The source files that differ from what is installed under their names."""
     folder = project / package.path
     if package.editable or not folder.is_dir():

@@ -12,8 +12,8 @@ import os
 import re
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment.layout import read_state, write_state
+from envbuilder.system import files
 
 STATE_NAME = "state.json"
 _SUFFIX = ".envbuilder"

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment.layout import OWN_FOLDER, Json, read_state, write_state
+from envbuilder.environment.layout import OWN_FOLDER, read_state, write_state
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.versions import show
+from envbuilder.model.documents import Json
+from envbuilder.model.versions import show
 
 
 class Hardware(NamedTuple):

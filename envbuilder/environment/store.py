@@ -15,12 +15,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment import places, usage
 from envbuilder.environment.generation import Generation, record_path
-from envbuilder.environment.layout import Json, read_state, write_state
+from envbuilder.environment.layout import read_state, write_state
 from envbuilder.environment.places import STATE_NAME
-from envbuilder.errors import InputError, InTheWayError, PathTakenError
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError, InTheWayError, PathTakenError
+from envbuilder.system import files
 
 _LINK_NAME = "current"
 

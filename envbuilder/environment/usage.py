@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment.layout import lock_copy_of
+from envbuilder.system import files
 
 if sys.platform != "win32":
     import fcntl

@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from envbuilder.errors import MissingSettingError
-from envbuilder.locking.lockfile import Lock, Package
+from envbuilder.locking.lockfile import Lock, LockedPackage
 from envbuilder.locking.pip_solve import look_up
-from envbuilder.redact import Address, public_url
+from envbuilder.model.errors import MissingSettingError
+from envbuilder.model.redact import Address, public_url
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Settings, channel_name, channel_variable
@@ -30,7 +30,7 @@ def has_index_token(url: str, settings: Settings) -> bool:
     return any(token and f"/t/{token}/" in url for token in tokens)
 
 
-def stored(package: Package, channels: Sequence[str], settings: Settings, portable: bool) -> Package:
+def stored(package: LockedPackage, channels: Sequence[str], settings: Settings, portable: bool) -> LockedPackage:
     """Never a credential or a local path; with `portable`, no registry's host either."""
     url = public_url(package.url, is_conda=package.manager == "conda")
     if package.manager == "conda":
@@ -56,7 +56,7 @@ def _expand(url: str) -> str:
     return re.sub(_VARIABLE, value, url)
 
 
-def _conda_address(package: Package, lock: Lock, settings: Settings) -> str:
+def _conda_address(package: LockedPackage, lock: Lock, settings: Settings) -> str:
     base = package.url.rsplit("/", 2)[0]
     channel = lock.channel_names.get(base, channel_name(base))
     if base.startswith("${ENVBUILDER_CHANNEL_"):
@@ -66,7 +66,7 @@ def _conda_address(package: Package, lock: Lock, settings: Settings) -> str:
     return configured + package.url[len(base) :] if configured else _expand(package.url)
 
 
-def reachable(packages: Sequence[Package], lock: Lock, settings: Settings) -> dict[Package, str]:
+def reachable(packages: Sequence[LockedPackage], lock: Lock, settings: Settings) -> dict[LockedPackage, str]:
     """Where to download each package. The hash decides what is accepted, so any mirror will do."""
     hosts = {urlsplit(url).hostname for url in settings.registries()}
     found, unknown = {}, []

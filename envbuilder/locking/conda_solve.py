@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 
 from packaging.version import InvalidVersion, Version
 
-from envbuilder.locking.lockfile import Package
+from envbuilder.locking.lockfile import LockedPackage
 from envbuilder.locking.pip_solve import PipTarget
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import Numbers, show
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
-from envbuilder.specifiers import normalise
-from envbuilder.versions import Numbers, show
 
 # The commonest packages whose name on conda-forge is not their name on PyPI.
 _PYPI_NAMES = {
@@ -43,9 +43,9 @@ def solve_conda(
     channels: Sequence[str],
     target: PipTarget,
     cuda: Numbers,
-    keep: Sequence[Package],
+    keep: Sequence[LockedPackage],
     settings: Settings,
-) -> list[Package]:
+) -> list[LockedPackage]:
     conda_names = {pypi: conda for conda, pypi in _PYPI_NAMES.items()} | {"ml-dtypes": "ml_dtypes"}
     records = ask_rattler(
         "solve",
@@ -58,7 +58,7 @@ def solve_conda(
         keep={package.name: package.filename for package in keep},
     )
     return [
-        Package("conda", r["name"], r["version"], r["url"], r["sha256"], r["md5"], tuple(r["depends"]), r["size"])
+        LockedPackage("conda", r["name"], r["version"], r["url"], r["sha256"], r["md5"], tuple(r["depends"]), r["size"])
         for r in records
     ]
 
@@ -71,7 +71,7 @@ def _is_final_release(version: str) -> bool:
         return False
 
 
-def python_packages(packages: Sequence[Package]) -> dict[str, str]:
+def python_packages(packages: Sequence[LockedPackage]) -> dict[str, str]:
     """The versions of the Python distributions that conda installs, by their names on PyPI."""
     return {
         _PYPI_NAMES.get(package.name, normalise(package.name)): package.version

@@ -13,10 +13,10 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from envbuilder.errors import InputError
-from envbuilder.project import generated
-from envbuilder.project.render import yaml_text
-from envbuilder.textio import parse_yaml
+from envbuilder.model.errors import InputError
+from envbuilder.system import generated
+from envbuilder.system.templates import yaml_text
+from envbuilder.system.textio import parse_yaml
 
 if TYPE_CHECKING:
     import yaml

@@ -6,11 +6,11 @@ import tempfile
 from pathlib import Path
 
 from envbuilder.locking import addresses, content
-from envbuilder.locking.lockfile import LOCK_NAME, Lock, Package, write_lock
-from envbuilder.project import generated
-from envbuilder.project.render import render
-from envbuilder.redact import direct_url, public_url
+from envbuilder.locking.lockfile import LOCK_NAME, Lock, LockedPackage, write_lock
+from envbuilder.model.redact import direct_url, public_url
 from envbuilder.registry.settings import Settings
+from envbuilder.system import generated
+from envbuilder.system.templates import render
 
 EXPLICIT_NAME = "explicit.txt"
 
@@ -21,7 +21,7 @@ def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
 
     urls = addresses.reachable(lock.packages, lock, settings)
 
-    def exported_url(package: Package) -> str:
+    def exported_url(package: LockedPackage) -> str:
         if package.manager == "pip" and package.name in lock.direct:
             return direct_url(package.url)
         url = urls[package]

@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from envbuilder.errors import DamagedLockError, NewerFormatError
 from envbuilder.locking import content
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
-from envbuilder.project import generated
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import DamagedLockError, NewerFormatError
+from envbuilder.model.versions import Numbers, numbers
 from envbuilder.project.manifest import check_variable
 from envbuilder.selection.identify import identify
 from envbuilder.selection.stack import Stack
-from envbuilder.textio import locate, parse_json, parse_yaml, refuse_conflicts
-from envbuilder.versions import Numbers, numbers
-
-Json = dict[str, Any]
+from envbuilder.system import generated
+from envbuilder.system.textio import locate, parse_json, parse_yaml, refuse_conflicts
 
 LOCK_FORMAT = 1
 LOCK_NAME = "conda-lock.yml"
@@ -31,7 +30,7 @@ _KEY = "envbuilder."
 _FILENAME = r"\w[\w.+!@~-]*\.(conda|bz2|whl|gz|zip)"
 
 
-class Package(NamedTuple):
+class LockedPackage(NamedTuple):
     manager: str  # conda or pip
     name: str
     version: str
@@ -59,7 +58,7 @@ class Package(NamedTuple):
         return self.filename.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
 
 
-class Local(NamedTuple):
+class LocalPackage(NamedTuple):
     """A package in the project's own tree. It has no hash; its dependencies are locked like any other."""
 
     name: str
@@ -99,7 +98,7 @@ class Lock:
         self.groups = [str(name) for name in fact("groups", [""])]
         self.glibc: Numbers = numbers(self._facts.get("glibc", ""))
         self.variables = {k: check_variable(k, str(v), str(self.path)) for k, v in fact("variables", {}).items()}
-        self.local = [Local(str(name), str(path), bool(editable)) for name, path, editable in fact("local", [])]
+        self.local = [LocalPackage(str(name), str(path), bool(editable)) for name, path, editable in fact("local", [])]
         self.direct = [str(name) for name in fact("direct", [])]
         self.git_requirements = [str(text) for text in fact("git", [])]
         self.channel_names = {base: str(name) for base, name in fact("channels", {}).items()}
@@ -132,20 +131,20 @@ class Lock:
         return identify([(p.manager, p.name, p.version, p.build) for p in self.packages])._replace(activated=True)
 
     @functools.cached_property
-    def packages(self) -> list[Package]:
+    def packages(self) -> list[LockedPackage]:
         entries = self._document.get("package")
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self._damaged("`package` is not a list of packages", "package")
         wanted = [e for e in entries if e.get("platform") == self.platform and e.get("category", "main") == "main"]
         return [self._package(entry) for entry in wanted]
 
-    def _package(self, entry: Json) -> Package:
+    def _package(self, entry: Json) -> LockedPackage:
         name = str(entry.get("name"))
         try:
             url = entry["source"]["url"] if entry.get("source") else entry["url"]
             depends = tuple(f"{key} {value}".strip() for key, value in (entry.get("dependencies") or {}).items())
             hashes = [entry["hash"].get(kind, "").lower() for kind in ("sha256", "md5")]
-            package = Package(entry["manager"], name, entry["version"], url, hashes[0], hashes[1], depends)
+            package = LockedPackage(entry["manager"], name, entry["version"], url, hashes[0], hashes[1], depends)
             # These values become file names and lines of a requirements file.
             sound = (
                 package.manager in ("conda", "pip")
@@ -163,39 +162,41 @@ class Lock:
         return package._replace(size=self._sizes.get(name, 0))
 
 
-def write_lock(packages: list[Package], platform: str, channels: list[str], inputs: str, facts: Json) -> str:
-    """The text of a lock, through conda-lock's own models. Nothing in it depends on when or where it was made."""
-    from conda_lock.lockfile.v1 import models
-    from conda_lock.models.channel import Channel
+def write_lock(packages: list[LockedPackage], platform: str, channels: list[str], inputs: str, facts: Json) -> str:
+    """Return the text of a lock. Nothing in it depends on when or where it was made.
 
-    def entry(package: Package) -> models.LockedDependency:
-        dependencies = dict(sorted(spec.partition(" ")[::2] for spec in package.depends))
-        return models.LockedDependency(
-            name=package.name,
-            version=package.version,
-            manager="conda" if package.manager == "conda" else "pip",
-            platform=platform,
-            dependencies=dependencies,
-            url=package.url,
-            hash=models.HashModel(md5=package.md5 or None, sha256=package.sha256 or None),
-            source=models.DependencySource(type="url", url=package.url) if package.is_git else None,
-            category="main",
-            optional=False,
-        )
-
+    It is what conda-lock's own models would write, which a test checks. Importing them takes longer than solving.
+    """
     ordered = sorted(packages)
     facts = {"format": str(LOCK_FORMAT), "inputs": inputs, **facts}
     facts["sizes"] = {package.name: package.size for package in ordered if package.size >= 5_000_000}
-    metadata = models.LockMeta(
-        content_hash={platform: inputs},
-        channels=[Channel(url=url, used_env_vars=tuple(re.findall(r"\$\{(\w+)\}", url))) for url in channels],
-        platforms=[platform],
-        sources=[ENVIRONMENT_NAME],
-        custom_metadata={
+    metadata = {
+        "content_hash": {platform: inputs},
+        "channels": [{"url": url, "used_env_vars": re.findall(r"\$\{(\w+)\}", url)} for url in channels],
+        "platforms": [platform],
+        "sources": [ENVIRONMENT_NAME],
+        "custom_metadata": {
             _KEY + key: value if isinstance(value, str) else json.dumps(value, sort_keys=True)
             for key, value in facts.items()
             if value
         },
-    )
-    document = models.Lockfile(package=[entry(package) for package in ordered], metadata=metadata).dict_for_output()
-    return content.stamp(content.dump_lock(document))
+    }
+    entries = [_entry(package, platform) for package in ordered]
+    return content.stamp(content.dump_lock({"version": LOCK_FORMAT, "metadata": metadata, "package": entries}))
+
+
+def _entry(package: LockedPackage, platform: str) -> Json:
+    """Return a package as conda-lock's format has it."""
+    hashes = {"md5": package.md5, "sha256": package.sha256}
+    entry: Json = {
+        "name": package.name,
+        "version": package.version,
+        "manager": package.manager,
+        "platform": platform,
+        "dependencies": dict(sorted(spec.partition(" ")[::2] for spec in package.depends)),
+        "url": package.url,
+        "hash": {kind: digest for kind, digest in hashes.items() if digest},
+    }
+    if package.is_git:
+        entry["source"] = {"type": "url", "url": package.url}
+    return entry | {"category": "main", "optional": False}

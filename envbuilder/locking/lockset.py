@@ -8,16 +8,15 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from envbuilder import files
-from envbuilder.errors import FileChangedError, InputError, InTheWayError, MergeConflictError, NewerFormatError
-from envbuilder.findings import Finding, finding
 from envbuilder.locking import content
 from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock
 from envbuilder.machine import described
-from envbuilder.progress import Progress
-from envbuilder.project import generated
-from envbuilder.project.manifest import Manifest, Spec
-from envbuilder.textio import parse_toml, read_project_file
+from envbuilder.model.errors import FileChangedError, InputError, InTheWayError, MergeConflictError, NewerFormatError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.project.manifest import EnvironmentSpec, Manifest
+from envbuilder.system import files, generated
+from envbuilder.system.progress import Progress
+from envbuilder.system.textio import parse_toml, read_project_file
 
 Texts = dict[str, str]  # by path within locks/NAME/
 
@@ -85,7 +84,7 @@ def folder_of(root: Path, name: str) -> Path:
     return root / "locks" / name
 
 
-def inputs_hash(spec: Spec, root: Path) -> str:
+def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
     """Of what the user asked for, and of nothing else: a new catalogue or driver never makes a lock stale."""
     wanted = spec.constraints
     inputs = {

@@ -10,22 +10,21 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from envbuilder import files
-from envbuilder.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
-from envbuilder.locking.lockfile import Local, Lock, Package
-from envbuilder.redact import direct_url, public_url
+from envbuilder.locking.lockfile import LocalPackage, Lock, LockedPackage
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
+from envbuilder.model.redact import direct_url, public_url
+from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.registry.failures import LOGIN_HINT
 from envbuilder.registry.logins import refusing_index, with_logins
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import has_local_extras, run_uv
-from envbuilder.textio import parse_toml
-from envbuilder.versions import Numbers, glibc_floor, numbers, show
-
-Json = dict[str, Any]
+from envbuilder.system import files
+from envbuilder.system.textio import parse_toml
 
 # Left alone, uv takes the newest release of these even where it has no wheel, and the install needs a compiler.
 _COMPILED = "numpy,scipy,pandas,h5py,grpcio,protobuf,ml-dtypes,optree,markupsafe,cffi,cryptography,pillow"
@@ -49,14 +48,14 @@ class PipRequest(NamedTuple):
     requirements: list[str]
     target: PipTarget
     root: Path
-    keep: Sequence[Package] = ()
+    keep: Sequence[LockedPackage] = ()
     provided: tuple[tuple[str, str], ...] = ()  # what conda installs, which pip must accept and leave alone
     excluded: tuple[str, ...] = ()
 
 
 class PipSolution(NamedTuple):
-    packages: list[Package]
-    local: list[Local]
+    packages: list[LockedPackage]
+    local: list[LocalPackage]
     direct: list[str]  # names of those that come from an address of their own, not from an index
 
 
@@ -82,7 +81,7 @@ def _compile(request: PipRequest, settings: Settings, folder: Path, *options: st
         raise
 
 
-def _preferences(packages: Sequence[Package]) -> str:
+def _preferences(packages: Sequence[LockedPackage]) -> str:
     """An earlier output file, whose versions uv keeps where it can."""
     lines = ['lock-version = "1.0"', 'created-by = "uv"']
     for package in packages:
@@ -128,10 +127,10 @@ def solve_pip(request: PipRequest, settings: Settings) -> PipSolution:
         place = entry.get("directory") or entry.get("archive", {})
         if "path" in place:
             path = Path(os.path.relpath(base / place["path"], request.root)).as_posix()
-            solution.local.append(Local(name, path, bool(place.get("editable"))))
+            solution.local.append(LocalPackage(name, path, bool(place.get("editable"))))
         elif vcs := entry.get("vcs"):
             url = f"git+{public_url(vcs['url'])}@{vcs['commit-id']}{_fragment(vcs)}"
-            solution.packages.append(Package("pip", name, version, url, vcs["commit-id"]))
+            solution.packages.append(LockedPackage("pip", name, version, url, vcs["commit-id"]))
             solution.direct.append(name)
         else:
             file = place or (_best_wheel(entry["wheels"]) if entry.get("wheels") else entry["sdist"])
@@ -139,7 +138,7 @@ def solve_pip(request: PipRequest, settings: Settings) -> PipSolution:
             digest = file.get("hashes", {}).get("sha256") or _hash_of(url, settings)
             if place:
                 url = direct_url(url.partition("#")[0]) + _fragment(place)
-            solution.packages.append(Package("pip", name, version, url, digest, size=file.get("size", 0)))
+            solution.packages.append(LockedPackage("pip", name, version, url, digest, size=file.get("size", 0)))
             solution.direct.extend([name] if place else [])
     return solution
 
@@ -175,7 +174,7 @@ def required_by(name: str, request: PipRequest, settings: Settings) -> list[str]
     return found[1].split(", ") if found else []
 
 
-def look_up(packages: Sequence[Package], lock: Lock, settings: Settings) -> dict[Package, str]:
+def look_up(packages: Sequence[LockedPackage], lock: Lock, settings: Settings) -> dict[LockedPackage, str]:
     """The addresses at which the user's index has these very files."""
     floors = [numbers(glibc_floor(package.filename) or "") for package in packages]
     target = PipTarget(lock.platform, lock.stack.python or (3,), max([(2, 28), *floors]))

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.errors import (
+from envbuilder.locking import addresses, conda_solve, content, lockset, pip_solve
+from envbuilder.locking.lockfile import DEFAULT_GLIBC, ENVIRONMENT_NAME, LOCK_NAME, Lock, LockedPackage, write_lock
+from envbuilder.locking.pip_solve import PipRequest, PipSolution, PipTarget
+from envbuilder.machine import described
+from envbuilder.model.errors import (
     InputError,
     LoginRefusedError,
     NetworkError,
@@ -18,25 +21,21 @@ from envbuilder.errors import (
     UnresolvableError,
     UnsupportedError,
 )
-from envbuilder.locking import addresses, conda_solve, content, lockset, pip_solve
-from envbuilder.locking.lockfile import DEFAULT_GLIBC, ENVIRONMENT_NAME, LOCK_NAME, Lock, Package, write_lock
-from envbuilder.locking.pip_solve import PipRequest, PipSolution, PipTarget
-from envbuilder.machine import described
-from envbuilder.processes import Background, gather
-from envbuilder.project.manifest import Spec
-from envbuilder.project.render import render
-from envbuilder.project.requirements import CUDA, TENSORFLOW
+from envbuilder.model.requirements import CUDA, TENSORFLOW
+from envbuilder.model.specifiers import bound_of, normalise
+from envbuilder.model.versions import glibc_floor, numbers, show
+from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry.settings import Settings
 from envbuilder.selection.cover import Group
 from envbuilder.selection.recipes import VARIABLES, Recipe, recipe_for
-from envbuilder.specifiers import bound_of, normalise
-from envbuilder.versions import glibc_floor, numbers, show
+from envbuilder.system.processes import Background, gather
+from envbuilder.system.templates import render
 
 
-class Job(NamedTuple):
+class LockJob(NamedTuple):
     """What all the groups of one environment share."""
 
-    spec: Spec
+    spec: EnvironmentSpec
     root: Path
     catalog: Catalog
     settings: Settings
@@ -58,13 +57,12 @@ def group_names(groups: Sequence[Group]) -> list[str]:
     ]
 
 
-def lock_groups(groups: Sequence[Group], job: Job) -> lockset.Texts:
-    """The solvers are other processes, so they run side by side, and while conda-lock's models are imported."""
+def lock_groups(groups: Sequence[Group], job: LockJob) -> lockset.Texts:
+    """The solvers are other processes, so they run side by side."""
     for extra in job.spec.pip:
         if extra.path and not (job.root / extra.path).exists():
             raise InputError(f"the local package {extra.path!r} does not exist in {job.root}")
     solving = [Background(_solve, group, job) for group in groups]
-    importlib.import_module("conda_lock.lockfile.v1.models")
     names, inputs, texts = group_names(groups), lockset.inputs_hash(job.spec, job.root), {}
     for name, group, (conda, pip) in zip(names, groups, gather(solving), strict=True):
         spec, settings = job.spec, job.settings
@@ -93,7 +91,7 @@ def lock_groups(groups: Sequence[Group], job: Job) -> lockset.Texts:
     return texts
 
 
-def _environment_yml(group: Group, job: Job, to_root: str) -> str:
+def _environment_yml(group: Group, job: LockJob, to_root: str) -> str:
     extras = [
         "-e " * extra.editable + to_root + extra.text.removeprefix("-e ") if extra.path else extra.text
         for extra in job.spec.pip
@@ -109,14 +107,14 @@ def _environment_yml(group: Group, job: Job, to_root: str) -> str:
     )
 
 
-def _kept(job: Job, group: Group, manager: str) -> list[Package]:
+def _kept(job: LockJob, group: Group, manager: str) -> list[LockedPackage]:
     here = [lock for lock in job.earlier if lock.platform == group.candidate.build.platform]
     lock = max(here, key=lambda lock: lock.stack.tensorflow == group.stack.tensorflow, default=None)
     free = set(map(normalise, job.upgrade))
     return [p for p in lock.packages if p.manager == manager and normalise(p.name) not in free] if lock else []
 
 
-def _solve(group: Group, job: Job) -> tuple[list[Package], PipSolution]:
+def _solve(group: Group, job: LockJob) -> tuple[list[LockedPackage], PipSolution]:
     stack, build, toolkit, cudnn = group.candidate
     spec, settings, recipe = job.spec, job.settings, recipe_for(group.candidate, job.catalog)
     oldest = min([DEFAULT_GLIBC, *(machine.glibc for machine in group.targets.values() if machine.glibc)])
@@ -158,7 +156,7 @@ def _solve(group: Group, job: Job) -> tuple[list[Package], PipSolution]:
     return conda, pip_part
 
 
-def _at_commit(requirement: str, kept: Sequence[Package], job: Job) -> str:
+def _at_commit(requirement: str, kept: Sequence[LockedPackage], job: LockJob) -> str:
     """A git requirement that has not changed stays at its locked commit, though its branch moves on."""
     unchanged = any(requirement in lock.git_requirements for lock in job.earlier)
     for package in (package for package in kept if package.is_git and unchanged):
@@ -168,7 +166,7 @@ def _at_commit(requirement: str, kept: Sequence[Package], job: Job) -> str:
     return requirement
 
 
-def _explained(error: PackageError, group: Group, job: Job) -> PackageError:
+def _explained(error: PackageError, group: Group, job: LockJob) -> PackageError:
     """A solver's error, with what it means for this lock and what to try."""
     if job.settings.offline:
         return NotCachedError(f"cannot lock from the cache alone:\n{error}", hint="run it once without --offline")
@@ -183,7 +181,7 @@ def _explained(error: PackageError, group: Group, job: Job) -> PackageError:
 
 
 def _refuse_intruders(
-    group: Group, recipe: Recipe, packages: Sequence[Package], request: PipRequest | None, settings: Settings
+    group: Group, recipe: Recipe, packages: Sequence[LockedPackage], request: PipRequest | None, settings: Settings
 ) -> None:
     """A second TensorFlow or a second set of CUDA libraries writes over the first, and no solver objects."""
     build = group.candidate.build
@@ -211,7 +209,7 @@ def _refuse_intruders(
             )
 
 
-def changes(before: Lock | None, after: Lock) -> list[str]:
+def describe_changes(before: Lock | None, after: Lock) -> list[str]:
     old = {(p.name, p.manager): p for p in before.packages} if before else {}
     new = {(p.name, p.manager): p for p in after.packages}
     lines = []

@@ -10,19 +10,19 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder import processes
-from envbuilder.errors import PackageError, UnsupportedError
 from envbuilder.locking.conda_solve import virtual_packages
-from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock, Package
+from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock, LockedPackage
 from envbuilder.locking.pip_solve import PipTarget
-from envbuilder.project.render import yaml_text
+from envbuilder.model.errors import PackageError, UnsupportedError
+from envbuilder.model.versions import Numbers
 from envbuilder.registry.settings import Settings
-from envbuilder.versions import Numbers
+from envbuilder.system import processes
+from envbuilder.system.templates import yaml_text
 
 
 def solve_with_conda_lock(
     environment: str, channels: Sequence[str], target: PipTarget, cuda: Numbers, settings: Settings
-) -> list[Package]:
+) -> list[LockedPackage]:
     # Without one, conda-lock would download a conda from the web, outside the user's registries.
     tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if not tool or settings.offline:

@@ -8,17 +8,16 @@ from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any
 
-from envbuilder.codes import CODES
-from envbuilder.errors import InputError, NewerFormatError, TooLargeError, did_you_mean
-from envbuilder.findings import SEVERITIES, Finding
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import MACHINE_FORMAT, Gpu, Machine
-from envbuilder.textio import locate, name_of, parse_json, read_text
-from envbuilder.versions import Driver, is_device_manager_version, parse_capability, parse_version, show
+from envbuilder.model.codes import CODES
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError, NewerFormatError, TooLargeError, did_you_mean
+from envbuilder.model.findings import SEVERITIES, Finding
+from envbuilder.model.kinds import SYSTEMS
+from envbuilder.model.versions import Driver, is_device_manager_version, parse_capability, parse_version, show
+from envbuilder.system.textio import locate, name_of, parse_json, read_text
 
-Json = dict[str, Any]
-
-SYSTEMS = ("linux", "windows", "wsl", "macos")
 TARGET_KEYS = ("gpus", "driver", "max_cuda", "os", "arch", "glibc", "avx")
 
 
@@ -160,7 +159,7 @@ def read_machines(text: str, where: str) -> dict[str, Machine]:
         machine = _from_json(document, text, where)
     else:
         from envbuilder.machine.text import read_machine
-        from envbuilder.pasted import Pasted
+        from envbuilder.system.pasted import Pasted
 
         machine = read_machine(Pasted(text))
         if not (machine.gpus or machine.driver or machine.findings):

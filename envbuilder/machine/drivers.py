@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuilder.machine.model import Machine
-from envbuilder.textio import package_toml
-from envbuilder.versions import Driver, Numbers, at_least, numbers
+from envbuilder.model.versions import Driver, Numbers, at_least, numbers
+from envbuilder.system.textio import package_toml
 
 
-class Generation(NamedTuple):
+class GpuGeneration(NamedTuple):
     name: str
     first_cuda: Numbers
     last_cuda: Numbers | None
@@ -36,14 +36,14 @@ def _for_os(linux: str, windows: str, os: str | None) -> Driver:
 
 
 @functools.cache
-def releases(os: str | None) -> list[tuple[Numbers, Driver, Numbers]]:
+def cuda_releases(os: str | None) -> list[tuple[Numbers, Driver, Numbers]]:
     """Each CUDA version, its first driver, and that driver's PTX ISA."""
     return [(numbers(cuda), _for_os(a, b, os), numbers(isa)) for cuda, a, b, isa in _data()["cuda"]]
 
 
 @functools.cache
 def cuda_of(driver: Driver, os: str | None) -> Numbers | None:
-    return max((cuda for cuda, first, _ in releases(os) if at_least(driver.parts, first.parts)), default=None)
+    return max((cuda for cuda, first, _ in cuda_releases(os) if at_least(driver.parts, first.parts)), default=None)
 
 
 def max_cuda(machine: Machine) -> Numbers | None:
@@ -53,27 +53,27 @@ def max_cuda(machine: Machine) -> Numbers | None:
 
 @functools.cache
 def isa_of(cuda: Numbers) -> Numbers:
-    return max((isa for version, _, isa in releases(None) if version <= cuda), default=(0, 0))
+    return max((isa for version, _, isa in cuda_releases(None) if version <= cuda), default=(0, 0))
 
 
 def first_driver_for_isa(isa: Numbers, os: str | None) -> Driver | None:
-    return next((driver for _, driver, known in releases(os) if known >= isa), None)
+    return next((driver for _, driver, known in cuda_releases(os) if known >= isa), None)
 
 
 @functools.cache
 def floor(cuda: Numbers, os: str | None) -> Driver | None:
     """The oldest driver that runs this toolkit's SASS."""
-    own = next((driver for version, driver, _ in releases(os) if version == cuda[:2]), None)
+    own = next((driver for version, driver, _ in cuda_releases(os) if version == cuda[:2]), None)
     if shared := _data()["floors"].get(str(cuda[0])):
         return min(filter(None, [own, _for_os(shared[0], shared[1], os)]))
     return own
 
 
 @functools.cache
-def generation(capability: Numbers) -> Generation:
+def generation(capability: Numbers) -> GpuGeneration:
     row = [row for row in _data()["generations"] if numbers(row["from"]) <= max(capability, (1, 0))][-1]
     last_cuda = numbers(row.get("last_cuda", "")) or None
-    return Generation(
+    return GpuGeneration(
         row["name"], numbers(row["cuda"]), last_cuda, row["driver"], row.get("last_driver"), row.get("dropped")
     )
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from envbuilder.errors import InputError
 from envbuilder.machine import names
 from envbuilder.machine.described import add_kind, from_table, slug
 from envbuilder.machine.model import Machine
-from envbuilder.textio import parse_json
+from envbuilder.model.errors import InputError
+from envbuilder.system.textio import parse_json
 
 # A node's list of images is most of its JSON. This prints only the labels, one node a line.
 LABELS_QUERY = "kubectl get nodes -o jsonpath='{range .items[*]}{.metadata.labels}{\"\\n\"}{end}'"

@@ -8,16 +8,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
 
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, errors_in, finding, worst_first
 from envbuilder.machine import drivers, names, probe, statuses
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.machine.statuses import DENIED, RESET, Cuda, Nvml
-from envbuilder.versions import Driver, Numbers, numbers, show
-
-Json = dict[str, Any]
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, errors_in, finding, worst_first
+from envbuilder.model.versions import Driver, Numbers, numbers, show
 
 REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
 
@@ -119,7 +117,7 @@ def interpret(readings: Json) -> Machine:
     smi = Machine()
     if "smi" in readings:
         from envbuilder.machine.text import read_machine
-        from envbuilder.pasted import Pasted
+        from envbuilder.system.pasted import Pasted
 
         smi = read_machine(Pasted(readings["smi"]["output"]), prose=False)
     listed = [_gpu(raw) for raw in nvml.get("gpus", ())] or list(smi.gpus)

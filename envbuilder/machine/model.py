@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from envbuilder.findings import Finding
-from envbuilder.versions import Driver, Numbers, show
+from envbuilder.model.findings import Finding
+from envbuilder.model.versions import Driver, Numbers, show
 
 
 class Gpu(NamedTuple):

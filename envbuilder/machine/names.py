@@ -6,10 +6,10 @@ import functools
 import re
 from pathlib import Path
 
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, finding
 from envbuilder.machine.model import Gpu
-from envbuilder.versions import Numbers, numbers, parse_capability, show
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.versions import Numbers, numbers, parse_capability, show
 
 _BRANDS = {"nvidia", "nv", "geforce", "tesla", "tm", "r", "corporation"}
 _NOISE = {"gpu", "graphics", "card", "mobile", "notebook", "laptop", "oc", "founders", "edition", "sxm", "sxm5", "grid"}

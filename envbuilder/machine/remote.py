@@ -8,11 +8,11 @@ import shlex
 import zipfile
 from collections.abc import Sequence
 
-from envbuilder import processes
-from envbuilder.errors import InputError, UnreachableError
-from envbuilder.findings import finding
 from envbuilder.machine import drivers, live, probe
 from envbuilder.machine.model import Machine
+from envbuilder.model.errors import InputError, UnreachableError
+from envbuilder.model.findings import finding
+from envbuilder.system import processes
 
 _STARTED = "ENVBUILDER-STARTED"
 
@@ -82,8 +82,8 @@ def detect_via(via: Sequence[str], wait: float) -> Machine:
     import re
 
     from envbuilder.machine.text import read_machine
-    from envbuilder.pasted import Pasted
-    from envbuilder.versions import numbers
+    from envbuilder.model.versions import numbers
+    from envbuilder.system.pasted import Pasted
 
     _, output = run_script(via, _detection_script(), wait + probe.TIME_LIMIT + 3)
     if readings := probe.last_reading(output):

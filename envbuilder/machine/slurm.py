@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder import processes
-from envbuilder.errors import UnreachableError
 from envbuilder.machine.described import free_name
+from envbuilder.model.errors import UnreachableError
+from envbuilder.system import processes
 
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
 _USABLE = ("idle", "mixed", "completing", "planned", "allocated")

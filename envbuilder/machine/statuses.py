@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from envbuilder.findings import Finding, Severity, finding
+from envbuilder.model.findings import Finding, Severity, finding
 
 
 class Nvml(IntEnum):

@@ -6,13 +6,13 @@ import contextlib
 import csv
 import re
 
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, finding
 from envbuilder.machine import names
 from envbuilder.machine.live import REBOOT
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.pasted import Pasted
-from envbuilder.versions import Driver, Numbers, is_device_manager_version, numbers, parse_capability
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.versions import Driver, Numbers, is_device_manager_version, numbers, parse_capability
+from envbuilder.system.pasted import Pasted
 
 _DRIVER = r"\d{3}\.\d{1,3}(?:\.\d{1,3})?"
 _DEVICE_MANAGER = r"\d{1,2}\.\d{1,2}\.1\d\.\d{1,4}"

@@ -6,19 +6,19 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from envbuilder.errors import UnsupportedError
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
+from envbuilder.model.errors import UnsupportedError
+from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.manifest import MANIFEST_FORMAT, Manifest
-from envbuilder.project.requirements import Extra
-from envbuilder.textio import parse_toml
+from envbuilder.system.textio import parse_toml
 
 _NEW = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
 version = {MANIFEST_FORMAT}
 """
 
 
-class Editor:
+class ManifestEditor:
     """Collects changes in memory. `result` is the manifest that they give, checked like any other."""
 
     def __init__(self, manifest: Manifest) -> None:
@@ -62,11 +62,11 @@ class Editor:
             table[key] = [table[key]] if key in table else []
         return table[key]
 
-    def add_packages(self, environment: str, manager: str, extras: Sequence[Extra]) -> None:
+    def add_packages(self, environment: str, manager: str, extras: Sequence[UserRequirement]) -> None:
         """A package that is there already takes the new constraint, in its old place."""
         for extra in extras:
             items = self._list(environment, manager)
-            present: Sequence[Extra] = getattr(self.result().spec(environment), manager)
+            present: Sequence[UserRequirement] = getattr(self.result().spec(environment), manager)
             same = [index for index, old in enumerate(present) if _is_same_package(old, extra)]
             if not same:
                 items.append(extra.text)
@@ -108,7 +108,7 @@ class Editor:
         return manifest
 
 
-def _is_same_package(first: Extra, second: Extra) -> bool:
+def _is_same_package(first: UserRequirement, second: UserRequirement) -> bool:
     """Lines for one package under different markers are different requirements."""
     return (first.name or first.text, first.marker) == (second.name or second.text, second.marker)
 

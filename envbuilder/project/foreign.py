@@ -7,30 +7,39 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envbuilder.errors import InputError, did_you_mean
+from envbuilder.model.errors import InputError, did_you_mean
+from envbuilder.model.requirements import (
+    UserRequirement,
+    narrowed,
+    parse_conda,
+    parse_named,
+    parse_pip,
+    with_wheel_version,
+)
 from envbuilder.project.manifest import check_variable
-from envbuilder.project.requirements import Extra, narrowed, parse_conda, parse_named, parse_pip, with_wheel_version
-from envbuilder.textio import locate, parse_yaml, read_text, refuse_conflicts
+from envbuilder.system.textio import locate, parse_yaml, read_text, refuse_conflicts
 
 MAX_INCLUDES = 50
 _YAML_KEYS = ("name", "channels", "dependencies", "variables", "prefix", "platforms", "category", "pip-repositories")
 
 
 @dataclass
-class Foreign:
-    pip: list[Extra] = field(default_factory=list)
-    conda: list[Extra] = field(default_factory=list)
-    constraints: list[Extra] = field(default_factory=list)  # from -c files: they limit versions, and install nothing
+class ImportedRequirements:
+    pip: list[UserRequirement] = field(default_factory=list)
+    conda: list[UserRequirement] = field(default_factory=list)
+    constraints: list[UserRequirement] = field(
+        default_factory=list
+    )  # from -c files: they limit versions, and install nothing
     channels: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)  # lines that say how to install, not what
     files_read: int = 0
 
-    def constrained_pip(self) -> list[Extra]:
+    def constrained_pip(self) -> list[UserRequirement]:
         """The pip requirements, each with all that its repeats and the constraints ask of it."""
-        merged: dict[tuple[str, str], Extra] = {}
+        merged: dict[tuple[str, str], UserRequirement] = {}
 
-        def add(requirement: Extra) -> None:
+        def add(requirement: UserRequirement) -> None:
             key = (requirement.name or requirement.text, requirement.marker)
             earlier = merged.setdefault(key, requirement)
             if earlier != requirement and requirement.url:
@@ -49,9 +58,9 @@ class Foreign:
         return list(merged.values())
 
 
-def read_foreign(path: Path, text: str, root: Path) -> Foreign:
+def read_foreign(path: Path, text: str, root: Path) -> ImportedRequirements:
     """Local paths come back relative to `root`."""
-    found = Foreign()
+    found = ImportedRequirements()
     if path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?mi)^dependencies *:", text):
         _read_environment(path, text, root, found)
     else:
@@ -59,7 +68,7 @@ def read_foreign(path: Path, text: str, root: Path) -> Foreign:
     return found
 
 
-def _read_environment(path: Path, text: str, root: Path, found: Foreign) -> None:
+def _read_environment(path: Path, text: str, root: Path, found: ImportedRequirements) -> None:
     def at(*words: str) -> str:
         return locate(text, str(path), *words)
 
@@ -90,7 +99,9 @@ def _read_environment(path: Path, text: str, root: Path, found: Foreign) -> None
     found.variables = {name: check_variable(name, value, at("variables", name)) for name, value in variables.items()}
 
 
-def _read_requirements(path: Path, text: str, root: Path, found: Foreign, into: list[Extra]) -> None:
+def _read_requirements(
+    path: Path, text: str, root: Path, found: ImportedRequirements, into: list[UserRequirement]
+) -> None:
     refuse_conflicts(text, str(path))
     pending = ""
     for number, line in enumerate([*text.split("\n"), ""], 1):
@@ -102,7 +113,9 @@ def _read_requirements(path: Path, text: str, root: Path, found: Foreign, into: 
             pending = ""
 
 
-def _read_line(line: str, where: str, path: Path, root: Path, found: Foreign, into: list[Extra]) -> None:
+def _read_line(
+    line: str, where: str, path: Path, root: Path, found: ImportedRequirements, into: list[UserRequirement]
+) -> None:
     """Read one line in pip's file format. A package goes `into` the requirements or the constraints."""
     line = re.sub(r"\s--hash[= ]\S+", "", line).strip()
     if include := re.fullmatch(r"(-r|-c|--requirement[ =]|--constraint[ =])\s*(?:file:)?(.+)", line):

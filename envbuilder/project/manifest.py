@@ -8,7 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuilder.errors import (
+from envbuilder.machine import described
+from envbuilder.machine.model import Machine
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import (
     AmbiguousEnvironmentError,
     CredentialError,
     InputError,
@@ -16,15 +19,11 @@ from envbuilder.errors import (
     UnknownEnvironmentError,
     did_you_mean,
 )
-from envbuilder.machine import described
-from envbuilder.machine.model import Machine
-from envbuilder.project.requirements import Extra, parse_conda, parse_pip, refuse_stack_package
+from envbuilder.model.redact import holds_credential
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip, refuse_stack_package
 from envbuilder.project.userfile import UserFile
-from envbuilder.redact import holds_credential
 from envbuilder.selection.candidates import Constraints, parse_python, parse_source, parse_specifier
-from envbuilder.textio import locate, parse_toml
-
-Json = dict[str, Any]
+from envbuilder.system.textio import locate, parse_toml
 
 MANIFEST_FORMAT = 1
 FILE_NAME = "envbuilder.toml"
@@ -34,13 +33,13 @@ DEFAULT_TARGET = "default"
 _KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
 
 
-class Spec(NamedTuple):
+class EnvironmentSpec(NamedTuple):
     """One environment as the manifest describes it."""
 
     name: str
     constraints: Constraints
-    pip: tuple[Extra, ...]
-    conda: tuple[Extra, ...]
+    pip: tuple[UserRequirement, ...]
+    conda: tuple[UserRequirement, ...]
     channels: tuple[str, ...]
     variables: dict[str, str]
     targets: dict[str, Machine]
@@ -51,7 +50,7 @@ class Spec(NamedTuple):
 class Manifest(NamedTuple):
     file: UserFile  # as it was read
     text: str  # with any edits since; empty while there is no file
-    environments: dict[str, Spec]
+    environments: dict[str, EnvironmentSpec]
     targets: dict[str, Machine]
 
     @property
@@ -89,7 +88,7 @@ class Manifest(NamedTuple):
             )
         return next(iter(self.environments)) if len(self.environments) == 1 else DEFAULT_NAME
 
-    def spec(self, name: str) -> Spec:
+    def spec(self, name: str) -> EnvironmentSpec:
         if name not in self.environments:
             hint = did_you_mean(name, self.environments, f"make it with `envbuilder create {name}`")
             raise UnknownEnvironmentError(
@@ -179,7 +178,7 @@ def check_channel(channel: str, where: str = "") -> str:
     return channel
 
 
-def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., str]) -> Spec:
+def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., str]) -> EnvironmentSpec:
     check_name(name, at())
     table = _table(value, _KEYS, at)
 
@@ -208,7 +207,7 @@ def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., 
         raise InputError("`portable` must be true or false", where=at("portable"))
     chosen = (many("targets", target) if "targets" in table else tuple(targets)) or (DEFAULT_TARGET,)
     packages = tuple(extra.bound for extra in (*pip, *conda) if extra.specifier)
-    return Spec(
+    return EnvironmentSpec(
         name,
         Constraints(
             one("tensorflow", parse_specifier, ""), one("python", parse_python), one("source", parse_source), packages

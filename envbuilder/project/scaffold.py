@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from envbuilder import files
-from envbuilder.project import generated
-from envbuilder.project.render import render
 from envbuilder.project.userfile import UserFile
-from envbuilder.textio import read_project_file
+from envbuilder.system import files, generated
+from envbuilder.system.templates import render
+from envbuilder.system.textio import read_project_file
 
 MAKE_INCLUDE = "envbuilder.mk"
 _GOALS = ("env", "lock", "verify", "check")

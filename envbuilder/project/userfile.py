@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder import files
-from envbuilder.errors import EncodingError, FileChangedError
-from envbuilder.textio import decode_project_file, plain, read_bytes
+from envbuilder.model.errors import EncodingError, FileChangedError
+from envbuilder.system import files
+from envbuilder.system.textio import decode_project_file, plain, read_bytes
 
 _BOM = "\ufeff"
 # The pieces in which an edit is compared, from the coarse to the fine. Each is the same piece once made plain.

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from envbuilder import files, processes
-from envbuilder.errors import NetworkError, PackageError, UnresolvableError
+from envbuilder.model.errors import NetworkError, PackageError, UnresolvableError
 from envbuilder.registry import failures
 from envbuilder.registry.settings import Settings, stall_limit
+from envbuilder.system import files, processes
 
 # A channel that was silent for the whole limit gets one more chance.
 _ATTEMPTS = 2

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from envbuilder import files
-from envbuilder.errors import EnvbuilderError, NetworkError, PackageGoneError
-from envbuilder.files import read_chunks
-from envbuilder.progress import SILENT, Progress
-from envbuilder.redact import public_url
+from envbuilder.model.errors import EnvbuilderError, NetworkError, PackageGoneError
+from envbuilder.model.redact import public_url
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Access
+from envbuilder.system import files
+from envbuilder.system.files import read_chunks
+from envbuilder.system.progress import SILENT, Progress
 
 ATTEMPTS = 5
 _CHUNK = 1 << 20

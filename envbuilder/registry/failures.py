@@ -10,7 +10,7 @@ import errno
 import os
 from http import HTTPStatus
 
-from envbuilder.errors import DiskFullError, EnvbuilderError, LoginRefusedError, PackageError
+from envbuilder.model.errors import DiskFullError, EnvbuilderError, LoginRefusedError, PackageError
 
 REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.PROXY_AUTHENTICATION_REQUIRED)
 LOGIN_HINT = "check the login in your .condarc, pip.conf, uv.toml or .netrc; a token may have expired"

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Iterable
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from envbuilder import processes
-from envbuilder.errors import EnvbuilderError, LoginRefusedError
-from envbuilder.redact import public_url
+from envbuilder.model.errors import EnvbuilderError, LoginRefusedError
+from envbuilder.model.redact import public_url
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import run_uv
+from envbuilder.system import processes
 
 Login = tuple[str, str]
 

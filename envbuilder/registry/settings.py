@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envbuilder.errors import InputError
-from envbuilder.redact import public_url
+from envbuilder.model.errors import InputError
+from envbuilder.model.redact import public_url
 from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
 from envbuilder.registry.uv_config import read_uv
-from envbuilder.textio import parse_yaml, read_text
+from envbuilder.system.textio import parse_yaml, read_text
 
 DEFAULT_CHANNEL = "conda-forge"
 

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from envbuilder import files, processes
-from envbuilder.errors import MissingSettingError, PackageError, UnresolvableError
+from envbuilder.model.errors import MissingSettingError, PackageError, UnresolvableError
 from envbuilder.registry import failures
 from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
+from envbuilder.system import files, processes
 
 # Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
 _PASSED_ON = (

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
-from envbuilder.errors import InputError
-from envbuilder.redact import Address, public_url
+from envbuilder.model.errors import InputError
+from envbuilder.model.redact import Address, public_url
 from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
-from envbuilder.textio import locate, parse_toml, read_text
+from envbuilder.system.textio import locate, parse_toml, read_text
 
 if TYPE_CHECKING:
     from envbuilder.registry.settings import Settings

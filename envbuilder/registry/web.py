@@ -12,8 +12,8 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from envbuilder.errors import LoginRefusedError, UnsupportedError, UntrustedCertificateError
-from envbuilder.redact import public_url
+from envbuilder.model.errors import LoginRefusedError, UnsupportedError, UntrustedCertificateError
+from envbuilder.model.redact import public_url
 from envbuilder.registry.failures import LOGIN_HINT, REFUSALS
 from envbuilder.registry.settings import Access, stall_limit
 

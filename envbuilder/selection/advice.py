@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.findings import Finding, errors_in, finding, verdict
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, errors_in, finding, verdict
+from envbuilder.model.versions import Driver, numbers, show
 from envbuilder.selection.candidates import Constraints, releases
 from envbuilder.selection.choose import Attempt, Selection, attempt, select
 from envbuilder.selection.release_rules import WSL_STEPS
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import Driver, numbers, show
 
 
 def oldest_driver(machine: Machine, stack: Stack, catalog: Catalog) -> Driver | None:
@@ -21,7 +21,7 @@ def oldest_driver(machine: Machine, stack: Stack, catalog: Catalog) -> Driver | 
     floor = drivers.floor(stack.cuda or (0,), machine.os)
     if floor is None:
         return None
-    for driver in [floor, *(first for _, first, _ in drivers.releases(machine.os) if first > floor)]:
+    for driver in [floor, *(first for _, first, _ in drivers.cuda_releases(machine.os) if first > floor)]:
         if not errors_in(judge(machine._replace(driver=driver, max_cuda=None, probed=False), stack, catalog)):
             return driver
     return None

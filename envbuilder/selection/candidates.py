@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Build, Catalog, Json, Library
-from envbuilder.errors import InputError
+from envbuilder.catalog.model import Build, Catalog, Library
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError
+from envbuilder.model.specifiers import Bound, both, bound_of, bounds_on, implies, overlap, satisfies
+from envbuilder.model.versions import Numbers, numbers, parse_version, show
 from envbuilder.selection.stack import Stack, accepts_cudnn, allowed_wheels, made_for, own_bounds
-from envbuilder.specifiers import Bound, both, bound_of, bounds_on, implies, overlap, satisfies
-from envbuilder.versions import Numbers, numbers, parse_version, show
 
 OLDEST_PYTHON = (3, 6)  # the probe's and uv's
 

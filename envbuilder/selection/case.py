@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.findings import Severity
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Severity
+from envbuilder.model.versions import Numbers, numbers
 from envbuilder.selection.stack import Stack, find_build, find_cublas, find_cudnn
-from envbuilder.versions import Numbers, numbers
 
 
 class Case:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Catalog
-from envbuilder.findings import Finding, errors_in, finding, verdict, worst_first
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.model.findings import Finding, errors_in, finding, verdict, worst_first
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, conflicts, releases, variants
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import numbers, show
 
 VERDICTS = ("ok", "unknown", "risky", "broken")
 # What a machine without a GPU builds for: Pascal to Hopper.

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.findings import Finding, finding, verdict, worst_first
 from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, finding, verdict, worst_first
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection import advice
 from envbuilder.selection.candidates import Candidate, Constraints, releases, variants
 from envbuilder.selection.choose import DEFAULT_RANGE, Attempt, Selection, attempt, keep, select, with_default_gpus
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import numbers, show
 
 Targets = Mapping[str, Machine]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envbuilder.catalog.model import Build, Code, Library
-from envbuilder.findings import Finding, Severity, finding
+from envbuilder.catalog.model import Build, GpuCode, Library
+from envbuilder.cuda.gpu_code import support
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.model.findings import Finding, Severity, finding
+from envbuilder.model.versions import Driver, Numbers, at_least, numbers, show
 from envbuilder.selection.case import Case
-from envbuilder.selection.gpu_code import support
 from envbuilder.selection.stack import accepts_cudnn, allowed_wheels, made_for
-from envbuilder.versions import Driver, Numbers, at_least, numbers, show
 
 _REPLAN = "`envbuilder plan` chooses a stack that suits this machine"
 
@@ -70,7 +70,7 @@ def driver_knows_gpus(case: Case) -> Iterator[Finding]:
 
 
 def _code(
-    case: Case, part: str, name: str, code: Code, gpu: Gpu, evidence: str, jit: Severity | None
+    case: Case, part: str, name: str, code: GpuCode, gpu: Gpu, evidence: str, jit: Severity | None
 ) -> Iterator[Finding]:
     """`part` starts the finding's code. `jit` is how much running on PTX matters; None if it does not work."""
     how = support(code, gpu.capability or ())

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import Numbers, numbers
 from envbuilder.selection.release_rules import CPU_PACKAGES
 from envbuilder.selection.stack import Stack
-from envbuilder.specifiers import normalise
-from envbuilder.versions import Numbers, numbers
 
 Listed = tuple[str, str, str, str]  # conda or pip, name, version, conda's build string
 

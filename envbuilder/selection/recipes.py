@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.model.specifiers import pinned_series
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.candidates import Candidate, bounds, side_pins
 from envbuilder.selection.stack import allowed_wheels, declared
-from envbuilder.specifiers import pinned_series
-from envbuilder.versions import numbers, show
 
 
 class Pin(NamedTuple):

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.findings import Finding, Severity, finding
 from envbuilder.machine import drivers
+from envbuilder.model.findings import Finding, Severity, finding
+from envbuilder.model.specifiers import bound_of, satisfies
+from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.selection.case import Case
 from envbuilder.selection.stack import accepts_cudnn, own_bounds
-from envbuilder.specifiers import bound_of, satisfies
-from envbuilder.versions import Numbers, numbers, show
 
 WSL_STEPS = (
     "in PowerShell run `wsl --install`, keep NVIDIA's Windows driver up to date and install none inside WSL, "
@@ -154,7 +154,7 @@ def knowledge(case: Case) -> Iterator[Finding]:
     elif entry and version not in (entry.version, show(entry.minor)):
         message = f"{case.name} was not scanned itself; it inherits the facts of {entry.version}"
         yield finding("patch-inherits", "note", message, f"prefer {entry.version}", entry.evidence)
-    if stack.cuda and not any(cuda[: len(stack.cuda)] == stack.cuda[:2] for cuda, _, _ in drivers.releases(None)):
+    if stack.cuda and not any(cuda[: len(stack.cuda)] == stack.cuda[:2] for cuda, _, _ in drivers.cuda_releases(None)):
         unknown.append(f"CUDA {show(stack.cuda)}")
     if stack.cudnn and not case.cudnn and not (len(stack.cudnn) == 1 and case.build):
         unknown.append(f"cuDNN {show(stack.cudnn)}")

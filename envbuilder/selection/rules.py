@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.findings import Finding, worst_first
 from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, worst_first
 from envbuilder.selection import hardware_rules, release_rules
 from envbuilder.selection.case import Case
 from envbuilder.selection.stack import Stack

@@ -6,8 +6,8 @@ import functools
 from typing import Any, NamedTuple
 
 from envbuilder.catalog.model import Build, Catalog, Library
-from envbuilder.specifiers import bounds_on, declared_by, satisfies
-from envbuilder.versions import Numbers, numbers, show
+from envbuilder.model.specifiers import bounds_on, declared_by, satisfies
+from envbuilder.model.versions import Numbers, numbers, show
 
 
 class Stack(NamedTuple):

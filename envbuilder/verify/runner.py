@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuilder import processes
 from envbuilder.catalog.model import Catalog
 from envbuilder.environment import launch
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import python_of
 from envbuilder.environment.store import Environment
+from envbuilder.frameworks.tensorflow import probe
 from envbuilder.machine.model import Gpu
-from envbuilder.project.render import render
+from envbuilder.model.versions import show
 from envbuilder.selection.release_rules import library_files
-from envbuilder.verify import probe
-from envbuilder.versions import show
+from envbuilder.system import processes
+from envbuilder.system.templates import render
 
 # Compiling all of TensorFlow's PTX for a new GPU has been reported to take half an hour.
 GPU_SECONDS, CPU_SECONDS = 2700.0, 900.0

@@ -8,31 +8,33 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from envbuilder import files
 from envbuilder.catalog.loader import load
+from envbuilder.environment import lookup, mutex
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.layout import OWN_FOLDER
 from envbuilder.environment.store import Environment
-from envbuilder.errors import MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
-from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, LOCK_NAME, Lock
 from envbuilder.locking.lockset import LockSet
+from envbuilder.locking.match import Match, best_lock, host_platform, host_system, refuse_unfit_host
 from envbuilder.machine.model import Machine
-from envbuilder.progress import SILENT, Progress
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import MissingLockError, StaleLockError, UnsuitedLockError, WrongHostError
+from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
-from envbuilder.textio import read_project_file
-from envbuilder.workflows import guard, lookup, matching, proving
+from envbuilder.system import files
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.system.storage import storage_errors
+from envbuilder.system.textio import read_project_file
+from envbuilder.verify.result import Outcome, combine
+from envbuilder.workflows import proving
 from envbuilder.workflows.inspection import inspect
-from envbuilder.workflows.matching import Match
-from envbuilder.workflows.outcome import Outcome, combine
-from envbuilder.workflows.site import Site
 
 if TYPE_CHECKING:
     from envbuilder.environment.bundle import Bundle
 
 
-class Options(NamedTuple):
+class InstallOptions(NamedTuple):
     verify: bool = True
     force: bool = False  # install a lock that does not suit, or is stale
     rebuild: bool = False
@@ -44,15 +46,15 @@ class Options(NamedTuple):
 
 def install(
     name: str | None,
-    site: Site,
-    options: Options,
+    site: MachineSource,
+    options: InstallOptions,
     progress: Progress = SILENT,
     lock_file: Path | None = None,
     bundle_file: Path | None = None,
     manifest: Manifest | None = None,
 ) -> Outcome:
     """Install a lock as it is, and verify it. This never solves, and never writes in the project."""
-    manifest, platform = manifest or find_manifest(), matching.host_platform()
+    manifest, platform = manifest or find_manifest(), host_platform()
     with contextlib.ExitStack() as stack:
         bundle = None
         if bundle_file:
@@ -72,7 +74,7 @@ def install(
         machines = detect(site, has_targets=True, is_open=False, progress=progress)
         if outcome := reuse(found, site, machines, options, progress):
             return outcome
-        with guard.working_in(manifest.root, progress):
+        with mutex.working_in(manifest.root, progress):
             matches = matching_groups(found, site, machines, options)
             return build(found, matches, site, options, progress, is_saved=True, bundle=bundle)
 
@@ -80,7 +82,7 @@ def install(
 def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
     """A project's locks, if they can be trusted."""
     name = check_name(name) if name is not None else manifest.default_name()
-    found = lockset.read_set(manifest, name, matching.host_platform())
+    found = lockset.read_set(manifest, name, host_platform())
     if not found.locks:
         raise MissingLockError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
     if found.is_outdated and not force:
@@ -90,19 +92,19 @@ def read_installable(manifest: Manifest, name: str | None, force: bool = False) 
     return found
 
 
-def detect(site: Site, has_targets: bool, is_open: bool, progress: Progress) -> dict[str, Machine]:
+def detect(site: MachineSource, has_targets: bool, is_open: bool, progress: Progress) -> dict[str, Machine]:
     """The machines to build for; none where there is no GPU. `is_open` says that they will become the targets."""
     progress.step("Detecting the GPU")
     load()  # while the driver is still being asked
-    host = matching.host() if site.described or site.via else site.runner
-    matching.refuse_unfit_host(host)
-    machines = site.subjects(has_targets)
-    for machine in machines.values() or site.shown.values():
+    host = host_system() if site.described or site.via else site.execution_host
+    refuse_unfit_host(host)
+    machines = site.targets(has_targets)
+    for machine in machines.values() or site.all_machines.values():
         progress.note(str(machine))
-    return within_reach_of(host, machines, is_open)
+    return cap_glibc_to_host(host, machines, is_open)
 
 
-def within_reach_of(host: Machine, machines: dict[str, Machine], is_open: bool) -> dict[str, Machine]:
+def cap_glibc_to_host(host: Machine, machines: dict[str, Machine], is_open: bool) -> dict[str, Machine]:
     """What is built here must load here too, so an old login node's C library becomes part of the target."""
     if not host.glibc or host.glibc >= DEFAULT_GLIBC:
         return machines
@@ -112,9 +114,11 @@ def within_reach_of(host: Machine, machines: dict[str, Machine], is_open: bool) 
     }
 
 
-def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], options: Options) -> list[Match]:
+def matching_groups(
+    found: LockSet, site: MachineSource, machines: dict[str, Machine], options: InstallOptions
+) -> list[Match]:
     """The groups to install: the one for each machine, or all that this system can hold where there is no GPU."""
-    platform = matching.host_platform()
+    platform = host_platform()
     locks = {group: lock for group, lock in found.locks.items() if lock.platform == platform}
     add = f"add this machine as a target: envbuilder create {found.name} --add-target{site.flags()}"
     if any(machine.os and machine.platform != platform for machine in machines.values()):
@@ -126,10 +130,10 @@ def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], op
         )
         raise UnsuitedLockError("nothing was installed", findings=[finding("lock-unsuited", "error", message, add)])
     if machines:
-        matches = [matching.best_lock(locks, machine) for machine in machines.values()]
+        matches = [best_lock(locks, machine) for machine in machines.values()]
     else:
-        here = site.runner._replace(driver=None, max_cuda=None)
-        matches = [matching.best_lock({group: lock}, here) for group, lock in locks.items()]
+        here = site.execution_host._replace(driver=None, max_cuda=None)
+        matches = [best_lock({group: lock}, here) for group, lock in locks.items()]
     for match in matches:
         if errors_in(match.findings) and not options.force:
             lock = locks[match.group]
@@ -139,10 +143,10 @@ def matching_groups(found: LockSet, site: Site, machines: dict[str, Machine], op
                 "lock-unsuited", "error", message, f"{add}\nor install it all the same with --force", *suits
             )
             raise UnsuitedLockError("nothing was installed", findings=[*errors_in(match.findings), refusal])
-    return list({match.group: Match(match.group, forgiven(match.findings)) for match in matches}.values())
+    return list({match.group: Match(match.group, errors_as_warnings(match.findings)) for match in matches}.values())
 
 
-def _with_paths_settled(environment: Environment, project: Path, options: Options) -> Environment:
+def _with_paths_settled(environment: Environment, project: Path, options: InstallOptions) -> Environment:
     """Bring the environment's record of its paths up to date, and give it the --prefix that was asked for."""
     with contextlib.suppress(OSError):  # a read-only home
         environment.renew_claims(project)
@@ -151,13 +155,18 @@ def _with_paths_settled(environment: Environment, project: Path, options: Option
     return environment
 
 
-def _needs_proof(generation: Generation, site: Site, options: Options) -> bool:
+def _needs_proof(generation: Generation, site: MachineSource, options: InstallOptions) -> bool:
     proof = generation.proof_for(proving.hardware_at(site, generation))
     return options.verify and not (proof and proof.passed)
 
 
 def _verified(
-    environment: Environment, match: Match, generation: Generation, site: Site, options: Options, progress: Progress
+    environment: Environment,
+    match: Match,
+    generation: Generation,
+    site: MachineSource,
+    options: InstallOptions,
+    progress: Progress,
 ) -> Outcome:
     """The outcome for one build: its proof for this hardware, which is made now if it has none."""
     if not _needs_proof(generation, site, options):
@@ -168,7 +177,7 @@ def _verified(
 
 
 def reuse(
-    found: LockSet, site: Site, machines: dict[str, Machine], options: Options, progress: Progress
+    found: LockSet, site: MachineSource, machines: dict[str, Machine], options: InstallOptions, progress: Progress
 ) -> Outcome | None:
     """The outcome if nothing must be built or published. It takes no lock, so it works in a read-only home."""
     root = found.manifest.root
@@ -183,7 +192,7 @@ def reuse(
         reusable.append((match, generation))
     parts = {}
     for match, generation in reusable:
-        with guard.storage_errors():
+        with storage_errors():
             parts[match.group] = _verified(environment, match, generation, site, options, progress)
         parts[match.group].changed = False
     outcome = combine(parts)
@@ -194,8 +203,8 @@ def reuse(
 def build(
     found: LockSet,
     matches: list[Match],
-    site: Site,
-    options: Options,
+    site: MachineSource,
+    options: InstallOptions,
     progress: Progress,
     is_saved: bool,
     bundle: Bundle | None = None,
@@ -232,16 +241,16 @@ def _install(
     environment: Environment,
     lock: Lock,
     siblings: list[Generation],
-    options: Options,
+    options: InstallOptions,
     progress: Progress,
     bundle: Bundle | None,
 ) -> Generation:
-    from envbuilder.environment import installer, supply
+    from envbuilder.environment import downloads, installer
     from envbuilder.registry.settings import load_settings
 
     progress.step(f"Installing {lock.stack}")
     settings, missing = load_settings(environment.project, options.offline), installer.missing_from_cache(lock)
-    supply.check_space(lock.packages, missing, environment.link(""), progress)
+    downloads.check_space(lock.packages, missing, environment.link(""), progress)
     if bundle:
         bundle.unpack(missing, progress)
         missing = []

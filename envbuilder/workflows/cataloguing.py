@@ -5,18 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from envbuilder.catalog import loader
 from envbuilder.catalog.model import Build, Library
-from envbuilder.codes import CODES
-from envbuilder.errors import InputError, did_you_mean, error_types
-from envbuilder.progress import Progress
+from envbuilder.model.codes import CODES
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError, did_you_mean, error_types
+from envbuilder.model.specifiers import satisfies
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.candidates import parse_specifier
-from envbuilder.specifiers import satisfies
-from envbuilder.versions import numbers, show
-
-Json = dict[str, Any]
+from envbuilder.system.progress import Progress
+from envbuilder.system.storage import storage_errors
 
 
 def _runs(build: Build, version: str) -> list[Json]:
@@ -101,12 +100,12 @@ def add(path: Path) -> str:
 def update(output: Path | None, progress: Progress) -> list[str]:
     """Scan what the registries have and the catalogue lacks; with `output`, write a whole catalogue there."""
     from envbuilder.catalog import entries
+    from envbuilder.environment import mutex
     from envbuilder.registry.settings import load_settings
-    from envbuilder.workflows import guard
 
     packaged, local = loader.read_scans(loader.DATA / "builds.json"), loader.read_scans(loader.local_file())
     known: Json = {table: [] if output else packaged[table] + local[table] for table in ("tensorflow", "libraries")}
-    with guard.storage_errors(), guard.using_cache(progress):
+    with storage_errors(), mutex.using_cache(progress):
         found = entries.gather(load_settings(), progress, known)
         entries.write_scans(output or loader.local_file(), {} if output else local, found)
     return [row["file"] for rows in found.values() for row in rows]

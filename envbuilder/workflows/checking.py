@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from envbuilder.catalog.loader import load
 from envbuilder.catalog.model import Catalog
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, finding, verdict, worst_first
 from envbuilder.machine.model import Machine
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding, verdict, worst_first
+from envbuilder.model.versions import parse_cuda, parse_cudnn
 from envbuilder.selection.candidates import parse_python, parse_source
 from envbuilder.selection.identify import identify
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.textio import read_text
-from envbuilder.versions import parse_cuda, parse_cudnn
-from envbuilder.workflows.site import Site
+from envbuilder.system.textio import read_text
 
 
 class Verdict(NamedTuple):
@@ -59,15 +59,15 @@ def _findings(machines: Iterable[Machine], stack: Stack, catalog: Catalog) -> It
             yield finding("gpu-not-checked", "note", "no GPU was given or found, so none was checked", "give --gpu")
 
 
-def check_stack(site: Site, stack: Stack) -> Verdict:
+def check_stack(site: MachineSource, stack: Stack) -> Verdict:
     if not (stack.tensorflow or stack.cuda or stack.cudnn):
         raise InputError("there is nothing to check", hint="give a file, or at least one of --tf, --cuda and --cudnn")
-    return Verdict(stack, worst_first(_findings(site.shown.values(), stack, load())))
+    return Verdict(stack, worst_first(_findings(site.all_machines.values(), stack, load())))
 
 
-def check_file(site: Site, path: Path, besides: Stack) -> Verdict:
+def check_file(site: MachineSource, path: Path, besides: Stack) -> Verdict:
     """Without a GPU here or in the arguments, one of our locks is judged for the targets that it records."""
-    text, catalog, machines = read_text(path), load(), list(site.shown.values())
+    text, catalog, machines = read_text(path), load(), list(site.all_machines.values())
     if re.search(r"(?m)^metadata:", text):
         from envbuilder.locking.lockfile import Lock
 

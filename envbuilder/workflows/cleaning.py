@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder import files
-from envbuilder.environment import caches, kernel, store, usage
+from envbuilder.environment import caches, kernel, lookup, mutex, store, usage
 from envbuilder.environment.store import Environment
-from envbuilder.errors import AmbiguousEnvironmentError
-from envbuilder.findings import Finding, finding
-from envbuilder.progress import SILENT, Progress
+from envbuilder.model.errors import AmbiguousEnvironmentError
+from envbuilder.model.findings import Finding, finding
 from envbuilder.project.manifest import find_manifest
-from envbuilder.workflows import guard, lookup
+from envbuilder.system import files
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.system.storage import storage_errors
 
 
 class Freed(NamedTuple):
@@ -30,7 +30,7 @@ def remove(name: str | None, progress: Progress = SILENT) -> tuple[Environment, 
     if name is None and not files.is_same(found.project, manifest.root):
         problem = f"this folder has no environment; the only {found.name} belongs to {found.project}"
         raise AmbiguousEnvironmentError(problem, hint=f"if you mean that one: envbuilder remove {found.folder.name}")
-    with guard.storage_errors(), guard.project_lock(found.project, progress, to_free_space=True):
+    with storage_errors(), mutex.project_lock(found.project, progress, to_free_space=True):
         environment = found.reread()
         idle, spared = _split_by_use(environment.builds())
         size = files.reclaimable_size([*idle, _bytecode(environment)])
@@ -40,10 +40,10 @@ def remove(name: str | None, progress: Progress = SILENT) -> tuple[Environment, 
 
 def clean(keep_cache: bool, orphans: bool, dry_run: bool, progress: Progress = SILENT) -> Freed:
     """Delete earlier, failed and half-built generations and the caches; with `orphans`, those environments too."""
-    with guard.storage_errors(), guard.owning_cache(progress), contextlib.ExitStack() as locks:
+    with storage_errors(), mutex.owning_cache(progress), contextlib.ExitStack() as locks:
         listed = [found for found in store.environments_in(files.home()) if os.access(found.folder, os.W_OK)]
         for project in {store.project_id(found.project): found.project for found in listed}.values():
-            locks.enter_context(guard.project_lock(project, progress, to_free_space=True))
+            locks.enter_context(mutex.project_lock(project, progress, to_free_space=True))
         environments = [found.reread() for found in listed]
         ending = [found for found in environments if found.state.is_removed or (orphans and found.is_orphan)]
 

@@ -7,18 +7,19 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from envbuilder import processes
-from envbuilder.errors import UnreachableError
-from envbuilder.findings import Finding, Severity, errors_in, finding
+from envbuilder.environment import lookup
 from envbuilder.machine import slurm
 from envbuilder.machine.model import Machine
 from envbuilder.machine.slurm import NodeKind
-from envbuilder.processes import Background, gather
-from envbuilder.progress import Progress
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import UnreachableError
+from envbuilder.model.findings import Finding, Severity, errors_in, finding
 from envbuilder.project.manifest import find_manifest
-from envbuilder.workflows import lookup, proving
-from envbuilder.workflows.outcome import Outcome, combine
-from envbuilder.workflows.site import Site
+from envbuilder.system import processes
+from envbuilder.system.processes import Background, gather
+from envbuilder.system.progress import Progress
+from envbuilder.verify.result import Outcome, combine
+from envbuilder.workflows import proving
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ def _about(kind: NodeKind, item: Finding, node: str = "") -> Finding:
     return item._replace(message=f"{kind.name}{node and f' ({node})'}: {item.message}")
 
 
-def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, list[Finding]]:
+def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[MachineSource | None, list[Finding]]:
     """A site whose driver is sound, if there is one, and what was wrong with the other nodes."""
     found = []
     if kind.down:
@@ -62,9 +63,9 @@ def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, l
         message = f"{len(kind.down)} of {len(kind.nodes)} nodes take no jobs: {listed}"
         found.append(_about(kind, finding("node-unavailable", "warning", message, "`sinfo -R` says why")))
     for node in kind.usable[:_NODES_TRIED]:
-        site = Site(via=node.srun(cluster.options, cluster.wait, minutes), wait=cluster.wait)
+        site = MachineSource(via=node.srun(cluster.options, cluster.wait, minutes), wait=cluster.wait)
         try:
-            faults = errors_in(site.runner.findings)
+            faults = errors_in(site.execution_host.findings)
         except UnreachableError as error:
             busy = node.state.startswith(("alloc", "mix"))
             message = f"no job ran within {cluster.wait:.0f} s" + " (the node is busy)" * busy
@@ -73,16 +74,18 @@ def _reach(kind: NodeKind, cluster: Slurm, minutes: int) -> tuple[Site | None, l
                 _about(kind, finding("node-unavailable", "warning", message, fix, str(error)[-300:]), node.name)
             )
             break
-        if not faults and site.runner.gpus:
+        if not faults and site.execution_host.gpus:
             return site, found
-        found += [_about(kind, item._replace(severity="error"), node.name) for item in faults or site.runner.findings]
+        found += [
+            _about(kind, item._replace(severity="error"), node.name) for item in faults or site.execution_host.findings
+        ]
     return None, found
 
 
 def survey(cluster: Slurm, progress: Progress) -> Survey:
     """A kind that cannot be read is a warning, as long as another can."""
     reached = _for_each_kind(cluster, lambda kind, named: _reach(kind, named, 2), progress)
-    machines = {kind.name: site.runner for kind, (site, _) in reached.items() if site}
+    machines = {kind.name: site.execution_host for kind, (site, _) in reached.items() if site}
     severity: Severity = "warning" if machines else "error"
     return Survey(machines, [item._replace(severity=severity) for _, found in reached.values() for item in found])
 

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from envbuilder.environment import mutex
 from envbuilder.environment.store import Environment
-from envbuilder.errors import EditedLockError
-from envbuilder.findings import worst_first
 from envbuilder.locking import lockset
 from envbuilder.locking.lockset import LockSet
-from envbuilder.progress import SILENT, Progress
+from envbuilder.locking.match import host_platform
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import EditedLockError
+from envbuilder.model.findings import worst_first
 from envbuilder.project.manifest import check_name, find_manifest
-from envbuilder.workflows import building, guard, locking, matching, planning
-from envbuilder.workflows.building import Options
-from envbuilder.workflows.locking import How
-from envbuilder.workflows.outcome import Outcome
-from envbuilder.workflows.planning import Wishes
-from envbuilder.workflows.site import Site
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.verify.result import Outcome
+from envbuilder.workflows import building, locking, planning
+from envbuilder.workflows.building import InstallOptions
+from envbuilder.workflows.locking import LockOptions
+from envbuilder.workflows.planning import ManifestChanges
 
 
 def create(
     name: str | None,
-    site: Site,
-    wishes: Wishes,
-    how: How,
-    options: Options,
+    site: MachineSource,
+    wishes: ManifestChanges,
+    how: LockOptions,
+    options: InstallOptions,
     progress: Progress = SILENT,
     start: Path | None = None,
 ) -> Outcome:
@@ -39,14 +41,14 @@ def create(
 
     def current() -> LockSet:
         changed = planning.apply(find_manifest(start), name, wishes, machines)
-        return lockset.read_set(changed, name, matching.host_platform(), forgiving=bool(how.upgrade))
+        return lockset.read_set(changed, name, host_platform(), forgiving=bool(how.upgrade))
 
     before = current()
     is_settled = not (before.stale or how.upgrade or options.kernel or before.manifest.has_edits)
     if is_settled and (outcome := building.reuse(before, site, machines, options, progress)):
         return outcome
     locking.refuse_unplannable([before])
-    with guard.working_in(manifest.root, progress):
+    with mutex.working_in(manifest.root, progress):
         before = after = current()
         if (edits := lockset.edited(before.texts)) and not how.upgrade:
             hint = (
@@ -54,7 +56,7 @@ def create(
             )
             raise EditedLockError(f"{before.folder / edits[0]} was edited by hand", hint=hint)
         if before.stale or how.upgrade:
-            after = locking.refresh(before, how, progress, matching.host_platform())
+            after = locking.refresh(before, how, progress, host_platform())
             for line in after.changes:
                 progress.note(line)
         matches = building.matching_groups(after, site, machines, options)

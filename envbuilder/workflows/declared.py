@@ -6,15 +6,24 @@ import re
 from pathlib import Path
 
 from envbuilder.catalog.model import Build, Catalog
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, finding
-from envbuilder.project.foreign import Foreign, read_foreign
-from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package, with_wheel_version
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.requirements import TENSORFLOW, UserRequirement, is_stack_package, with_wheel_version
+from envbuilder.model.specifiers import (
+    both,
+    bound_of,
+    bounds_on,
+    holds,
+    overlap,
+    pinned_series,
+    pinned_version,
+    satisfies,
+)
+from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.project.foreign import ImportedRequirements, read_foreign
 from envbuilder.selection.candidates import OLDEST_PYTHON, side_pins
 from envbuilder.selection.identify import Listed, identify
 from envbuilder.selection.stack import Stack, allowed_wheels, find_build
-from envbuilder.specifiers import both, bound_of, bounds_on, holds, overlap, pinned_series, pinned_version, satisfies
-from envbuilder.versions import Numbers, numbers, show
 
 _LAST_WORKING_TENSORFLOW_GPU = (2, 11)  # later ones of that name are placeholders
 
@@ -65,11 +74,11 @@ def _contradiction(name: str, specifier: str) -> Finding:
     return finding("package-conflict", "error", message, f"keep one of the requirements on {name}")
 
 
-def _is_tensorflow(requirement: Extra) -> bool:
+def _is_tensorflow(requirement: UserRequirement) -> bool:
     return re.fullmatch(TENSORFLOW, requirement.name) is not None
 
 
-def _likely_python(foreign: Foreign, python_range: str, platform: str, catalog: Catalog) -> Numbers:
+def _likely_python(foreign: ImportedRequirements, python_range: str, platform: str, catalog: Catalog) -> Numbers:
     """The Python to read markers for when the file fixes none: the newest on which it asks for TensorFlow."""
     newest = numbers(catalog.knowledge["newest_python"])
     pythons = [(3, minor) for minor in range(newest[1], OLDEST_PYTHON[1] - 1, -1)]
@@ -78,7 +87,9 @@ def _likely_python(foreign: Foreign, python_range: str, platform: str, catalog: 
     return next((python for python in allowed if any(holds(m, platform, python) for m in markers)), newest)
 
 
-def _pip_ranges(foreign: Foreign, platform: str, python: Numbers, wants_cuda_wheels: bool) -> dict[str, str]:
+def _pip_ranges(
+    foreign: ImportedRequirements, platform: str, python: Numbers, wants_cuda_wheels: bool
+) -> dict[str, str]:
     """What the requirements and the -c files together ask of each package that will be installed."""
     ranges = bounds_on((requirement.bound for requirement in foreign.pip), platform, python)
     for name, specifier in bounds_on((line.bound for line in foreign.constraints), platform, python).items():
@@ -107,7 +118,7 @@ def _newest(known: list[str], specifier: str) -> str:
     return pinned_version(specifier) or in_range or pinned_series(specifier) or ""
 
 
-def _conda_build(name: str, foreign: Foreign) -> str:
+def _conda_build(name: str, foreign: ImportedRequirements) -> str:
     """The start of a build string that marks a CPU-only package, if the file gives one."""
     texts = " ".join(requirement.text for requirement in foreign.conda if requirement.name == name)
     found = re.search(r"[= ](cpu|mkl|eigen)", texts)

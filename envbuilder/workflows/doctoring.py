@@ -7,31 +7,32 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envbuilder import __version__, files
+from envbuilder import __version__
 from envbuilder.catalog.loader import load
 from envbuilder.diagnosis import checks
-from envbuilder.diagnosis.examination import Examination
-from envbuilder.diagnosis.installed import Installed, find_python
+from envbuilder.diagnosis.examination import InstalledStack
+from envbuilder.diagnosis.installed import PythonEnvironment, find_python
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.reader import read_log
-from envbuilder.environment import activation
+from envbuilder.environment import activation, lookup
 from envbuilder.environment.generation import Generation
-from envbuilder.errors import EnvbuilderError, PathTakenError
-from envbuilder.findings import Finding, finding, worst_first
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
-from envbuilder.progress import Progress
+from envbuilder.machine.source import MachineSource, machine_flags
+from envbuilder.model.errors import EnvbuilderError, PathTakenError
+from envbuilder.model.findings import Finding, finding, worst_first
+from envbuilder.model.redact import redact
+from envbuilder.model.versions import numbers, show
 from envbuilder.project.manifest import find_manifest
-from envbuilder.project.render import render
-from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
 from envbuilder.selection.stack import Stack
-from envbuilder.textio import read_text
-from envbuilder.versions import numbers, show
-from envbuilder.workflows import lookup, proving
-from envbuilder.workflows.site import Site, machine_flags
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
+from envbuilder.system.templates import render
+from envbuilder.system.textio import read_text
+from envbuilder.workflows import proving
 
 _CURED_BY_REBUILDING = (
     *(
@@ -45,7 +46,7 @@ _CURED_BY_REBUILDING = (
 )
 
 
-class Consultation(NamedTuple):
+class DoctorReport(NamedTuple):
     machine: Machine
     stack: Stack
     findings: list[Finding]  # likeliest cause first
@@ -66,7 +67,7 @@ class Consultation(NamedTuple):
 
 def _finished(
     machine: Machine, stack: Stack, findings: list[Finding], details: list[str], command: str
-) -> Consultation:
+) -> DoctorReport:
     """With the very command that rebuilds, where that is the cure."""
     if any(item.cause in _CURED_BY_REBUILDING and item.severity != "note" for item in findings):
         # Keep the user's release if some stack of it suits the machine.
@@ -85,19 +86,19 @@ def _finished(
     cleaned = [
         item._replace(message=redact(item.message), evidence=tuple(map(redact, item.evidence))) for item in findings
     ]
-    return Consultation(machine, stack, cleaned, details)
+    return DoctorReport(machine, stack, cleaned, details)
 
 
-def of_text(path: Path, site: Site, here: bool) -> Consultation:
+def of_text(path: Path, site: MachineSource, here: bool) -> DoctorReport:
     text = read_log(path)
-    machine = next(iter(site.shown.values())) if here or site.described or site.via else None
+    machine = next(iter(site.all_machines.values())) if here or site.described or site.via else None
     diagnosis = diagnose_text(text, load(), machine)
     own = [item for item in machine.findings if item.severity != "note"] if machine else []
     findings = list(dict.fromkeys([*own, *diagnosis.findings]))
     return _finished(diagnosis.machine, diagnosis.stack, findings, [], "envbuilder create tf-gpu")
 
 
-def _locate(given: str | None) -> tuple[Installed | None, str | None]:
+def _locate(given: str | None) -> tuple[PythonEnvironment | None, str | None]:
     """The environment, and its name if it is ours."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     is_path = given and (os.sep in given or "/" in given or given.startswith(".") or os.path.isdir(given))
@@ -114,7 +115,7 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
                 return None, None
             path = Path(named)
         else:
-            from envbuilder.workflows.matching import best_stack
+            from envbuilder.locking.match import best_stack
 
             stacks = {group: generation.stack for group, generation in generations.items()}
             path = generations[
@@ -131,7 +132,7 @@ def _locate(given: str | None) -> tuple[Installed | None, str | None]:
         for environment in lookup.all_environments()
         if any(files.is_same(build, prefix) for build in environment.builds())
     )
-    return Installed(python, variables), next(owners, None)
+    return PythonEnvironment(python, variables), next(owners, None)
 
 
 def _conda_environment(name: str) -> str | None:
@@ -145,8 +146,8 @@ def _as_conda_would(prefix: Path, base: dict[str, str]) -> dict[str, str]:
     import json
     import sys
 
-    from envbuilder import processes
     from envbuilder.environment import launch
+    from envbuilder.system import processes
 
     env = base | {
         "CONDA_PREFIX": str(prefix),
@@ -159,7 +160,7 @@ def _as_conda_would(prefix: Path, base: dict[str, str]) -> dict[str, str]:
     return dict(json.loads(output)) if status == 0 else env
 
 
-def of_machine(given: str | None, progress: Progress) -> Consultation:
+def of_machine(given: str | None, progress: Progress) -> DoctorReport:
     installed, name = _locate(given)
     progress.step("Examining the machine" + (f" and {installed.prefix}" if installed else ""))
     # The environment's own Python, because the driver library that it gets may not be the one that ours gets.
@@ -173,7 +174,7 @@ def of_machine(given: str | None, progress: Progress) -> Consultation:
     if installed and (
         given or installed.tensorflow_site or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     ):
-        examination = Examination(installed, machine, load())
+        examination = InstalledStack(installed, machine, load())
         findings += [item for check in checks.ENVIRONMENT_CHECKS for item in checks.guarded(check, examination)]
         stack, details = examination.summary(), [f"environment: {installed.prefix}", *details, *examination.details()]
     elif installed:
@@ -192,7 +193,7 @@ def of_machine(given: str | None, progress: Progress) -> Consultation:
     )
 
 
-def write_report(consultation: Consultation, path: Path) -> None:
+def write_report(consultation: DoctorReport, path: Path) -> None:
     text = consultation.markdown()
     if path.exists() and path.read_bytes()[:20] != text.encode()[:20]:
         raise PathTakenError(f"{path} exists and is not an earlier report", hint="choose another name")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from envbuilder.environment import drift, inventory, local_code
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment
-from envbuilder.findings import Finding, finding
 from envbuilder.locking.lockfile import Lock
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.findings import Finding, finding
 from envbuilder.workflows import proving
-from envbuilder.workflows.site import Site
 
 
 class Inspection(NamedTuple):
@@ -19,7 +19,7 @@ class Inspection(NamedTuple):
     mended: list[Finding]  # what to tell the user once a new build has replaced this one
 
 
-def inspect(environment: Environment, group: str, lock: Lock, site: Site, rebuild: bool) -> Inspection:
+def inspect(environment: Environment, group: str, lock: Lock, site: MachineSource, rebuild: bool) -> Inspection:
     """Check the current build against `lock`, its own files and the local packages' source."""
     generation = environment.current().get(group)
     if not generation:

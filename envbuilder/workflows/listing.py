@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from typing import Any, Literal, NamedTuple
 
-from envbuilder import files
+from envbuilder.environment import freshness, lookup
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.proofs import CPU, Hardware
 from envbuilder.environment.store import Environment
-from envbuilder.findings import Finding, errors_in, finding
 from envbuilder.machine import live
-from envbuilder.workflows import freshness, lookup
+from envbuilder.model.findings import Finding, errors_in, finding
+from envbuilder.system import files
 
 Status = Literal["verified", "unverified", "failed"]
 # With any of these, the build is no longer the one that was verified.

@@ -8,30 +8,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import InputError, NoStackError, WrongHostError, did_you_mean
-from envbuilder.findings import finding
+from envbuilder.environment import mutex
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet, read_set
-from envbuilder.progress import SILENT, Progress
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import InputError, NoStackError, WrongHostError, did_you_mean
+from envbuilder.model.findings import finding
+from envbuilder.model.requirements import is_stack_package
+from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name, find_manifest
-from envbuilder.project.requirements import is_stack_package
 from envbuilder.selection.cover import make_plan
-from envbuilder.specifiers import normalise
-from envbuilder.workflows import guard, planning
-from envbuilder.workflows.planning import Wishes
-from envbuilder.workflows.site import Site
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.workflows import planning
+from envbuilder.workflows.planning import ManifestChanges
 
 EVERYTHING = "*"
 
 
-class How(NamedTuple):
+class LockOptions(NamedTuple):
     upgrade: Sequence[str] = ()
     solver: str = "rattler"
     offline: bool = False
 
 
-def refresh(current: LockSet, how: How, progress: Progress, only_platform: str | None = None) -> LockSet:
+def refresh(current: LockSet, how: LockOptions, progress: Progress, only_platform: str | None = None) -> LockSet:
     """Plan and solve, keeping every earlier pin that can stay. Nothing is written."""
     from envbuilder.locking import solve
     from envbuilder.registry.settings import load_settings
@@ -57,7 +58,7 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
     progress.step("Writing environment.yml and locking")
     # An edited lock's versions are kept, and its addresses and hashes are fetched again.
     settings = replace(load_settings(root, how.offline), refresh=bool(how.upgrade))
-    job = solve.Job(spec, root, catalog, settings, earlier, how.upgrade, how.solver)
+    job = solve.LockJob(spec, root, catalog, settings, earlier, how.upgrade, how.solver)
     texts = solve.lock_groups(plan.groups, job)
     if not lockset.edited(current.texts) and lockset.have_same_content(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
@@ -65,7 +66,7 @@ def refresh(current: LockSet, how: How, progress: Progress, only_platform: str |
     changes = []
     for group_name, lock in locks.items():
         before = next((old for old in sound if old.path == lock.path), next(iter(sound), None))
-        changes += [f"{group_name}: {line}" if group_name else line for line in solve.changes(before, lock)]
+        changes += [f"{group_name}: {line}" if group_name else line for line in solve.describe_changes(before, lock)]
     return LockSet(current.name, current.manifest, texts, locks, [], plan.findings, changes, current.as_read)
 
 
@@ -76,7 +77,7 @@ def _is_readable(lock: Lock) -> bool:
         return False
 
 
-def name_taken_by_upgrade(name: str | None, how: How, manifest: Manifest) -> tuple[str | None, How]:
+def name_taken_by_upgrade(name: str | None, how: LockOptions, manifest: Manifest) -> tuple[str | None, LockOptions]:
     """Read `--upgrade tf-gpu` as `tf-gpu --upgrade`: the option takes the next word for a package."""
     names = [word for word in how.upgrade if word in manifest.environments or word == DEFAULT_NAME]
     if name or len(names) != 1:
@@ -91,25 +92,30 @@ def _names(manifest: Manifest, name: str | None, every: bool) -> list[str]:
 
 
 def lock(
-    name: str | None, site: Site, wishes: Wishes, how: How, progress: Progress = SILENT, start: Path | None = None
+    name: str | None,
+    site: MachineSource,
+    wishes: ManifestChanges,
+    how: LockOptions,
+    progress: Progress = SILENT,
+    start: Path | None = None,
 ) -> list[LockSet]:
     """Without a name or any change, every environment. A machine in the arguments becomes a target."""
     wishes.constraints()
     manifest = find_manifest(start)
     name, how = name_taken_by_upgrade(name, how, manifest)
     wishes = wishes._replace(add_target=wishes.add_target or bool(site.described or site.via))
-    names = _names(manifest, name, every=wishes._replace(portable=None) == Wishes())
+    names = _names(manifest, name, every=wishes._replace(portable=None) == ManifestChanges())
     needs_machine = wishes.add_target or (
         not manifest.targets and any(planning.is_untargeted(manifest, n) for n in names)
     )
-    machines = site.subjects(bool(manifest.targets)) if needs_machine else {}
+    machines = site.targets(bool(manifest.targets)) if needs_machine else {}
     sets = [
         read_set(planning.apply(manifest, each, wishes, machines), each, forgiving=bool(how.upgrade)) for each in names
     ]
     if not how.upgrade and not any(one.stale or one.manifest != manifest for one in sets):
         return sets
     refuse_unplannable(sets)
-    with guard.working_in(manifest.root, progress):
+    with mutex.working_in(manifest.root, progress):
         for index, each in enumerate(names):
             one = read_set(
                 planning.apply(find_manifest(start), each, wishes, machines), each, forgiving=bool(how.upgrade)
@@ -127,7 +133,7 @@ def refuse_unplannable(sets: Sequence[LockSet]) -> None:
             raise NoStackError("no stack fits", findings=plan.findings)
 
 
-def check(name: str | None, wishes: Wishes, start: Path | None = None) -> list[LockSet]:
+def check(name: str | None, wishes: ManifestChanges, start: Path | None = None) -> list[LockSet]:
     """Offline, and writes nothing."""
     manifest = find_manifest(start)
     sets = [

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import DriverError, InputError
-from envbuilder.findings import worst_first
 from envbuilder.machine.model import Machine
-from envbuilder.project.manifest import DEFAULT_TARGET, Manifest, Spec, check_name, find_manifest
-from envbuilder.project.requirements import Extra, parse_conda, parse_pip, refuse_stack_package
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import DriverError, InputError
+from envbuilder.model.findings import worst_first
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip, refuse_stack_package
+from envbuilder.project.manifest import DEFAULT_TARGET, EnvironmentSpec, Manifest, check_name, find_manifest
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.cover import Plan, make_plan
-from envbuilder.workflows.site import Site
 
 
-class Wishes(NamedTuple):
+class ManifestChanges(NamedTuple):
     """Constraints as the user typed them. A package that starts with conda: comes from conda."""
 
     tensorflow: str | None = None
@@ -31,7 +31,7 @@ class Wishes(NamedTuple):
     portable: bool | None = None
     add_target: bool = False
 
-    def extras(self, manager: str) -> list[Extra]:
+    def extras(self, manager: str) -> list[UserRequirement]:
         texts = [text for text in self.packages if text.startswith("conda:") == (manager == "conda")]
         parsed = [parse_conda(text[6:]) if manager == "conda" else parse_pip(text) for text in texts]
         return [refuse_stack_package(extra) for extra in parsed]
@@ -60,7 +60,7 @@ def relative_to_project(packages: Sequence[str]) -> tuple[str, ...]:
     return tuple(moved)
 
 
-def with_kernel(wishes: Wishes, manifest: Manifest, name: str) -> Wishes:
+def with_kernel(wishes: ManifestChanges, manifest: Manifest, name: str) -> ManifestChanges:
     spec = manifest.environments.get(name)
     has_it = spec and any(extra.name == "ipykernel" for extra in (*spec.pip, *spec.conda))
     return wishes if has_it else wishes._replace(packages=("ipykernel", *wishes.packages))
@@ -73,34 +73,36 @@ def default_targets() -> dict[str, Machine]:
     )
 
 
-def plan_for(site: Site, wanted: Constraints, targets: dict[str, Machine] | None = None) -> Plan:
+def plan_for(site: MachineSource, wanted: Constraints, targets: dict[str, Machine] | None = None) -> Plan:
     """For the site's GPUs, else for `targets`, else for the default range."""
     # These take about as long as the driver does to answer, so they are done before that is waited for.
     catalog = load()
     importlib.import_module("packaging.requirements")
     try:
-        machines = site.subjects(bool(targets)) or targets or default_targets()
+        machines = site.targets(bool(targets)) or targets or default_targets()
     except DriverError as error:
         return Plan([], list(error.findings))
     plan = make_plan(machines, wanted, catalog)
-    warnings = [item for machine in site.shown.values() for item in machine.findings if item.severity == "warning"]
+    warnings = [
+        item for machine in site.all_machines.values() for item in machine.findings if item.severity == "warning"
+    ]
     return plan._replace(findings=worst_first([*plan.findings, *warnings]))
 
 
-def plan(name: str | None, site: Site, wishes: Wishes, start: Path | None = None) -> Plan:
+def plan(name: str | None, site: MachineSource, wishes: ManifestChanges, start: Path | None = None) -> Plan:
     """Within a project, its constraints apply; with a NAME, so do its targets, whatever this machine is."""
     wanted, manifest = wishes.constraints(), find_manifest(start)
     spec = manifest.environments.get(check_name(name)) if name else None
     if not name and (len(manifest.environments) == 1 or "tf-gpu" in manifest.environments):
         spec = manifest.spec(manifest.default_name())
     if spec and name and not (site.described or site.via):
-        site = Site(spec.targets)
+        site = MachineSource(spec.targets)
     return plan_for(
         site, wishes.constraints(spec.constraints) if spec else wanted, spec.targets if spec else manifest.targets
     )
 
 
-def _is_granted(spec: Spec, wishes: Wishes) -> bool:
+def _is_granted(spec: EnvironmentSpec, wishes: ManifestChanges) -> bool:
     """Whether the manifest says all this already, so that repeating a command costs no editing."""
     present = set(wishes.extras("pip")) <= set(spec.pip) and set(wishes.extras("conda")) <= set(spec.conda)
     same = wishes.constraints(spec.constraints)[:3] == spec.constraints[:3] and wishes.portable in (None, spec.portable)
@@ -113,7 +115,9 @@ def is_untargeted(manifest: Manifest, name: str) -> bool:
     return not spec or not (spec.has_targets or any((manifest.root / "locks" / name).glob("**/conda-lock.yml")))
 
 
-def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Machine] | None = None) -> Manifest:
+def apply(
+    manifest: Manifest, name: str, wishes: ManifestChanges, machines: dict[str, Machine] | None = None
+) -> Manifest:
     """The manifest with the wishes in it; nothing is written. `machines` become an untargeted environment's targets."""
     before, chosen = manifest.environments.get(name), {}
     is_open = machines is not None and is_untargeted(manifest, name)
@@ -126,9 +130,9 @@ def apply(manifest: Manifest, name: str, wishes: Wishes, machines: dict[str, Mac
         )  # it has that already
     if before and not chosen and _is_granted(before, wishes):
         return manifest
-    from envbuilder.project.edit import Editor
+    from envbuilder.project.edit import ManifestEditor
 
-    editor, wanted = Editor(manifest), wishes.constraints()
+    editor, wanted = ManifestEditor(manifest), wishes.constraints()
     same = before.constraints if before else Constraints()
     editor.set(
         name,

@@ -6,23 +6,24 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment import kernel
+from envbuilder.environment import kernel, lookup, mutex
 from envbuilder.environment.store import Environment
-from envbuilder.errors import InputError
 from envbuilder.machine.model import Machine
-from envbuilder.progress import Progress
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import InputError
+from envbuilder.model.requirements import TENSORFLOW, UserRequirement, is_stack_package
+from envbuilder.model.specifiers import pinned_series
+from envbuilder.model.versions import numbers, show
 from envbuilder.project import scaffold
-from envbuilder.project.edit import Editor
+from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import check_channel, check_name, find_manifest
-from envbuilder.project.render import render
-from envbuilder.project.requirements import TENSORFLOW, Extra, is_stack_package
-from envbuilder.specifiers import pinned_series
-from envbuilder.textio import read_text
-from envbuilder.versions import numbers, show
-from envbuilder.workflows import guard, lookup, planning
-from envbuilder.workflows.planning import Wishes
-from envbuilder.workflows.site import Site
+from envbuilder.system.progress import Progress
+from envbuilder.system.storage import storage_errors
+from envbuilder.system.templates import render
+from envbuilder.system.textio import read_text
+from envbuilder.workflows import planning
+from envbuilder.workflows.planning import ManifestChanges
 
 # Their versions follow TensorFlow's, so an old pin would hold the stack back. TensorFlow brings those that it needs.
 _COMPANIONS = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimator|io-gcs-filesystem)|tensorboard-.*"
@@ -42,15 +43,17 @@ class Written(NamedTuple):
     notes: list[str]
 
 
-def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progress: Progress) -> Written:
+def init(
+    name: str | None, site: MachineSource, wishes: ManifestChanges, wanted: Scaffold, progress: Progress
+) -> Written:
     """Probes no hardware, so that a project template gives the same project on every machine."""
     wishes.constraints()
     root, notes = Path.cwd().resolve(), list[str]()
-    with guard.storage_errors(), guard.project_lock(root, progress):
+    with storage_errors(), mutex.project_lock(root, progress):
         manifest = find_manifest(root, climb=False)
         name = check_name(name) if name is not None else manifest.default_name()
-        machines = site.subjects() if site.described else {}
-        editor = Editor(manifest)
+        machines = site.targets() if site.described else {}
+        editor = ManifestEditor(manifest)
         editor.set(name)  # with no `targets`, it follows whatever targets the project comes to have
         if machines:
             names = [editor.add_target(key, machine) for key, machine in machines.items()]
@@ -85,10 +88,10 @@ def init(name: str | None, site: Site, wishes: Wishes, wanted: Scaffold, progres
     return Written(name, written, notes)
 
 
-def _import(editor: Editor, name: str, path: Path, root: Path) -> list[str]:
+def _import(editor: ManifestEditor, name: str, path: Path, root: Path) -> list[str]:
     foreign, notes = read_foreign(path, read_text(path), root), []
     for manager, requirements in (("conda", foreign.conda), ("pip", foreign.constrained_pip())):
-        kept: list[Extra] = []
+        kept: list[UserRequirement] = []
         for extra in requirements:
             version = show(numbers(pinned_series(extra.specifier) or "")[:2])
             if extra.name == "python" and "." in version and numbers(version) >= (3, 6):
@@ -136,9 +139,9 @@ def save_targets(machines: dict[str, Machine], name: str | None, by_name: bool, 
     """`by_name` updates the targets of those names, as a new survey of a cluster should."""
     if not any(machine.gpus for machine in machines.values()):
         raise InputError("there is no GPU to save as a target", hint="describe one with --gpu and --driver")
-    with guard.storage_errors(), guard.project_lock(find_manifest().root, progress):
+    with storage_errors(), mutex.project_lock(find_manifest().root, progress):
         manifest = find_manifest()
-        editor, names = Editor(manifest), []
+        editor, names = ManifestEditor(manifest), []
         for key, machine in machines.items():
             if by_name:
                 editor.replace_target(key, machine)

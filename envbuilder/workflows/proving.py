@@ -8,26 +8,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from envbuilder import files
 from envbuilder.catalog.loader import load
-from envbuilder.environment import drift, usage
+from envbuilder.environment import drift, lookup, mutex, usage
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.layout import OWN_FOLDER
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
 from envbuilder.environment.store import Environment
-from envbuilder.findings import Finding, errors_in, finding, forgiven
 from envbuilder.locking import lockset
+from envbuilder.locking.match import best_stack
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.progress import SILENT, Progress
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding
+from envbuilder.model.redact import redact
+from envbuilder.model.versions import numbers, show
 from envbuilder.project.manifest import find_manifest
-from envbuilder.redact import redact
 from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
 from envbuilder.selection.rules import judge
-from envbuilder.versions import numbers, show
-from envbuilder.workflows import guard, lookup, matching
-from envbuilder.workflows.outcome import Outcome
-from envbuilder.workflows.site import Site
+from envbuilder.system import files
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.system.storage import storage_errors
+from envbuilder.verify.result import Outcome
 
 if TYPE_CHECKING:
     from envbuilder.verify.runner import Report
@@ -36,9 +37,9 @@ if TYPE_CHECKING:
 _STACK_CAUSES = ("gpu-too-old", "gpu-too-new", "cuda-version-mismatch", "cudnn-version-mismatch", "driver-too-old")
 
 
-def usable_gpus(site: Site, generation: Generation) -> Sequence[Gpu]:
+def usable_gpus(site: MachineSource, generation: Generation) -> Sequence[Gpu]:
     """The GPUs to prove it on: none if the driver is broken, or if they are not the hardware that was described."""
-    runner = site.runner
+    runner = site.execution_host
     if errors_in(runner.findings):
         return ()
     if site.described:
@@ -48,13 +49,13 @@ def usable_gpus(site: Site, generation: Generation) -> Sequence[Gpu]:
     return runner.gpus
 
 
-def hardware_at(site: Site, generation: Generation) -> Hardware:
+def hardware_at(site: MachineSource, generation: Generation) -> Hardware:
     """What a verification of this build at `site` would run on."""
-    return Hardware.of(usable_gpus(site, generation), site.runner)
+    return Hardware.of(usable_gpus(site, generation), site.execution_host)
 
 
-def _not_verified(environment: Environment, generation: Generation, site: Site, ran: bool) -> list[Finding]:
-    hidden = [item for item in site.runner.findings if item.code == "gpu-hidden"] if ran else []
+def _not_verified(environment: Environment, generation: Generation, site: MachineSource, ran: bool) -> list[Finding]:
+    hidden = [item for item in site.execution_host.findings if item.code == "gpu-hidden"] if ran else []
     message = f"GPU not verified: {'the checks ran on the CPU' if ran else 'no check was run'}"
     if elsewhere := [str(hardware) for hardware in generation.verified_on()]:
         message += f" here; it has passed on {'; '.join(elsewhere)}"
@@ -64,7 +65,7 @@ def _not_verified(environment: Environment, generation: Generation, site: Site, 
 
 
 def recorded(
-    environment: Environment, group: str, generation: Generation, site: Site, findings: Sequence[Finding]
+    environment: Environment, group: str, generation: Generation, site: MachineSource, findings: Sequence[Finding]
 ) -> Outcome:
     """What an earlier verification found on hardware like the site's."""
     proof = generation.proof_to_report(hardware_at(site, generation))
@@ -81,7 +82,7 @@ def prove(
     environment: Environment,
     group: str,
     generation: Generation,
-    site: Site,
+    site: MachineSource,
     timeout: float | None,
     progress: Progress,
     findings: Sequence[Finding] = (),
@@ -131,7 +132,7 @@ def prove(
     return outcome
 
 
-def remember(generation: Generation, site: Site, outcome: Outcome) -> None:
+def remember(generation: Generation, site: MachineSource, outcome: Outcome) -> None:
     """Keep the result for the hardware that gave it. A read-only prefix keeps none, and is verified each time."""
     hardware = hardware_at(site, generation)
     passed = outcome.gpu_verified if hardware != CPU else not outcome.failed
@@ -141,17 +142,21 @@ def remember(generation: Generation, site: Site, outcome: Outcome) -> None:
 
 
 def skipped_steps() -> list[dict[str, str]]:
-    from envbuilder.verify.probe import STEPS
+    from envbuilder.frameworks.tensorflow.probe import STEPS
 
     return [{"name": name, "status": "skipped", "detail": "not run"} for name in STEPS]
 
 
 def _diagnosis(
-    environment: Environment, generation: Generation, report: Report, site: Site, log: Path
+    environment: Environment, generation: Generation, report: Report, site: MachineSource, log: Path
 ) -> list[Finding]:
     from envbuilder.diagnosis.logs import diagnose_text
 
-    machine = site.runner if report.on_gpu else Machine(os=site.runner.os, avx=site.runner.avx, glibc=site.runner.glibc)
+    machine = (
+        site.execution_host
+        if report.on_gpu
+        else Machine(os=site.execution_host.os, avx=site.execution_host.avx, glibc=site.execution_host.glibc)
+    )
     causes = diagnose_text(report.log, load(), machine, generation.stack, gpu_expected=report.on_gpu).findings
     causes = [item for item in causes if item.severity != "note" and item.code != "not-recognised"]
     fix = f"read {log}; `envbuilder doctor --env {environment.name}` looks further"
@@ -177,7 +182,7 @@ def publish_retried(environment: Environment, group: str, generation: Generation
     """Publish a build that had failed and has now passed, with the manifest and locks that it was made from."""
     if environment.state.failed.get(group) != generation.prefix:
         return []
-    with guard.storage_errors(), guard.project_lock(environment.project, progress):
+    with storage_errors(), mutex.project_lock(environment.project, progress):
         latest = environment.reread()
         if latest.state.failed.get(group) != generation.prefix:
             return []
@@ -200,7 +205,7 @@ def _save_pending(environment: Environment, pending: Pending, progress: Progress
 
 
 def verify(
-    name: str | None, site: Site, allow_no_gpu: bool, timeout: float | None, progress: Progress = SILENT
+    name: str | None, site: MachineSource, allow_no_gpu: bool, timeout: float | None, progress: Progress = SILENT
 ) -> Outcome:
     environment = lookup.find_environment(name, find_manifest())
     found = candidates(environment)
@@ -223,22 +228,22 @@ class Verification(NamedTuple):
 def verify_at(
     environment: Environment,
     found: dict[str, Generation],
-    site: Site,
+    site: MachineSource,
     allow_no_gpu: bool,
     timeout: float | None,
     progress: Progress,
     label: str = "",
 ) -> Verification:
     """Prove the group that suits the site."""
-    machine = site.runner
-    group, findings = matching.best_stack({key: generation.stack for key, generation in found.items()}, machine)
+    machine = site.execution_host
+    group, findings = best_stack({key: generation.stack for key, generation in found.items()}, machine)
     generation, faults = found[group], errors_in(machine.findings)
     if (faults and not (allow_no_gpu and not machine.has_hardware)) or not (machine.gpus or allow_no_gpu):
         prefix = environment.usable_path(group, generation)
         reasons = list(machine.findings) + ([] if faults else _not_verified(environment, generation, site, False))
         skipped = Outcome(environment.name, prefix, generation.stack, False, skipped_steps(), reasons)
         return Verification(skipped, group, is_recorded=False)
-    outcome = prove(environment, group, generation, site, timeout, progress, forgiven(findings), label)
+    outcome = prove(environment, group, generation, site, timeout, progress, errors_as_warnings(findings), label)
     # A failure always counts. A pass of a build that was changed by hand says nothing of the one in its lock.
     if changes := drift.find_drift(generation, every_file=True).changes:
         fix = f"envbuilder install {environment.name} --rebuild"

@@ -8,14 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder.environment import launch, usage
+from envbuilder.environment import freshness, launch, lookup, usage
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment
-from envbuilder.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
-from envbuilder.findings import Finding, errors_in
-from envbuilder.progress import Progress
+from envbuilder.model.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
+from envbuilder.model.findings import Finding, errors_in
 from envbuilder.project.manifest import find_manifest
-from envbuilder.workflows import freshness, lookup
+from envbuilder.system.progress import Progress
 
 
 class Launch(NamedTuple):
@@ -45,15 +44,17 @@ def up_to_date(name: str | None) -> Launch | None:
 
 def synchronise(name: str | None, verify: bool, progress: Progress) -> list[Finding]:
     """Install the environment, and return what that had to say."""
+    from envbuilder.machine.source import MachineSource
     from envbuilder.workflows import building
-    from envbuilder.workflows.site import Site
 
     manifest = find_manifest()
     name = manifest.default_name() if name is None else name
     if name not in manifest.environments:
         environment = lookup.find_environment(name, manifest)
         name, manifest = environment.name, find_manifest(environment.project, climb=False)
-    outcome = building.install(name, Site(), building.Options(verify=verify), progress, manifest=manifest)
+    outcome = building.install(
+        name, MachineSource(), building.InstallOptions(verify=verify), progress, manifest=manifest
+    )
     if outcome.failed:
         raise FailedVerificationError(f"{name} failed verification, so nothing was run", findings=outcome.findings)
     return [item for item in outcome.findings if item.severity != "note"]
@@ -66,7 +67,7 @@ def start(target: Launch, command: Sequence[str], devices: str | None) -> int:
     if devices is not None:
         env["CUDA_VISIBLE_DEVICES"] = devices  # over the manifest's
     with usage.using(prefix):
-        return launch.become(launch.command_line(prefix, command or launch.shell_command(prefix), env), env)
+        return launch.exec_command(launch.command_line(prefix, command or launch.shell_command(prefix), env), env)
 
 
 def _generation_here(environment: Environment) -> tuple[str, Generation]:
@@ -78,8 +79,8 @@ def _generation_here(environment: Environment) -> tuple[str, Generation]:
     group, generation = next(iter(current.items()))
     if len(current) == len(generation.record.groups) == 1:
         return group, generation
+    from envbuilder.locking.match import best_stack
     from envbuilder.machine.live import detect
-    from envbuilder.workflows.matching import best_stack
 
     group, findings = best_stack({key: generation.stack for key, generation in current.items()}, detect())
     if errors := errors_in(findings):

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from envbuilder.environment import activation, bundle, installer, supply
-from envbuilder.errors import CredentialError, InTheWayError, PathTakenError, UnsupportedError
+from envbuilder.environment import activation, bundle, downloads, installer, mutex
 from envbuilder.locking import export as plain
-from envbuilder.progress import Progress
+from envbuilder.model.errors import CredentialError, InTheWayError, PathTakenError, UnsupportedError
+from envbuilder.model.redact import holds_credential
 from envbuilder.project import scaffold
 from envbuilder.project.manifest import find_manifest
-from envbuilder.project.render import render
-from envbuilder.redact import holds_credential
 from envbuilder.registry.settings import load_settings
-from envbuilder.workflows import guard
+from envbuilder.system.progress import Progress
+from envbuilder.system.storage import storage_errors
+from envbuilder.system.templates import render
 from envbuilder.workflows.building import read_installable
 
 
@@ -24,7 +24,7 @@ def export(name: str | None, output: Path | None, progress: Progress) -> list[Pa
     folder = (output or manifest.root / "export" / found.name).absolute()
     if folder.resolve() == found.folder.resolve():
         raise PathTakenError("the export would replace the locks themselves", hint="choose another --output")
-    with guard.storage_errors(), guard.using_cache(progress):
+    with storage_errors(), mutex.using_cache(progress):
         bodies = {folder / "job.sbatch": render("job.sbatch", name=found.name)}
         for group, lock in found.locks.items():
             to_root = Path(os.path.relpath(manifest.root, folder / group)).as_posix()
@@ -55,12 +55,12 @@ def make_bundle(name: str | None, output: Path | None, offline: bool, progress: 
     if git := [package.name for package in packages if package.is_git]:
         hint = "build a wheel of it into the project, and add that by its path"
         raise UnsupportedError(f"{git[0]} comes from git, which a bundle cannot hold", hint=hint)
-    with guard.storage_errors(), guard.using_cache(progress):
+    with storage_errors(), mutex.using_cache(progress):
         progress.step("Downloading")
         for lock in found.locks.values():
             missing = installer.missing_from_cache(lock)
-            supply.check_space(lock.packages, missing, None, progress)
-            supply.Supply(missing, lock, load_settings(manifest.root, offline), progress).wait(missing)
+            downloads.check_space(lock.packages, missing, None, progress)
+            downloads.Downloads(missing, lock, load_settings(manifest.root, offline), progress).wait(missing)
         progress.step(f"Writing {path.name}")
         bundle.write_bundle(path, found.name, found.texts, packages)
     return path

@@ -6,7 +6,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from envbuilder.errors import InputError
+from envbuilder.model.errors import InputError
 
 Numbers = tuple[int, ...]
 

@@ -6,17 +6,17 @@ import functools
 import shlex
 from pathlib import Path
 
-from envbuilder.errors import DriverError, InputError
-from envbuilder.findings import errors_in
 from envbuilder.machine import described, live
 from envbuilder.machine.model import Machine
-from envbuilder.processes import Background
-from envbuilder.versions import show
+from envbuilder.model.errors import DriverError, InputError
+from envbuilder.model.findings import errors_in
+from envbuilder.model.versions import show
+from envbuilder.system.processes import Background
 
 QUEUE_SECONDS = 120.0
 
 
-class Site:
+class MachineSource:
     """Nothing is probed until it is asked for, so bad arguments are refused first."""
 
     def __init__(
@@ -25,7 +25,7 @@ class Site:
         self.described, self.via, self.wait = machines or {}, via, wait
         self._early: Background[Machine] | None = None
 
-    def probe_early(self) -> Site:
+    def probe_early(self) -> MachineSource:
         """Let this machine's probe, which is other processes, run while the caller is still importing."""
         self._early = None if self.via or self.described else Background(live.detect)
         return self
@@ -39,7 +39,7 @@ class Site:
         file: Path | None = None,
         via: str | None = None,
         wait: float = QUEUE_SECONDS,
-    ) -> Site:
+    ) -> MachineSource:
         """Flags beside a file fill in or replace what the file says."""
         flags = described.describe(gpus, driver, system)
         has_flags = bool(gpus or driver or system)
@@ -61,7 +61,7 @@ class Site:
         return cls(machines, wait=wait)
 
     @functools.cached_property
-    def runner(self) -> Machine:
+    def execution_host(self) -> Machine:
         """The machine on which programs would run."""
         if self.via:
             from envbuilder.machine.remote import detect_via
@@ -70,17 +70,17 @@ class Site:
         return self._early.result() if self._early else live.detect()
 
     @property
-    def shown(self) -> dict[str, Machine]:
-        return self.described or {described.slug(self.runner): self.runner}
+    def all_machines(self) -> dict[str, Machine]:
+        return self.described or {described.slug(self.execution_host): self.execution_host}
 
-    def subjects(self, has_targets: bool = False) -> dict[str, Machine]:
+    def targets(self, has_targets: bool = False) -> dict[str, Machine]:
         """The machines that a stack must suit; none where there is no GPU. A broken driver stops the command.
 
         A login node often has the driver's libraries and no card, and a job that asked for no GPU is denied its
         node's. Neither is an obstacle if the project has targets.
         """
         found = {}
-        for name, machine in self.shown.items():
+        for name, machine in self.all_machines.items():
             if errors := errors_in(machine.findings):
                 is_login_node = machine.has_hardware is False and errors[0].code == "driver-not-loaded"
                 if not (has_targets and (is_login_node or errors[0].code == "gpu-access-denied")):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from envbuilder.environment import drift, local_code
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment
-from envbuilder.errors import InputError
-from envbuilder.findings import Finding, finding
 from envbuilder.locking import lockset
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding
 from envbuilder.project.manifest import find_manifest
 
 

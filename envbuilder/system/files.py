@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from envbuilder.errors import EncodingError
-from envbuilder.progress import SILENT, Progress
+from envbuilder.model.errors import EncodingError
+from envbuilder.system.progress import SILENT, Progress
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CACHE_FOLDERS = ("users", "files", "conda", "repodata", "uv")

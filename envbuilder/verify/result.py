@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from envbuilder.findings import Finding, errors_in
+from envbuilder.model.findings import Finding, errors_in
 from envbuilder.selection.stack import Stack
 
 

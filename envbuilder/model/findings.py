@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from envbuilder.codes import CODES
+from envbuilder.model.codes import CODES
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -31,7 +31,7 @@ def errors_in(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.severity == "error"]
 
 
-def forgiven(findings: Iterable[Finding]) -> list[Finding]:
+def errors_as_warnings(findings: Iterable[Finding]) -> list[Finding]:
     """With errors as warnings, for work that goes ahead in spite of them."""
     return [item._replace(severity="warning") if item.severity == "error" else item for item in findings]
 

@@ -7,14 +7,14 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder import files
-from envbuilder.errors import DiskFullError, EnvbuilderError, NotCachedError
-from envbuilder.locking.lockfile import Lock, Package
-from envbuilder.processes import Background
-from envbuilder.progress import Progress, human_size
+from envbuilder.locking.lockfile import Lock, LockedPackage
+from envbuilder.model.errors import DiskFullError, EnvbuilderError, NotCachedError
 from envbuilder.registry.download import Artifact, fetch
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Access, Settings
+from envbuilder.system import files
+from envbuilder.system.processes import Background
+from envbuilder.system.progress import Progress, human_size
 
 _AT_ONCE = 6
 # Unpacked size over download size: 1.7 for the wheels of 2.22, and 2.3 for the classic stack of 2.10.
@@ -22,11 +22,11 @@ _UNPACKED = 2.3
 _SMALL_PACKAGE = 500_000  # locks record only the sizes of large ones
 
 
-def artifact_of(package: Package) -> Artifact:
+def artifact_of(package: LockedPackage) -> Artifact:
     return Artifact(package.filename, package.sha256 or package.md5, package.size)
 
 
-def unpacked_mark(package: Package) -> Path:
+def unpacked_mark(package: LockedPackage) -> Path:
     """Its time is when the package's unpacked copy in the cache was last known to be sound."""
     return artifact_of(package).path.with_name("unpacked")
 
@@ -36,9 +36,9 @@ def _existing(path: Path) -> Path:
 
 
 def check_space(
-    packages: Sequence[Package], missing: Sequence[Package], prefix: Path | None, progress: Progress
+    packages: Sequence[LockedPackage], missing: Sequence[LockedPackage], prefix: Path | None, progress: Progress
 ) -> None:
-    def size(chosen: Sequence[Package]) -> int:
+    def size(chosen: Sequence[LockedPackage]) -> int:
         return sum(package.size or _SMALL_PACKAGE for package in chosen)
 
     cache = _existing(files.cache())
@@ -57,13 +57,13 @@ class _Cancelled(Exception):
     """Another download failed first."""
 
 
-class Supply(Progress):
+class Downloads(Progress):
     """Downloads start at once. The first failure stops the others, and is what every `wait` raises."""
 
-    def __init__(self, missing: Sequence[Package], lock: Lock, settings: Settings, progress: Progress) -> None:
+    def __init__(self, missing: Sequence[LockedPackage], lock: Lock, settings: Settings, progress: Progress) -> None:
         self._progress, self._slots = progress, threading.Semaphore(_AT_ONCE)
         self._failure: BaseException | None = None
-        self._downloads: dict[Package, Background[None]] = {}
+        self._downloads: dict[LockedPackage, Background[None]] = {}
         if not missing:
             return
         from envbuilder.locking.addresses import reachable
@@ -85,7 +85,7 @@ class Supply(Progress):
             access = settings.conda if package.manager == "conda" else settings.pypi
             self._downloads[package] = Background(self._fetch, package, urls[package], access)
 
-    def _fetch(self, package: Package, url: str, access: Access) -> None:
+    def _fetch(self, package: LockedPackage, url: str, access: Access) -> None:
         with self._slots:
             try:
                 self.advance(0)
@@ -107,7 +107,7 @@ class Supply(Progress):
             raise _Cancelled
         self._progress.advance(size)
 
-    def wait(self, packages: Sequence[Package]) -> None:
+    def wait(self, packages: Sequence[LockedPackage]) -> None:
         for package in packages:
             if package in self._downloads:
                 self._downloads[package].wait()

@@ -8,9 +8,9 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from envbuilder.errors import CredentialError, InputError
-from envbuilder.redact import Address, holds_credential
-from envbuilder.specifiers import Bound, both, normalise
+from envbuilder.model.errors import CredentialError, InputError
+from envbuilder.model.redact import Address, holds_credential
+from envbuilder.model.specifiers import Bound, both, normalise
 
 TENSORFLOW = (
     r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
@@ -21,7 +21,7 @@ CUDA = (
 )
 
 
-class Extra(NamedTuple):
+class UserRequirement(NamedTuple):
     """A package that the user asks for."""
 
     text: str
@@ -53,7 +53,7 @@ def _one_line(text: str, where: str) -> str:
 
 
 @functools.cache
-def parse_pip(text: str, where: str = "") -> Extra:
+def parse_pip(text: str, where: str = "") -> UserRequirement:
     """A requirement, a git or archive address, or a local path, which -e makes editable."""
     text = _one_line(text, where)
     editable = re.match(r"(-e|--editable)[ =]+", text)
@@ -65,13 +65,15 @@ def parse_pip(text: str, where: str = "") -> Extra:
             raise InputError(
                 f"{rest!r} is an absolute path", where=where, hint="write it relative to the project: ./lib"
             )
-        return Extra("-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable))
+        return UserRequirement(
+            "-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable)
+        )
     if re.fullmatch(r"(git\+\w+|https?)://\S+", rest):
-        return Extra(rest, url=rest)
+        return UserRequirement(rest, url=rest)
     return parse_named(text, where)
 
 
-def parse_named(text: str, where: str = "") -> Extra:
+def parse_named(text: str, where: str = "") -> UserRequirement:
     """A requirement in the standard form, which starts with the package's name."""
     from packaging.requirements import Requirement
 
@@ -81,12 +83,12 @@ def parse_named(text: str, where: str = "") -> Extra:
         hint = "write it like pandas, 'pandas>=2', '-e .', ./lib or 'name @ git+https://example.org/repo@v1'"
         raise InputError(f"{text!r} is not a package", where=where, hint=hint) from None
     name, extras = normalise(parsed.name), frozenset(map(normalise, parsed.extras))
-    return Extra(
+    return UserRequirement(
         text, name, str(parsed.specifier), marker=str(parsed.marker or ""), url=parsed.url or "", extras=extras
     )
 
 
-def with_wheel_version(requirement: Extra) -> Extra:
+def with_wheel_version(requirement: UserRequirement) -> UserRequirement:
     """Fill in the name and version of a requirement that points at a wheel, from the wheel's file name."""
     from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -98,7 +100,7 @@ def with_wheel_version(requirement: Extra) -> Extra:
     return requirement._replace(name=name, specifier=f"=={version.public}")
 
 
-def narrowed(requirement: Extra, specifier: str = "", marker: str = "") -> Extra:
+def narrowed(requirement: UserRequirement, specifier: str = "", marker: str = "") -> UserRequirement:
     """A named requirement from an index that must also meet `specifier`, and holds only where `marker` does too."""
     from packaging.specifiers import SpecifierSet
 
@@ -110,12 +112,12 @@ def narrowed(requirement: Extra, specifier: str = "", marker: str = "") -> Extra
     return parse_named(f"{text}; {condition}" if condition else text)
 
 
-def parse_conda(text: str, where: str = "") -> Extra:
+def parse_conda(text: str, where: str = "") -> UserRequirement:
     text = _one_line(text, where)
     found = re.fullmatch(r"(?:[\w-]+::)?(\w[\w.-]*)((?:[ =<>!~][\w .,*+|=<>!~]*)?)", text, re.ASCII)
     if not found:
         raise InputError(f"{text!r} is not a conda package", where=where, hint="write it like ffmpeg or 'ffmpeg>=6'")
-    return Extra(text, found[1].lower(), _as_specifier(found[2]))
+    return UserRequirement(text, found[1].lower(), _as_specifier(found[2]))
 
 
 def _as_specifier(constraint: str) -> str:
@@ -126,7 +128,7 @@ def _as_specifier(constraint: str) -> str:
     return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+", constraint) else ""
 
 
-def refuse_stack_package(extra: Extra, where: str = "") -> Extra:
+def refuse_stack_package(extra: UserRequirement, where: str = "") -> UserRequirement:
     if is_stack_package(extra.name):
         flag = "--python" if extra.name == "python" else "--tf"
         raise InputError(

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from envbuilder.redact import redact
+from envbuilder.model.redact import redact
 
 if TYPE_CHECKING:
-    from envbuilder.findings import Finding
+    from envbuilder.model.findings import Finding
 
 
 class EnvbuilderError(Exception):

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from envbuilder import files
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment, environments_in
-from envbuilder.errors import (
+from envbuilder.model.errors import (
     AmbiguousEnvironmentError,
     MovedEnvironmentError,
     NotInstalledError,
@@ -16,6 +15,7 @@ from envbuilder.errors import (
     did_you_mean,
 )
 from envbuilder.project.manifest import Manifest, check_name
+from envbuilder.system import files
 
 
 def _homes() -> list[Path]:

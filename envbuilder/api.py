@@ -5,31 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder.errors import EnvbuilderError, InputError
-from envbuilder.findings import Finding
 from envbuilder.machine.described import describe, slug
 from envbuilder.machine.live import detect
 from envbuilder.machine.model import Machine
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import EnvbuilderError, InputError
+from envbuilder.model.findings import Finding
 from envbuilder.selection.cover import Plan
-from envbuilder.workflows import building, checking, creating, guard, planning
+from envbuilder.system.storage import storage_errors
+from envbuilder.verify.result import Outcome
+from envbuilder.workflows import building, checking, creating, planning
 from envbuilder.workflows.checking import Verdict
-from envbuilder.workflows.locking import How
-from envbuilder.workflows.outcome import Outcome
-from envbuilder.workflows.planning import Wishes
-from envbuilder.workflows.site import Site
+from envbuilder.workflows.locking import LockOptions
+from envbuilder.workflows.planning import ManifestChanges
 
 __all__ = ["EnvbuilderError", "Finding", "InputError", "check", "create", "describe", "detect", "plan"]
 
 
-def _site(machine: Machine | None) -> Site:
-    return Site({slug(machine): machine}) if machine else Site()
+def _site(machine: Machine | None) -> MachineSource:
+    return MachineSource({slug(machine): machine}) if machine else MachineSource()
 
 
 def plan(
     machine: Machine | None = None, *, tf: str | None = None, python: str | None = None, source: str | None = None
 ) -> Plan:
     """The best stack for `machine`, or for this one. No project is read."""
-    return planning.plan_for(_site(machine), Wishes(tf, python, source).constraints())
+    return planning.plan_for(_site(machine), ManifestChanges(tf, python, source).constraints())
 
 
 def check(
@@ -57,7 +58,9 @@ def create(
     verify: bool = True,
 ) -> Outcome:
     """What `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
-    wishes = Wishes(tf, python, source, (packages,) if isinstance(packages, str) else tuple(packages))
+    wishes = ManifestChanges(tf, python, source, (packages,) if isinstance(packages, str) else tuple(packages))
     start = Path(project) if project else None
-    with guard.storage_errors():
-        return creating.create(name, _site(machine), wishes, How(), building.Options(verify=verify), start=start)
+    with storage_errors():
+        return creating.create(
+            name, _site(machine), wishes, LockOptions(), building.InstallOptions(verify=verify), start=start
+        )

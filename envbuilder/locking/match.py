@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from envbuilder.catalog.loader import load
-from envbuilder.errors import WrongHostError
-from envbuilder.findings import Finding, errors_in, finding, verdict
 from envbuilder.locking.lockfile import Lock
 from envbuilder.machine import live, probe
 from envbuilder.machine.model import Machine
+from envbuilder.model.errors import WrongHostError
+from envbuilder.model.findings import Finding, errors_in, finding, verdict
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.choose import VERDICTS
 from envbuilder.selection.rules import judge
 from envbuilder.selection.stack import Stack
-from envbuilder.versions import numbers, show
 
 
 class Match(NamedTuple):
@@ -23,7 +23,7 @@ class Match(NamedTuple):
     findings: list[Finding]
 
 
-def host() -> Machine:
+def host_system() -> Machine:
     """This machine's system, without asking the driver anything."""
     return live.system_of(probe.read_system())
 

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from envbuilder.versions import Numbers, show
+from envbuilder.model.versions import Numbers, show
 
 _SYSTEM_MARKERS = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from envbuilder.errors import EncodingError, InputError, MergeConflictError, TooLargeError
+from envbuilder.model.errors import EncodingError, InputError, MergeConflictError, TooLargeError
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -1,0 +1,1 @@
+"""What all frameworks share: CUDA's names, and the rules for drivers, GPU code, cuDNN and cuBLAS."""

@@ -1,0 +1,1 @@
+"""What is particular to each framework. Only TensorFlow is supported."""

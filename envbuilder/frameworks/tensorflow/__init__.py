@@ -1,0 +1,1 @@
+"""TensorFlow's package names, data, rules, recipes, probe and log messages."""

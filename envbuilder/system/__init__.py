@@ -1,0 +1,1 @@
+"""Files, processes, text and templates: what any program needs from its system."""
