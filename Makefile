@@ -3,7 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 DEV := .venv/ready-dev
-PYTEST := $(BIN)/python -m pytest
+# Without bytecode, each worker would compile the tests and their libraries anew.
+PYTEST_OF = PYTHONDONTWRITEBYTECODE= $(1)/python -m pytest -q
+PYTEST := $(call PYTEST_OF,$(BIN))
+# The tests of a file share their scenarios, so a file stays with one worker.
+PARALLEL := -n 2 --dist loadfile
 ARGS ?=
 
 .PHONY: create test test-slow test-real test-windows test-cluster test-lowest lint locks catalog matrix bench docs
@@ -29,20 +33,24 @@ $(DEV): pyproject.toml | $(BIN)/uv
 	@touch $@ $(READY)
 
 test: $(DEV)
-	$(PYTEST) -q -n 2 $(ARGS)
+	$(PYTEST) $(PARALLEL) $(ARGS)
 
-test-slow test-real test-cluster: test-%: $(DEV)
+# Properties run again here, with ten times as many examples.
+test-slow: $(DEV)
+	$(PYTEST) $(PARALLEL) --with slow -m "slow or hypothesis" $(ARGS)
+
+test-real test-cluster: test-%: $(DEV)
 	$(if $(filter cluster,$*),tools/install-debian.sh slurmd slurmctld slurm-client munge openssh-server openssh-client)
-	$(PYTEST) -q --with $* -m $* $(if $(filter slow,$*),-n 2) $(ARGS)
+	$(PYTEST) --with $* -m $* $(ARGS)
 
 test-windows: $(DEV)
 	tools/install-debian.sh wine wine64 gcc-mingw-w64-x86-64
-	$(PYTEST) -q --with windows -m windows $(ARGS)
+	$(PYTEST) --with windows -m windows $(ARGS)
 
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[dev]"
-	.venv/lowest/bin/python -m pytest -q -n 2 $(ARGS)
+	$(call PYTEST_OF,.venv/lowest/bin) $(PARALLEL) $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check .

@@ -1,3 +1,6 @@
+"""The opt-in suites, and the fixtures that tests in several folders share."""
+
+import contextlib
 import os
 import shutil
 import sys
@@ -5,16 +8,23 @@ import sys
 import pytest
 
 from envbuilder.catalog.loader import load
-from envbuilder.cli.main import run
-from tests.support import real, simulator, working
-from tests.support import registry as registries
-from tests.support.user import SHARED, Result, User, clean_variables
+from tests.support import packages, properties, real, simulator, warm, working
+from tests.support.registry import PYTHON, Registry
+from tests.support.result import run_here
+from tests.support.scenarios import Stage, scenario
+from tests.support.user import MANIFEST, SHARED, clean_variables
 
 OPT_IN = ("slow", "real", "windows", "cluster")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--with", action="append", default=[], dest="have", choices=OPT_IN)
+    parser.addoption("--with", action="append", default=[], dest="have", choices=OPT_IN, help="run this suite too")
+    parser.addoption("--cold", action="store_true", help="start a new interpreter for every command")
+
+
+def pytest_configure(config):
+    properties.configure(is_thorough="slow" in config.option.have)
+    warm.import_envbuilder()  # hypothesis draws on the constants of what is imported, which must not vary
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,10 +34,29 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(f"run `make test-{need}`"))
 
 
+# Commands in this process
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _never_the_real_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        home = tmp_path_factory.getbasetemp() / "own-home"
+        patch.setenv("ENVBUILDER_HOME", str(home))
+        patch.delenv("COLUMNS", raising=False)
+        yield home
+
+
 @pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("ENVBUILDER_HOME", str(tmp_path / "own-home"))
+def own_home(_never_the_real_home, tmp_path, monkeypatch):
+    """envbuilder's home for code in this process. Each test starts without one, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
+    yield _never_the_real_home
+    shutil.rmtree(_never_the_real_home, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return run_here
 
 
 @pytest.fixture(scope="session")
@@ -35,30 +64,21 @@ def catalog():
     return load()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
         pytest.skip("the shared cases are not beside this checkout")
     return SHARED
 
 
-@pytest.fixture
-def cli(capsys):
-    """The command in this process: quick, for those that start no child."""
-
-    def call(*arguments, status=0):
-        result = Result(run([str(argument) for argument in arguments]), *capsys.readouterr())
-        assert status in (None, result.status), result.text
-        return result
-
-    return call
+# Commands in processes of their own, with the simulated driver and the local registry
 
 
 @pytest.fixture(scope="session")
 def driver(tmp_path_factory):
     """Variables that put the simulated driver in the real one's place."""
     if sys.platform != "linux":
-        pytest.skip("Windows has its own simulated driver, in test_windows.py")
+        pytest.skip("Windows has its own simulated driver, in tests/windows")
     return {"LD_LIBRARY_PATH": str(simulator.build(tmp_path_factory.mktemp("driver")))}
 
 
@@ -66,14 +86,7 @@ def driver(tmp_path_factory):
 def standard_packages():
     if sys.platform != "linux":
         pytest.skip("the local channel's Python is for Linux")
-    return registries.standard()
-
-
-@pytest.fixture
-def registry(standard_packages):
-    served = registries.Registry().copy_from(standard_packages).start()
-    yield served
-    served.stop()
+    return packages.standard()
 
 
 @pytest.fixture(scope="session")
@@ -81,32 +94,87 @@ def working_packages(standard_packages, tmp_path_factory):
     return working.working(standard_packages, tmp_path_factory.mktemp("working"))
 
 
-@pytest.fixture
-def new_user(tmp_path, registry):
-    def make(name="user", served=registry):
-        return User(tmp_path / name, clean_variables() | served.variables() | {"PIP_CONFIG_FILE": os.devnull})
-
-    return make
-
-
-@pytest.fixture
-def user(new_user):
-    return new_user()
+@pytest.fixture(scope="session")
+def _stage(request, standard_packages, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stage")
+    variables = clean_variables() | {"ENVBUILDER_HOME": os.fspath(folder / "now/user/home/store")}
+    server = contextlib.nullcontext() if request.config.option.cold else warm.serving(variables)
+    with Registry() as registry, server as warm_python:
+        yield Stage(folder, registry, standard_packages, warm_python)
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
+def stage(_stage):
+    _stage.clear()
+    return _stage
+
+
+@pytest.fixture
+def registry(stage):
+    return stage.registry
+
+
+@pytest.fixture
+def user(stage):
+    return stage.user
+
+
+@pytest.fixture
+def new_user(stage):
+    return stage.new_user
+
+
+@scenario
 def project(user):
     """A user whose manifest asks for the one Python that the local channel can install."""
-    user.write("envbuilder.toml", f'[environments.tf-gpu]\npython = "{registries.PYTHON}"\n')
+    user.write(MANIFEST, f'[environments.tf-gpu]\npython = "{PYTHON}"\n')
     return user
 
 
-@pytest.fixture
-def provable(project, registry, working_packages):
+@scenario
+def locked(project):
+    project("lock")
+    return project
+
+
+@scenario
+def installed(project):
+    project.create()
+    return project
+
+
+@scenario
+def rebuilt(installed):
+    """`installed`, with an earlier build beside the current one."""
+    installed.install("--rebuild")
+    return installed
+
+
+@scenario
+def placed(project):
+    """`installed`, with `--prefix env` in the project."""
+    project.create("--prefix", "env")
+    return project
+
+
+@scenario
+def provable(project, registry, working_packages, tmp_path_factory):
     """`project`, where the registry's TensorFlow passes verification."""
     registry.copy_from(working_packages)
-    project.variables |= working.VARIABLES
+    project.variables |= working.VARIABLES | {"PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("bytecode"))}
     return project
+
+
+@scenario
+def verified(provable, driver):
+    """An environment for any common GPU that has passed on an RTX 3060. `created` is what `create` answered."""
+    provable.append(MANIFEST, 'targets = ["default"]\n')
+    provable.created = provable("create", "--require-gpu", env=driver | simulator.AMPERE)
+    return provable
+
+
+# The real registries
 
 
 @pytest.fixture(scope="session")
@@ -116,16 +184,3 @@ def from_wheel(tmp_path_factory):
     command = real.installed_from(real.built_wheel(folder / "dist"), folder / "venv")
     yield lambda name: real.real_user(folder / name, command, folder / "cache")
     shutil.rmtree(folder)
-
-
-@pytest.fixture
-def locked(project, registry):
-    project("lock")
-    registry.requests.clear()
-    return project
-
-
-@pytest.fixture
-def installed(project):
-    project("create", "--no-verify")
-    return project

@@ -6,7 +6,10 @@ import sys
 
 from uv import find_uv_bin
 
+from envbuilder.frameworks.tensorflow import probe
 from tests.support.user import ROOT, User
+
+ON_THE_CPU = dict.fromkeys(probe.STEPS, "passed") | {"devices": "skipped"}
 
 
 def sh(*command, **options):
@@ -39,5 +42,7 @@ def installed_from(source, folder):
 
 def real_user(folder, command, cache):
     """Keeps this machine's home and registry settings. Set ENVBUILDER_CACHE to keep downloads between runs."""
-    variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV", "ENVBUILDER_HOME")}
+    variables = {
+        k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV", "ENVBUILDER_HOME", "COLUMNS")
+    }
     return User(folder, {"ENVBUILDER_CACHE": str(cache)} | variables, [command])

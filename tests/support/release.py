@@ -22,13 +22,17 @@ from pathlib import Path
 
 import rattler
 
-from tests.support import registry as registries
 from tests.support import simulator, working
+from tests.support.archives import wheel
 from tests.support.binaries import tensorflow_files
+from tests.support.files import write_files
+from tests.support.packages import standard
+from tests.support.registry import Registry
 from tests.support.simulator import AMPERE
 from tests.support.user import ROOT, User, clean_variables
 
 RELEASE_1 = ROOT / "tests" / "data" / "release-1"
+FORMAT_1 = ROOT / "tests" / "data" / "format-1"
 PYTHON = "3.11"
 VARIABLES = working.VARIABLES | {"STAND_IN_PYTHON": sys._base_executable, "PIP_CONFIG_FILE": os.devnull}
 # A real interpreter belongs to one machine. This script stands for it in any prefix.
@@ -130,18 +134,11 @@ print(inputs_hash(manifest.spec("tf-gpu"), manifest.root))
 """
 
 
-def packages(standard, scratch):
+def packages(working_packages):
     """The registry that frozen environments were made from."""
-    registry = working.working(standard, scratch)
+    registry = Registry(working_packages)
     registry.add_conda("python", f"{PYTHON}.1", content=_PYTHON_PACKAGE)
     return registry
-
-
-def write_files(folder, texts):
-    for name, text in texts.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
-    return folder
 
 
 def _placeholders(root):
@@ -213,9 +210,7 @@ def _make_home(user, root, on_gpu):
     user("create", "--prefix", "env", "--no-verify", cwd=root / "placed")
     user("init", cwd=root / "placed")
 
-    name, data = registries.wheel(
-        "tensorflow", "2.99.0", content=tensorflow_files(), tag="cp311-cp311-manylinux_2_27_x86_64"
-    )
+    name, data = wheel("tensorflow", "2.99.0", content=tensorflow_files(), tag="cp311-cp311-manylinux_2_27_x86_64")
     (root / name).write_bytes(data)
     (root / "error.log").write_text("Could not load dynamic library 'libcudnn.so.8'; dlerror: libcudnn.so.8\n")
     return root / name
@@ -240,7 +235,7 @@ def read_lines(path):
 
 def freeze(venv, release, scratch):
     root, python = scratch / "root", venv / "bin" / "python"
-    registry = packages(registries.standard(), scratch).start()
+    registry = packages(working.working(standard(), scratch)).start()
     user = User(root, clean_variables() | VARIABLES | registry.variables(), [venv / "bin" / "envbuilder"])
     on_gpu = {"LD_LIBRARY_PATH": str(simulator.build(scratch / "driver"))} | AMPERE
     release.mkdir(parents=True)
@@ -256,13 +251,13 @@ def freeze(venv, release, scratch):
     _write_lines(release / "inputs.jsonl", inputs, root)
     _write_lines(release / "plans.jsonl", _plans(user), root)
 
-    wheel = _make_home(user, root, on_gpu)
+    future_wheel = _make_home(user, root, on_gpu)
     _pack(root, release / "home.tar.xz")
     user("bundle", "-o", release / "bundle.zip", cwd=root / "verified")
     results = [(words, user(*words, "--json", cwd=root / "verified", env=on_gpu, status=None)) for words in COMMANDS]
     rows = [{"arguments": words, "status": result.status, "json": result.json} for words, result in results]
     _write_lines(release / "commands.jsonl", rows, root)
-    user("catalog", "add", wheel)
+    user("catalog", "add", future_wheel)
     shutil.copy(user.store / "catalog.json", release)
     registry.stop()
 

@@ -1,5 +1,6 @@
 """Real Windows Python under Wine, with envbuilder's wheel in it and the simulated driver as DLLs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,8 +12,12 @@ from envbuilder.registry.settings import load_settings
 from tests.support import simulator
 from tests.support.real import built_wheel, conda_programs, sh, uv
 from tests.support.registry import Registry
+from tests.support.shells import SHOW_VARIABLES
 from tests.support.user import User, clean_variables
 
+GTX_1650 = {"SIM_GPUS": "GeForce GTX 1650:7.5:4096", "SIM_DRIVER": "461.72", "SIM_CUDA": "11020", "SIM_WDDM": "1"}
+AWKWARD = "a \"b & echo c | d' %PATH% ^ $x <y> (z)"
+DEEP_HEADER = "tensorflow/include/" + "a_rather_long_folder_name/" * 9 + "end.h"
 COMPILER = "x86_64-w64-mingw32-gcc"
 # Wine 8 lacks this DLL, which Rust programs (uv, rattler) import.
 RANDOM = "int SystemFunction036(void *, unsigned); int ProcessPrng(void *p, unsigned long long n) { return SystemFunction036(p, n); }"
@@ -57,7 +62,7 @@ class Wine:
         conda_programs(self.python, "python=3.10", platform="win-64")
         site = self.python / "Lib" / "site-packages"
         target = ("--python-platform", "windows", "--python-version", "3.10", "--target", site, "--link-mode", "copy")
-        uv("pip", "install", "--quiet", *target, built_wheel(folder / "dist"), "pytest", "numpy")
+        uv("pip", "install", "--quiet", *target, built_wheel(folder / "dist"), "pytest", "hypothesis", "numpy")
         (self.python / "Scripts").mkdir(exist_ok=True)
         shutil.copy(site / "bin" / "uv.exe", self.python / "Scripts")
 
@@ -70,6 +75,21 @@ class Wine:
             stderr=subprocess.DEVNULL,
             check=command[0] != "wineserver",
         )
+
+    def set_value(self, key, name, value, kind="REG_SZ"):
+        self.quietly("wine", "reg", "add", key, "/v", name, "/t", kind, "/d", value, "/f")
+
+    def variables_after_each(self, scripts, variables, folder):
+        """Have cmd call these batch files in turn, and return its variables after each."""
+        (folder / "show.py").write_text(SHOW_VARIABLES)
+        names = {f"SCRIPT{number}": windows_path(script) for number, script in enumerate(scripts)}
+        lines = ["@echo off", *(f'call "%{name}%"\n"%SHOWING%" show.py' for name in names)]
+        (folder / "try.bat").write_text("\n".join(lines), newline="\r\n")
+        env = variables | names | {"SHOWING": windows_path(self.python / "python.exe")}
+        command = ["wine", "cmd", "/c", "try.bat"]
+        done = subprocess.run(command, cwd=folder, env=env, input="", capture_output=True, encoding="cp437", check=True)
+        assert done.stderr == ""
+        return [json.loads(line) for line in done.stdout.splitlines()]
 
     def user(self, name, variables):
         user = User(

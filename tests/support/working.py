@@ -9,7 +9,7 @@ from envbuilder.catalog.loader import load
 from envbuilder.selection.release_rules import library_files
 from tests.support.registry import Registry
 
-VARIABLES = {"STAND_IN_SITE": str(Path(numpy.__file__).parents[1])}
+VARIABLES = {"STAND_IN_SITE": str(Path(numpy.__file__).parents[1]), "OPENBLAS_NUM_THREADS": "1"}
 _CUDNN_VERSION = "unsigned long cudnnGetVersion(void) {{ return {0} * 10000 + {1} * 100 + {2}; }}"
 _PROPERTY = (
     "int {stem}GetProperty(int part, int *value) {{ *value = part == 0 ? {0} : part == 1 ? {1} : {2}; return 0; }}"
@@ -25,18 +25,13 @@ def _library(stem, version, folder):
     return (folder / "library.so").read_bytes()
 
 
-def _replace_wheel(registry, name, version, requires=(), content=None):
-    registry.wheels[name] = [file for file in registry.wheels[name] if file.split("-")[1] != version]
-    registry.add_wheel(name, version, requires, content)
-
-
 def working(standard, scratch):
     """`standard`, with a TensorFlow 2.22 that computes and with CUDA libraries that load."""
-    registry, catalog = Registry().copy_from(standard), load()
+    registry, catalog = Registry(standard), load()
     build = next(build for build in catalog.builds if (build.version, build.platform) == ("2.22.0", "linux-64"))
     source = Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")
     requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
-    _replace_wheel(registry, "tensorflow", build.version, requires, {"tensorflow/__init__.py": source})
+    registry.replace_wheel("tensorflow", build.version, requires, {"tensorflow/__init__.py": source})
 
     files = library_files(catalog, (12, 9), (9,), "linux", parts=True)
     for stem in {name.partition("_")[0] for name in files}:
@@ -46,5 +41,5 @@ def working(standard, scratch):
             version = wheel.split("-")[1]
             library = _library(stem, version, scratch)
             content = {f"nvidia/{package}/lib/{file}": library for file in own}
-            _replace_wheel(registry, f"nvidia-{package}-cu12", version, content=content)
+            registry.replace_wheel(f"nvidia-{package}-cu12", version, content=content)
     return registry

@@ -1,0 +1,82 @@
+"""`run`, `shell` and conda's activation scripts give the same variables, and keep text as text."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.scenarios import scenario
+from tests.support.shells import SHOW_VARIABLES
+from tests.support.user import MANIFEST
+
+AWKWARD = "a 'b' \"c\" $HOME `id` $(id) %PATH% \\ ; & -x\nsecond line é"
+BEFORE = {"LD_LIBRARY_PATH": "/mine", "TF_FORCE_GPU_ALLOW_GROWTH": "false", "XLA_FLAGS": ""}
+
+
+@scenario
+def prefix(project):
+    """A build in a home with an awkward name, with an awkward variable and a package that has its own activation."""
+    project.append(
+        MANIFEST, f'conda = ["tool=1.0=h0*"]\n[environments.tf-gpu.variables]\nAWKWARD = {json.dumps(AWKWARD)}\n'
+    )
+    project.variables |= {"ENVBUILDER_HOME": str(project.home / "it's a $home"), "LD_LIBRARY_PATH": "/mine"}
+    return Path(project.create().json["prefix"]).resolve()
+
+
+@scenario
+def under_run(prefix, user):
+    return json.loads(user.python(SHOW_VARIABLES)) | {"prefix": prefix}
+
+
+def variables_after(prefix, *phases):
+    script = "".join(f'. "$0/etc/conda/{phase}.d/envbuilder.sh"; ' for phase in phases) + "env -0"
+    listed = subprocess.check_output(["sh", "-euc", script, prefix], env=BEFORE, text=True)
+    return dict(entry.split("=", 1) for entry in listed.split("\0") if entry and not entry.startswith("PWD="))
+
+
+def test_our_libraries_come_before_the_users(under_run):
+    assert under_run["LD_LIBRARY_PATH"] == f"{under_run['prefix']}/.envbuilder/lib:/mine"
+
+
+def test_xla_is_pointed_to_its_tools_in_its_own_quoting(under_run):
+    assert under_run["XLA_FLAGS"] == f'--xla_gpu_cuda_data_dir="{under_run["prefix"]}/.envbuilder/cuda"'
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("AWKWARD", AWKWARD), ("TF_FORCE_GPU_ALLOW_GROWTH", "true"), ("PYTHONNOUSERSITE", "1")]
+)
+def test_the_manifests_variables_and_our_defaults_are_set(under_run, name, value):
+    assert under_run[name] == value
+
+
+def test_a_packages_own_activation_runs(under_run):
+    assert under_run["TOOL_HOME"] == f"{under_run['prefix']}/share"
+
+
+def test_running_writes_nothing_into_the_prefix(prefix, user):
+    before = sorted(prefix.rglob("*"))
+    assert user.can_import("json, six") and sorted(prefix.rglob("*")) == before
+
+
+def test_cudas_libraries_and_tools_are_gathered_where_the_variables_point(prefix, user):
+    assert {path.name for path in (prefix / ".envbuilder/lib").iterdir()} >= {"libcudnn.so.9", "libcublas.so.12"}
+    assert (prefix / ".envbuilder/cuda/bin/ptxas").read_text() == "tool"
+
+
+def test_a_shell_gets_the_same_text(prefix, user):
+    shown = user("shell", feed=f"python -c '{SHOW_VARIABLES}'", env={"SHELL": "/bin/bash"})
+    assert shown.json["AWKWARD"] == AWKWARD
+
+
+def test_condas_activation_agrees_with_run(under_run, user):
+    active, names = variables_after(under_run["prefix"], "activate"), ("LD_LIBRARY_PATH", "XLA_FLAGS", "AWKWARD")
+    assert [active[name] for name in names] == [under_run[name] for name in names]
+
+
+def test_a_default_gives_way_to_the_users_value(prefix, user):
+    assert variables_after(prefix, "activate")["TF_FORCE_GPU_ALLOW_GROWTH"] == "false"
+
+
+def test_deactivation_undoes_even_a_double_activation(prefix, user):
+    assert variables_after(prefix, "activate", "activate", "deactivate") == BEFORE

@@ -1,0 +1,70 @@
+"""The probe's arithmetic. tests/real runs it on real TensorFlow."""
+
+import contextlib
+from types import SimpleNamespace
+
+import numpy
+import pytest
+
+from envbuilder.frameworks.tensorflow import probe
+
+GPU = "/device:GPU:1"
+EXPECTED = numpy.linspace(-3, 3, 12)
+
+
+def tensor(values, device=GPU):
+    return SimpleNamespace(device=f"/job:localhost/replica:0/task:0{device}", numpy=lambda: values)
+
+
+def test_the_comparison_allows_for_single_precision():
+    assert probe.compare("it", tensor(EXPECTED.astype("float32")), EXPECTED, GPU) is None
+
+
+@pytest.mark.parametrize(
+    ("result", "said"),
+    [
+        (tensor(EXPECTED + numpy.eye(12)[5] * 0.05), "differs"),
+        (tensor(EXPECTED * 0), "differs"),
+        (tensor(numpy.where(EXPECTED > 2, numpy.nan, EXPECTED)), "NaN"),
+        (tensor(EXPECTED, probe.CPU), "ran on"),
+        (tensor(EXPECTED, "/device:GPU:11"), "ran on"),
+        (tensor(EXPECTED[:1]), "shape"),
+    ],
+)
+def test_the_comparison_says_what_is_wrong(result, said):
+    with pytest.raises(probe.Failure, match=said):
+        probe.compare("it", result, EXPECTED, GPU)
+
+
+@pytest.fixture
+def arrays():
+    """An image, a kernel, and the gradient that flows back into their convolution."""
+    chance = numpy.random.RandomState(0)
+    return [chance.rand(*shape) for shape in ((1, 5, 4, 2), (3, 3, 2, 3), (1, 3, 2, 3))]
+
+
+def test_the_reference_convolution_is_a_sum_over_each_window(arrays):
+    image, kernel, _ = arrays
+    output = probe.reference_convolution(*arrays)[0]
+    assert output[0, 1, 1, 2] == pytest.approx((image[0, 1:4, 1:4] * kernel[..., 2]).sum())
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["image", "kernel"])
+def test_a_reference_gradient_matches_finite_differences(arrays, which):
+    before, *gradients = probe.reference_convolution(*arrays)
+    arrays[which][0, 2, 1, 1] += 1
+    after = probe.reference_convolution(*arrays)[0]
+    assert ((after - before) * arrays[2]).sum() == pytest.approx(gradients[which][0, 2, 1, 1])
+
+
+def test_one_bad_gpu_does_not_hide_the_others():
+    def check(_, device):
+        tried.append(device)
+        assert device != GPU, "it is broken"
+
+    runner, tried = probe.Probe({}), []
+    runner.tf = SimpleNamespace(device=lambda _: contextlib.nullcontext(), constant=int)
+    runner.devices = [f"/device:GPU:{index}" for index in range(3)]
+    with pytest.raises(probe.Failure, match=r"^GPU:1: AssertionError: it is broken"):
+        runner.on_each_device(check)
+    assert tried == runner.devices

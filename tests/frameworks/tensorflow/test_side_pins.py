@@ -1,0 +1,31 @@
+"""An early patch of a release needs the pins that its own metadata left out."""
+
+import pytest
+
+from envbuilder.machine.model import Machine
+from envbuilder.selection.candidates import Constraints, side_pins
+from envbuilder.selection.choose import select
+from envbuilder.selection.rules import judge
+from envbuilder.selection.stack import Stack
+
+
+@pytest.mark.parametrize(
+    ("release", "expected"),
+    [
+        ("2.9.0", {"protobuf<3.21"}),
+        ("2.9.1", set()),
+        ("2.6.0", {"protobuf<3.21", "keras<2.7", "tensorflow-estimator<2.7"}),
+        ("2.6.5", set()),
+        ("1.15.0", {"protobuf<3.21", "numpy<1.20", "h5py<3"}),
+    ],
+)
+def test_an_earlier_patch_gets_the_pins_that_it_left_out(catalog, release, expected):
+    best = select([Machine("linux")], Constraints.parse(release), catalog).best
+    pins = {pin["require"] for pin in side_pins(catalog, best.build, best.stack)}
+    assert pins - {"numpy<2", "setuptools<82"} == expected
+
+
+@pytest.mark.parametrize(("release", "severities"), [("2.6.0", ["error"]), ("2.6.2", [])])
+def test_an_installed_patch_is_judged_by_its_own_pins(catalog, release, severities):
+    found = judge(Machine("linux"), Stack(release, source="pypi", packages=(("keras", "2.15.0"),)), catalog)
+    assert [item.severity for item in found if item.code == "dependency-out-of-range"] == severities

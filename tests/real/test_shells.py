@@ -1,0 +1,46 @@
+"""Activation in PowerShell and fish, with their Linux builds, since PowerShell does not start under Wine."""
+
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envbuilder.environment import activation
+from envbuilder.system.templates import render
+from tests.support import shells
+from tests.support.properties import awkward_text, share_of_examples
+from tests.support.real import conda_programs
+
+pytestmark = pytest.mark.real
+
+VARIABLES = {"AWKWARD": "a 'b' \u2019 \"c\" $HOME `id` $(id) \\ ;\nsecond line"}
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    prefix = conda_programs(tmp_path_factory.mktemp("shells") / "prefix", "powershell", "fish")
+    yield prefix / "bin"
+    shutil.rmtree(prefix)
+
+
+@pytest.mark.parametrize("shell", ["pwsh", "fish"])
+def test_activation_agrees_with_run_and_is_undone(programs, tmp_path, shell):
+    prefix, template = tmp_path / "it's a $prefix", f"activation.{shells.SHELLS[shell][0]}"
+    (prefix / ".envbuilder" / "cuda").mkdir(parents=True)
+    changes = activation.variable_changes(prefix, VARIABLES)
+    names = [change.name for change in changes]
+    scripts = [render(template, phase=phase, changes=changes, names=names) for phase in ("activate", "deactivate")]
+    before = shells.bare_variables(programs / shell, tmp_path) | {"XLA_FLAGS": "--mine", "LD_LIBRARY_PATH": "/a:/b"}
+
+    active, after = shells.variables_after_each(scripts, programs / shell, before, tmp_path)
+    under_run = activation.activated(prefix, VARIABLES, before)
+    assert [active.get(name) for name in names] == [under_run[name] for name in names]
+    assert [after.get(name) for name in names] == [before.get(name) for name in names]
+
+
+@pytest.mark.parametrize("shell", ["pwsh", "fish"])
+@share_of_examples(0.5)
+@given(texts=st.lists(awkward_text(), min_size=20, max_size=20))
+def test_a_shell_reads_an_activation_scripts_values_back(programs, tmp_path_factory, shell, texts):
+    assert shells.read_back(texts, programs / shell, tmp_path_factory.mktemp("shell")) == texts

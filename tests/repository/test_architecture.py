@@ -1,0 +1,84 @@
+"""The source keeps its layers, and its imports where a reader sees them."""
+
+import ast
+import graphlib
+
+import pytest
+
+from envbuilder.cli.main import cli as command_line
+from tests.support.source import MODULES, imports_in
+from tests.support.user import ROOT
+
+# A module imports only from its own layer and earlier ones. The package itself holds only its version until asked.
+LAYERS = ["model", "system", "registry", "machine", "catalog", "cuda", "frameworks", "selection", "project", "locking"]
+LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__main__"]
+# These two load one command and the API on demand, so that a start pays only for what it uses.
+LOADERS = {"envbuilder.cli.main", "envbuilder"}
+OWN_IMPORTS = [found for name, tree in MODULES.items() for found in imports_in(tree, name) if found.is_ours]
+EAGER_IMPORTS = [found for found in OWN_IMPORTS if (found.importer, found.module) != ("envbuilder", "envbuilder.api")]
+PROBES = [name for name in MODULES if name.endswith(".probe")]
+
+
+def layer_of(module):
+    return LAYERS.index(module.split(".")[1]) if "." in module else -1
+
+
+def test_the_reading_of_imports_sees_each_kind():
+    source = """
+import os, envbuilder.model.codes
+from envbuilder.model import codes, errors as e
+if TYPE_CHECKING:
+    from envbuilder.model.findings import Finding
+def later():
+    from envbuilder import __version__
+"""
+    assert [found[1:] for found in imports_in(ast.parse(source), "x") if found.is_ours] == [
+        ("envbuilder.model.codes", False),
+        ("envbuilder.model.codes", False),
+        ("envbuilder.model.errors", False),
+        ("envbuilder.model.findings", True),
+        ("envbuilder", True),
+    ]
+
+
+def test_the_layers_are_exactly_the_packages():
+    assert {name.split(".")[1] for name in MODULES if "." in name} == set(LAYERS)
+
+
+def test_imports_point_only_to_the_same_or_an_earlier_layer():
+    assert [found for found in EAGER_IMPORTS if layer_of(found.module) > layer_of(found.importer)] == []
+
+
+def test_no_imports_form_a_cycle():
+    sorter = graphlib.TopologicalSorter({name: [] for name in MODULES})
+    for found in EAGER_IMPORTS:
+        sorter.add(found.importer, found.module)
+    assert set(sorter.static_order()) == set(MODULES)  # a cycle raises, with its members
+
+
+def test_our_own_modules_are_imported_at_the_top():
+    assert [found for found in EAGER_IMPORTS if found.is_deferred] == []
+
+
+def test_only_the_two_loaders_import_by_name():
+    def imports_by_name(tree):
+        called = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
+        return any(name.endswith(("import_module", "__import__", "run_module")) for name in called)
+
+    assert {name for name, tree in MODULES.items() if imports_by_name(tree)} <= LOADERS
+
+
+@pytest.mark.parametrize("layer", ["commands", "cli"])
+def test_each_command_has_a_module_of_its_name(layer):
+    assert [name for name in command_line.list_commands(None) if f"envbuilder.{layer}.{name}" not in MODULES] == []
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_a_probe_keeps_to_python_36_and_stands_alone(name):
+    text = (ROOT / f"{name.replace('.', '/')}.py").read_text(encoding="utf-8")
+    imported = {found.module.partition(".")[0] for found in imports_in(ast.parse(text, feature_version=(3, 6)), name)}
+    assert imported.isdisjoint({"envbuilder", "__future__", "dataclasses"})
+
+
+def test_both_probes_are_checked():
+    assert {"envbuilder.machine.probe", "envbuilder.frameworks.tensorflow.probe"} <= set(PROBES)

@@ -1,0 +1,45 @@
+"""Have a real shell run our activation script, and say what its variables then hold."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from envbuilder.environment.activation import VariableChange
+from envbuilder.system.templates import render
+from tests.support.real import sh
+
+SHOW_VARIABLES = "import json, os; print(json.dumps(dict(os.environ)))"
+# For each shell: the suffix of its scripts, and its command that reads one.
+SHELLS = {"sh": ("sh", "."), "bash": ("sh", "."), "fish": ("fish", "source"), "pwsh": ("ps1", ".")}
+
+
+def script_that_sets(texts, suffix):
+    """Our activation script for the variables V0, V1 and so on, and their names."""
+    names = [f"V{number}" for number in range(len(texts))]
+    changes = [VariableChange("set", name, text) for name, text in zip(names, texts, strict=True)]
+    return render(f"activation.{suffix}", phase="activate", changes=changes, names=names), names
+
+
+def bare_variables(program, home):
+    """The least that any of the shells needs."""
+    dotnet = str(Path(program).parents[1] / "lib" / "dotnet")
+    needed = {"DOTNET_ROOT": dotnet, "POWERSHELL_TELEMETRY_OPTOUT": "1", "LANG": "C.UTF-8"}
+    return {"HOME": str(home), "PATH": os.defpath} | needed
+
+
+def variables_after_each(scripts, program, variables, folder):
+    """Have the shell `program` read the scripts in turn, and return its variables after each."""
+    suffix, source = SHELLS[Path(program).name]
+    (folder / "show.py").write_text(SHOW_VARIABLES)
+    for number, script in enumerate(scripts):
+        (folder / f"{number}.{suffix}").write_text(script, encoding="utf-8")
+    line = "; ".join(f"{source} ./{number}.{suffix}; {sys.executable} -S show.py" for number in range(len(scripts)))
+    return [json.loads(shown) for shown in sh(program, "-c", line, env=variables, cwd=folder).splitlines()]
+
+
+def read_back(texts, program, folder):
+    """What `program` makes of these texts, once they have been through an activation script."""
+    script, names = script_that_sets(texts, SHELLS[Path(program).name][0])
+    (variables,) = variables_after_each([script], program, bare_variables(program, folder), folder)
+    return [variables.get(name) for name in names]
