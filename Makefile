@@ -54,7 +54,7 @@ locks: $(READY)
 	$(BIN)/envbuilder lock $(ARGS)
 
 catalog: $(READY)
-	$(BIN)/envbuilder catalog update --output envbuilder/catalog/data/builds.json
+	$(BIN)/python tools/catalog.py
 	$(MAKE) docs
 
 matrix: $(READY)

@@ -5,32 +5,33 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder.machine.described import describe, slug
+from envbuilder.commands import check as check_command
+from envbuilder.commands import create as create_command
+from envbuilder.commands import plan as plan_command
+from envbuilder.commands.check import CheckResult, StackText
+from envbuilder.commands.create import CreateOptions
+from envbuilder.commands.plan import PlanResult
+from envbuilder.commands.shared.building import InstallOptions
+from envbuilder.machine.described import describe
 from envbuilder.machine.live import detect
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import EnvbuilderError, InputError
 from envbuilder.model.findings import Finding
-from envbuilder.selection.cover import Plan
+from envbuilder.project.changes import ManifestChanges
+from envbuilder.project.manifest import find_manifest
+from envbuilder.selection.constraints import Constraints
 from envbuilder.system.storage import storage_errors
 from envbuilder.verify.result import Outcome
-from envbuilder.workflows import building, checking, creating, planning
-from envbuilder.workflows.checking import Verdict
-from envbuilder.workflows.locking import LockOptions
-from envbuilder.workflows.planning import ManifestChanges
 
 __all__ = ["EnvbuilderError", "Finding", "InputError", "check", "create", "describe", "detect", "plan"]
 
 
-def _site(machine: Machine | None) -> MachineSource:
-    return MachineSource({slug(machine): machine}) if machine else MachineSource()
-
-
 def plan(
     machine: Machine | None = None, *, tf: str | None = None, python: str | None = None, source: str | None = None
-) -> Plan:
-    """The best stack for `machine`, or for this one. No project is read."""
-    return planning.plan_for(_site(machine), ManifestChanges(tf, python, source).constraints())
+) -> PlanResult:
+    """Choose the best stack for `machine`, or for this one. No project is read."""
+    return plan_command.plan(MachineSource.of(machine), Constraints.parse(tf, python, source))
 
 
 def check(
@@ -41,9 +42,10 @@ def check(
     cudnn: str | None = None,
     python: str | None = None,
     source: str | None = None,
-) -> Verdict:
+) -> CheckResult:
     """Judge whatever part of a combination is known."""
-    return checking.check_stack(_site(machine), checking.parse_stack(tf, cuda, cudnn, python, source))
+    stack = StackText(tf=tf, cuda=cuda, cudnn=cudnn, python=python, source=source).parse()
+    return check_command.check(MachineSource.of(machine), stack)
 
 
 def create(
@@ -57,10 +59,9 @@ def create(
     packages: Sequence[str] = (),
     verify: bool = True,
 ) -> Outcome:
-    """What `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
-    wishes = ManifestChanges(tf, python, source, (packages,) if isinstance(packages, str) else tuple(packages))
-    start = Path(project) if project else None
+    """Do what `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
+    changes = ManifestChanges.parse(tf, python, source, [packages] if isinstance(packages, str) else packages)
+    options = CreateOptions(changes, install=InstallOptions(verify=verify))
     with storage_errors():
-        return creating.create(
-            name, _site(machine), wishes, LockOptions(), building.InstallOptions(verify=verify), start=start
-        )
+        manifest = find_manifest(Path(project) if project else None)
+        return create_command.create(manifest, name, MachineSource.of(machine), options)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import yaml
 from uv import find_uv_bin
 
-from envbuilder.registry.settings import load_settings
+from envbuilder.registry.configuration import load_settings
 
 BIN = Path(sys.executable).parent
 OURS, CONDA_LOCK = str(BIN / "envbuilder"), str(BIN / "conda-lock")

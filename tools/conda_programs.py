@@ -8,7 +8,7 @@ import sys
 
 import rattler
 
-from envbuilder.registry.settings import load_settings
+from envbuilder.registry.configuration import load_settings
 
 
 async def main(prefix: str, platform: str, *specs: str) -> None:

@@ -15,25 +15,28 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from envbuilder import api
-from envbuilder.catalog import loader
-from envbuilder.catalog.model import Build, Catalog
+from envbuilder.catalog.model import Candidate, Catalog, Run
+from envbuilder.catalog.runs import read_runs, run_key, write_runs
+from envbuilder.frameworks.tensorflow.builds import needed_side_pins, own_bounds
+from envbuilder.frameworks.tensorflow.catalog import PACKAGED_RUNS, load_catalog
+from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.errors import EnvbuilderError
-from envbuilder.model.specifiers import both, bound_of
+from envbuilder.model.specifiers import both
+from envbuilder.model.stack import Stack
 from envbuilder.model.versions import numbers, show
-from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, releases, side_pins
-from envbuilder.selection.choose import Attempt, attempt, select
-from envbuilder.selection.stack import Stack, own_bounds
+from envbuilder.selection.candidates import OLDEST_PYTHON, Release, matching_releases
+from envbuilder.selection.choose import Choice, select, try_release
+from envbuilder.selection.constraints import Constraints
 from envbuilder.system import files
 
-RUNS = loader.DATA / "runs.json"
 KEEP_FREE = 15e9
 # What people do next, and what the side pins are for.
 SMOKE = """
@@ -54,44 +57,66 @@ os._exit(0)
 """
 
 
-def every_release(catalog: Catalog) -> list[tuple[Build, Stack]]:
-    """Each patch of the builds that were scanned, with the Python that it gets by default."""
+class Trial(NamedTuple):
+    """A stack to run, and a machine for which it is chosen."""
+
+    candidate: Candidate
+    machine: Machine
+
+
+def every_release(catalog: Catalog) -> list[Release]:
+    """Return each patch of the builds that were scanned, with the Python that it gets by default."""
     scanned = [build for build in catalog.builds if build.grade == "scanned" and build.platform == "linux-64"]
-    asked = dict.fromkeys((build.source, version) for build in scanned for version in reversed(build.patches))
-    found = (releases(catalog, Constraints(f"==={version}", None, source), "linux-64") for source, version in asked)
-    return [pair for pairs in found for pair in pairs if pair[0] in scanned]
+    patches = dict.fromkeys((build.source, version) for build in scanned for version in reversed(build.patches))
+    found = []
+    for source, version in patches:
+        releases = matching_releases(catalog, Constraints(f"==={version}", source=source), "linux-64")
+        found += [release for release in releases if release.build in scanned]
+    return found
 
 
-def plannable(catalog: Catalog) -> dict[str, tuple[Candidate, Machine]]:
-    """Each stack, with a machine that gets it."""
+def sample_machines() -> list[Machine]:
+    """Return every GPU and some pairs of them, under every driver, with a current and an old C library."""
     capabilities = sorted({capability for _, capability in names.known_gpus() if capability >= (3, 0)})
-    sets = [(one,) for one in capabilities] + list(itertools.combinations([(3, 7), (6, 1), (8, 6), (9, 0), (12, 0)], 2))
-    firsts = [None, *(driver for cuda, driver, _ in drivers.cuda_releases("linux") if cuda >= (10, 0))]
-    machines = [
-        Machine("linux", tuple(Gpu(f"compute capability {show(c)}", c) for c in gpus), driver, glibc=glibc)
+    pairs = itertools.combinations([(3, 7), (6, 1), (8, 6), (9, 0), (12, 0)], 2)
+    gpu_sets = [*((one,) for one in capabilities), *pairs]
+    first_drivers = [driver for cuda, driver, _ in drivers.cuda_releases("linux") if cuda >= (10, 0)]
+    return [
+        Machine("linux", tuple(Gpu(f"compute capability {show(each)}", each) for each in gpus), driver, glibc=glibc)
         for glibc in (None, (2, 17))
-        for driver in firsts
-        for gpus in sets
+        for driver in (None, *first_drivers)
+        for gpus in gpu_sets
     ]
-    found: dict[str, tuple[Candidate, Machine]] = {}
-    for build, default in every_release(catalog):
-        pythons = [p for p in map(numbers, build.patches[default.tensorflow or ""]) if p >= OLDEST_PYTHON]
-        winners: dict[object, tuple[Candidate, Machine]] = {}
+
+
+def choice_of(release: Release, machine: Machine, catalog: Catalog) -> Choice | None:
+    """Return the stack that a machine gets when it asks for this release; None if it gets none of this build."""
+    build = release.build
+    if build.source == "pypi":
+        return try_release([machine], release, Constraints(), catalog).choice
+    # conda-forge has several builds of one version, which compete.
+    best = select([machine], Constraints(f"=={build.version}", release.python, build.source), catalog).best
+    return best if best and best.build == build else None
+
+
+def plannable(catalog: Catalog) -> dict[Stack, Trial]:
+    """Return each stack that `plan` can give, with a machine that gets it."""
+    machines = sample_machines()
+    found = {}
+    for release in every_release(catalog):
+        winners: dict[Stack, Trial] = {}
         for machine in machines:
-            if build.source == "pypi":
-                best: Attempt | None = attempt([machine], build, default, Constraints(), catalog)
-            else:  # conda-forge has several builds of one version, which compete
-                best = select([machine], Constraints(f"=={build.version}", default.python, build.source), catalog).best
-            if best and best.candidate and best.build == build:
-                winners.setdefault(best.stack, (best.candidate, machine))
+            if choice := choice_of(release, machine, catalog):
+                winners.setdefault(choice.stack, Trial(choice.candidate, machine))
+        pythons = [python for python in map(numbers, release.build.patches[release.version]) if python >= OLDEST_PYTHON]
         for python, (candidate, machine) in itertools.product(pythons, winners.values()):
             stack = candidate.stack._replace(python=python)
-            found[stack.key] = candidate._replace(stack=stack), machine
+            found[stack] = Trial(candidate._replace(stack=stack), machine)
     return found
 
 
 def smoke(project: Path) -> str:
-    """The last line of the failure, or nothing."""
+    """Train, save and load a small model. Return the last line of the failure, or nothing."""
     command = [sys.executable, "-m", "envbuilder", "run", "--", "python", "-c", SMOKE]
     done = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=900, check=False)
     errors = [line for line in done.stderr.splitlines() if re.match(r"[\w.]*(Error|Exception)\b", line)]
@@ -99,22 +124,23 @@ def smoke(project: Path) -> str:
 
 
 def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Catalog) -> dict[str, str]:
-    """How the release fails when each side pin is broken. A pin with no failure is not needed."""
+    """Return how the release fails when each side pin is broken. A pin with no failure is not needed."""
+    build, version, python = candidate.build, candidate.stack.tensorflow, candidate.stack.python
     found = {}
-    for pin in side_pins(catalog, candidate.build, candidate.stack):
-        name, specifier, _ = bound_of(pin["require"])
+    for pin in needed_side_pins(catalog, build, version, python):
+        name, specifier, _ = pin.bound
         (upper_bound,) = SpecifierSet(specifier)
-        own = both(f">={upper_bound.version}", own_bounds(candidate.build, candidate.stack).get(name))
+        own = both(f">={upper_bound.version}", own_bounds(build, version, python).get(name))
         install = [find_uv_bin(), "pip", "install", "-q", "--no-config", f"--python={prefix}/bin/python", "--no-deps"]
         install += ["--only-binary=:all:", f"--cache-dir={files.cache() / 'uv'}"]
         if subprocess.run([*install, name + own], check=False).returncode == 0:
-            found[pin["require"]] = smoke(project)
-            subprocess.run([*install, pin["require"]], check=True)
+            found[pin.requirement] = smoke(project)
+            subprocess.run([*install, pin.requirement], check=True)
     return found
 
 
 def stub_driver(prefix: Path) -> None:
-    """TensorFlow 1.13 links against libcuda, so it gets one whose every function says that there is no device."""
+    """Give TensorFlow 1.13, which links to libcuda, one whose every function says that there is no device."""
     binaries = [
         *prefix.glob("lib/python3.?/site-packages/tensorflow/*.so"),
         *prefix.rglob("_pywrap_tensorflow_internal.so"),
@@ -125,40 +151,46 @@ def stub_driver(prefix: Path) -> None:
     subprocess.run(command, input=source, text=True, check=True)
 
 
-def run(candidate: Candidate, machine: Machine, catalog: Catalog, is_first: bool, try_pins: bool) -> dict[str, Any]:
-    """Keras is tried only in the first of the stacks that differ in nothing but their CUDA libraries."""
-    stack, result, project = candidate.stack, dict[str, Any](), files.home() / "matrix"
+def run_stack(trial: Trial, catalog: Catalog, try_keras: bool, try_pins: bool) -> Run:
+    """Install and verify a stack in a new project, and delete it again."""
+    project = files.home() / "matrix"
     files.remove_tree(project)
     project.mkdir(parents=True)
     (project / "envbuilder.toml").touch()
+    stack = trial.candidate.stack
+    result = Run("passed", str(datetime.date.today()))
     try:
-        python = show(stack.python or ())
         outcome = api.create(
-            "matrix", machine, project=project, tf=f"=={stack.tensorflow}", python=python, source=stack.source
+            "matrix",
+            trial.machine,
+            project=project,
+            tf=f"=={stack.tensorflow}",
+            python=show(stack.python),
+            source=stack.source,
         )
-        assert outcome.stack == stack, f"planned {outcome.stack}"
+        assert outcome.stack.as_whole() == stack, f"planned {outcome.stack}"
         if not outcome.has_run:
             stub_driver(outcome.prefix)
-            outcome, result["driver"] = api.create("matrix", machine, project=project), "stub"
+            result = result._replace(driver="stub")
+            outcome = api.create("matrix", trial.machine, project=project)
             assert outcome.has_run
-        failures = [f"{step['name']}: {step['detail'][:200]}" for step in outcome.steps if step["status"] == "failed"]
-        problem = "; ".join(failures) or (smoke(project) if is_first else "")
-        result["xla"] = outcome.steps[-1]["status"]
+        problem = "; ".join(f"{step.name}: {step.detail[:200]}" for step in outcome.steps if step.status == "failed")
+        if try_keras and not problem:
+            problem = smoke(project)
+        result = result._replace(xla=outcome.steps[-1].status)
         if try_pins and not problem and stack.source == "pypi":
-            result["without"] = without_pins(candidate, outcome.prefix, project, catalog)
+            result = result._replace(without=without_pins(trial.candidate, outcome.prefix, project, catalog))
     except EnvbuilderError as error:
         problem = " ".join(str(error).split())[:400]
-    subprocess.run(
-        [sys.executable, "-m", "envbuilder", "remove", "matrix"], cwd=project, capture_output=True, check=False
-    )
-    status = {"status": "failed", "detail": problem} if problem else {"status": "passed"}
-    return {**status, "date": str(datetime.date.today()), **result}
+    remove = [sys.executable, "-m", "envbuilder", "remove", "matrix"]
+    subprocess.run(remove, cwd=project, capture_output=True, check=False)
+    return result._replace(status="failed", detail=problem) if problem else result
 
 
 def forget_tensorflow(version: str) -> None:
-    """Each of its wheels serves only a few stacks, while CUDA's serve many."""
+    """Delete a release from the cache. Each of its wheels serves only a few stacks, while CUDA's serve many."""
     places = (f"files/*/{{}}-{version}-cp*.whl", f"uv/archive-*/*/{{}}-{version}.dist-info")
-    for place, name in itertools.product(places, ("tensorflow", "tensorflow_gpu")):
+    for place, name in itertools.product(places, (PACKAGE, GPU_PACKAGE.replace("-", "_"))):
         for path in list(files.cache().glob(place.format(name))):
             files.remove_tree(path.parent)
     if shutil.disk_usage(files.home()).free < KEEP_FREE:
@@ -173,23 +205,26 @@ def main() -> int:
     arguments = parser.parse_args()
     os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")  # so that it outlives each environment
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    catalog = loader.load()
+    catalog = load_catalog()
     runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
-    stacks = {key: value for key, value in plannable(catalog).items() if re.search(arguments.pattern, key)}
-    defaults = {(stack.source, stack.tensorflow, stack.python) for _, stack in every_release(catalog)}
-    for (_, version, _), group in itertools.groupby(stacks.items(), key=lambda item: item[0].split()[:3]):
-        ran = False
-        for key, (candidate, machine) in group:
-            if not arguments.list and (arguments.again or runs.get(key, {}).get("status") != "passed"):
-                is_default = (candidate.stack.source, version, candidate.stack.python) in defaults
-                runs[key], ran = run(candidate, machine, catalog, not ran, is_default and not ran), True
-                stored = json.loads(RUNS.read_text())["runs"] | {key: runs[key]}
-                rows = ",\n".join(f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
-                files.write_atomically(RUNS, f'{{"version": 1, "runs": {{\n{rows}\n}}}}\n')
-            print(key, json.dumps(runs.get(key, "not run")), flush=True)
-        if ran:
-            forget_tensorflow(version)
-    return 0 if all(key in runs for key in stacks) else 1
+    trials = {
+        stack: trial for stack, trial in plannable(catalog).items() if re.search(arguments.pattern, run_key(stack))
+    }
+    defaults = {(release.build.source, release.version, release.python) for release in every_release(catalog)}
+    # The stacks of a family differ only in their CUDA libraries, so Keras and the side pins are tried in one.
+    for family, stacks in itertools.groupby(trials, key=lambda stack: (stack.source, stack.tensorflow, stack.python)):
+        is_first = True
+        for stack in stacks:
+            has_passed = stack in runs and runs[stack].status == "passed"
+            if not arguments.list and (arguments.again or not has_passed):
+                try_pins = is_first and family in defaults
+                runs[stack] = run_stack(trials[stack], catalog, try_keras=is_first, try_pins=try_pins)
+                write_runs(PACKAGED_RUNS, read_runs(PACKAGED_RUNS) | {stack: runs[stack]})
+                is_first = False
+            print(run_key(stack), json.dumps(runs[stack].to_json() if stack in runs else "not run"), flush=True)
+        if not is_first:
+            forget_tensorflow(stack.tensorflow)
+    return 0 if all(stack in runs for stack in trials) else 1
 
 
 if __name__ == "__main__":

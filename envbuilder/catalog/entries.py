@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import datetime
 import itertools
-import json
 import re
 from collections import Counter
-from pathlib import Path
 
 from envbuilder.catalog import harvest
-from envbuilder.catalog.loader import CATALOG_FORMAT
+from envbuilder.catalog.scans import Scans
+from envbuilder.cuda.names import CORE_FILES
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
+from envbuilder.model.kinds import PLATFORMS
 from envbuilder.model.specifiers import bounds_on, declared_by, normalise
 from envbuilder.model.versions import numbers, show
 from envbuilder.registry.settings import Settings
-from envbuilder.system import files
 from envbuilder.system.progress import Progress
 
 # These cuDNN wheels are the only ones that suit both Kepler and TensorFlow 2.12 to 2.14, and no release asks for most.
@@ -38,7 +36,7 @@ def summarise(binaries: list[Json], place: str) -> Json | None:
 
 def _is_for_gpu_install(requirement: str) -> bool:
     """Whether a wheel's requirement can apply without any extra but `and-cuda`."""
-    targets = itertools.product(("linux-64", "win-64"), ((3, minor) for minor in range(3, 30)))
+    targets = itertools.product(PLATFORMS, ((3, minor) for minor in range(3, 30)))
     bounds = declared_by([requirement])
     return any(bounds_on(bounds, platform, python, "and-cuda") for platform, python in targets)
 
@@ -77,7 +75,7 @@ def entry(
             "conda_build": "cuda" + (cuda or "").replace(".", "") + "*" if is_conda else "",
         }
     kind = "cudnn" if "cudnn" in name else "cublas"
-    core = harvest.CUDNN_CORE if kind == "cudnn" else harvest.CUBLAS_CORE
+    core = CORE_FILES["cudnn"] if kind == "cudnn" else CORE_FILES["cublas"]
     suffix = re.search(r"-cu(\d+)$", name)
     cuda = show(numbers(version)[:2]) if kind == "cublas" else suffix[1] if suffix else harvest.conda_cuda(requires)
     code = summarise([binary for binary in scan["binaries"] if re.search(core, binary["path"])], "fatbin")
@@ -86,8 +84,9 @@ def entry(
     return "libraries", row | {"kind": kind, "package": name.replace("libcudnn", "cudnn"), "cuda": cuda, "code": code}
 
 
-def gather(settings: Settings, progress: Progress, known: Json) -> Json:
+def scan_registries(settings: Settings, progress: Progress, known_scans: Scans) -> Scans:
     """Rows for every covered build that is not among `known`'s, which is left as it is."""
+    known: Json = {"tensorflow": known_scans.builds, "libraries": known_scans.libraries}
     found: Json = {"tensorflow": [], "libraries": []}
     have = {row["sha256"] for table in found for row in known[table]}
 
@@ -104,15 +103,4 @@ def gather(settings: Settings, progress: Progress, known: Json) -> Json:
     add(harvest.library_wheels({spec for row in rows for spec in row["requires"]} | _ALSO_SCANNED, settings))
     progress.step("Scanning conda-forge's packages")
     add(harvest.conda_packages(settings))
-    return found
-
-
-def write_scans(path: Path, *documents: Json) -> None:
-    """One row a line, so that a new release is a small diff."""
-    tables = []
-    for table in ("tensorflow", "libraries"):
-        rows = {row["file"] + row["platform"]: row for document in documents for row in document.get(table, ())}
-        ordered = sorted(rows.values(), key=lambda r: (r["source"], r["platform"], r["package"], numbers(r["version"])))
-        tables.append(f'"{table}": [\n' + ",\n".join(map(json.dumps, ordered)) + "\n]")
-    head = f'"version": {CATALOG_FORMAT}, "date": "{datetime.date.today()}"'
-    files.write_atomically(path, "{" + ",\n".join([head, *tables]) + "}\n")
+    return Scans(found["tensorflow"], found["libraries"])

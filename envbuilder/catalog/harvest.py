@@ -14,10 +14,11 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 
 from envbuilder.catalog.scanner import ANY_BINARY, scan
+from envbuilder.cuda.names import CORE_FILES
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NetworkError
 from envbuilder.model.redact import public_url
-from envbuilder.registry import download
+from envbuilder.registry import download, web
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.settings import Settings
@@ -27,9 +28,6 @@ from envbuilder.system.progress import Progress
 
 OLDEST = Version("1.3")
 _WHEEL_PLATFORMS = {"linux-64": r"manylinux\w*_x86_64\.whl$", "win-64": r"win_amd64\.whl$"}
-# cuDNN's other libraries keep code for GPUs that it has dropped, so only this one tells the truth.
-CUDNN_CORE = r"(^|/)(libcudnn(_ops(_infer)?)?\.so[.\d]*|cudnn(_ops(_infer)?)?64_\d+\.dll)$"
-CUBLAS_CORE = r"(^|/)(libcublas\.so[.\d]*|cublas64_\d+\.dll)$"
 
 
 @dataclass
@@ -62,8 +60,6 @@ class _Links(HTMLParser):
 def wheels(package: str, platform: str, settings: Settings) -> dict[Version, list[Listing]]:
     """A package's final releases that are not yanked, by version."""
     import requests
-
-    from envbuilder.registry import web
 
     (page,), links = with_logins([f"{index_url(settings)}/{package}/"], settings), _Links()
     try:
@@ -164,7 +160,13 @@ def scanned(listing: Listing, settings: Settings, progress: Progress) -> Json:
             progress.expect(artifact.size)
             path = download.fetch(artifact, listing.url, getattr(settings, listing.source), progress)
             is_tensorflow = listing.package.startswith("tensorflow")
-            only = ANY_BINARY if is_tensorflow else CUDNN_CORE if "cudnn" in listing.package else CUBLAS_CORE
+            only = (
+                ANY_BINARY
+                if is_tensorflow
+                else CORE_FILES["cudnn"]
+                if "cudnn" in listing.package
+                else CORE_FILES["cublas"]
+            )
             try:
                 files.write_atomically(kept, json.dumps(asdict(scan(path, only, kept.parent))))
             finally:

@@ -1,38 +1,51 @@
-"""The catalogue's values."""
+"""The catalogue's values: what each build and library holds and needs, and what is known about them besides."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
-from envbuilder.model.specifiers import satisfies
+from envbuilder.model.findings import Severity
+from envbuilder.model.kinds import Platform, Source
+from envbuilder.model.specifiers import Bound, bound_of, satisfies
+from envbuilder.model.stack import Stack
+from envbuilder.model.steps import StepStatus
 from envbuilder.model.versions import Numbers, numbers, show
+
+# How a fact is known: read from the binary, or taken from someone's word.
+Grade = Literal["scanned", "documented", "reported"]
+LibraryKind = Literal["cudnn", "cublas"]
+# Where an environment's CUDA comes from. "wheels": NVIDIA's wheels, beside a build from PyPI. "classic": conda's
+# toolkit, beside a build from PyPI. "conda": conda, like the build itself.
+RecipeKind = Literal["wheels", "classic", "conda"]
 
 
 class GpuCode(NamedTuple):
     """The GPU code in a binary. Architectures are written "86" or "90a"."""
 
-    sass: tuple[str, ...] = ()
-    ptx: tuple[str, ...] = ()
-    isa: Numbers = ()
+    sass: tuple[str, ...] = ()  # machine code
+    ptx: tuple[str, ...] = ()  # code that the driver compiles at first use
+    isa: Numbers = ()  # the version of the PTX language, which the driver must know
 
     def __str__(self) -> str:
-        ptx = f"; PTX {' '.join(self.ptx)} (ISA {show(self.isa)})" if self.ptx else ""
-        return f"SASS {' '.join(self.sass) or 'none'}{ptx}"
+        sass = f"SASS {' '.join(self.sass) or 'none'}"
+        return f"{sass}; PTX {' '.join(self.ptx)} (ISA {show(self.isa)})" if self.ptx else sass
 
 
 class Build(NamedTuple):
-    """One TensorFlow binary. A CPU-only one has no `code`."""
+    """One binary of a framework. It speaks for every patch of its minor release."""
 
+    framework: str  # as messages spell it
     package: str
     version: str
-    source: str  # pypi or conda
-    platform: str
-    grade: str  # scanned, documented or reported
+    source: Source
+    platform: Platform
+    grade: Grade
     origin: str  # the file and its hash, or the document
-    patches: dict[str, list[str]]  # the Pythons of each release of this minor
-    code: GpuCode | None = None
+    patches: dict[str, list[str]]  # the Pythons of each release of this minor, the oldest release first
+    code: GpuCode | None = None  # None in a CPU-only build
     embedded: GpuCode | None = None  # the separately built elementwise kernels
     cuda: Numbers = ()
     cudnn: Numbers = ()
@@ -46,7 +59,7 @@ class Build(NamedTuple):
         return numbers(self.version)[:2]
 
     @property
-    def recipe(self) -> str:
+    def recipe(self) -> RecipeKind:
         if self.source == "conda":
             return "conda"
         return "wheels" if self.cuda >= (12,) else "classic"
@@ -56,52 +69,115 @@ class Build(NamedTuple):
         return f"{self.grade}: {self.origin}"
 
     def __str__(self) -> str:
+        title = f"{self.framework} {self.version}"
         if self.source == "pypi":
-            return f"TensorFlow {self.version}"
+            return title
         number = self.conda_build.partition("_")[2]
-        return f"conda-forge's TensorFlow {self.version}" + (f" build {number}" if number else "")
+        return f"conda-forge's {title} build {number}" if number else f"conda-forge's {title}"
 
 
 class Library(NamedTuple):
-    """cuDNN, or cuBLAS, whose code also stands for the toolkit that it comes with."""
+    """One binary of cuDNN, or of cuBLAS, whose code also stands for the toolkit that it comes with."""
 
-    kind: str  # cudnn or cublas
+    kind: LibraryKind
     package: str
     version: str
-    source: str  # pypi, conda, or "" where no registry has it
-    platform: str
-    cuda: Numbers  # the CUDA it belongs to: (10, 1), or (11,) for any 11
-    grade: str
+    source: Source | None  # None where no registry has it
+    platform: Platform | None
+    cuda: Numbers  # the CUDA that it belongs to: (10, 1), or (11,) for any 11
+    grade: Grade
     origin: str
     code: GpuCode
     unpacks_fast: bool = False
     glibc: Numbers = ()
 
     @property
+    def release(self) -> Numbers:
+        return numbers(self.version)
+
+    @property
     def evidence(self) -> str:
         return f"{self.grade}: {self.origin}"
 
 
+class Candidate(NamedTuple):
+    """A stack that can be installed, with the binaries that it is made of."""
+
+    stack: Stack
+    build: Build
+    toolkit: Library
+    cudnn: Library
+
+
+class SidePin(NamedTuple):
+    """A bound on another package that some releases need and do not declare."""
+
+    releases: str  # a specifier
+    requirement: str
+    reason: str
+    pythons: str = ""  # a specifier
+    source: Source | None = None  # None for both
+    is_fatal: bool = False  # without it, the framework cannot be imported
+
+    @property
+    def bound(self) -> Bound:
+        return bound_of(self.requirement)
+
+
+class Defect(NamedTuple):
+    """A known fault of some releases. It is given as a finding with its own code."""
+
+    code: str
+    releases: str  # a specifier
+    cause: Cause
+    severity: Severity
+    message: str
+    fix: str
+    evidence: str
+    platform: Platform | None = None  # None for all
+    cudnn: str = ""  # a specifier, if only some cuDNNs show it
+    capabilities: tuple[Numbers, ...] = ()  # if only some GPUs show it
+    is_remedied: bool = False  # by envbuilder's activation
+    is_installable: bool = True
+
+
+class Run(NamedTuple):
+    """The result of installing a stack and running it on a CPU, which `make matrix` records."""
+
+    status: Literal["passed", "failed"]
+    date: str
+    detail: str = ""  # why it failed
+    driver: str | None = None  # "stub" where the release cannot be imported without a driver
+    xla: StepStatus | None = None
+    without: dict[str, str] | None = None  # for each side pin, how the release fails without it
+
+    def to_json(self) -> Json:
+        return {name: value for name, value in self._asdict().items() if value not in (None, "")}
+
+
 @dataclass(eq=False)
 class Catalog:
+    """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
+
     date: str
     builds: list[Build]  # newest first
     libraries: list[Library]  # newest first
-    knowledge: Json
-    runs: dict[str, Json] = field(default_factory=dict)
+    newest_python: Numbers  # chosen when no Python is asked for
+    side_pins: list[SidePin]
+    defects: list[Defect]
+    runs: dict[Stack, Run] = field(default_factory=dict)
 
-    def file_versions(self, cuda: Numbers) -> dict[str, str]:
-        """For each library, the version that this CUDA release puts in its file name."""
-        table = self.knowledge["library_names"]
-        row = table[max((key for key in table if (1,) <= numbers(key) <= max((*cuda, 0), (1, 0))), key=numbers)]
-        return {name: show(cuda[:2]) if v == "=" else v for name, v in zip(table["libraries"], row, strict=True)}
-
-    def side_pins(self, tensorflow: str, python: Numbers | None, source: str = "pypi") -> list[Json]:
-        release = show(numbers(tensorflow))
+    def side_pins_of(self, version: str, python: Numbers, source: Source) -> list[SidePin]:
+        """Return the side pins of a release. With no `python`, those of every Python."""
+        release = show(numbers(version))
         return [
             pin
-            for pin in self.knowledge["pins"]
-            if satisfies(release, pin["tensorflow"])
-            and pin.get("source", source) == source
-            and (not python or satisfies(show(python), pin.get("python", "")))
+            for pin in self.side_pins
+            if satisfies(release, pin.releases)
+            and pin.source in (None, source)
+            and (not python or satisfies(show(python), pin.pythons))
         ]
+
+    def run_of(self, stack: Stack | None, platform: Platform) -> Run | None:
+        """Return the record of this very stack being installed and run. Only Linux's stacks are."""
+        return self.runs.get(stack) if stack and platform == "linux-64" else None

@@ -19,6 +19,7 @@ from typing import IO, Any
 
 from envbuilder.catalog.fatbin import Kernels, count_kernels
 from envbuilder.catalog.objects import DamagedBinary, Reader, is_binary, read_layout
+from envbuilder.cuda.names import version_in_suffix
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.model.versions import glibc_floor
@@ -180,18 +181,12 @@ def principal(binaries: list[Json]) -> list[Json]:
     return [binary for binary in binaries if re.search(r"(^|/)(lib)?tensorflow", binary["path"])] or binaries
 
 
-def dotted(suffix: str) -> str:
-    """The CUDA version in a library's name: "64_112" is 11.2, "64_90" is 9.0, and "10.1" is itself."""
-    digits = suffix.removeprefix("64_")
-    return f"{digits[:-1]}.{digits[-1]}" if suffix.startswith("64_") and len(digits) > 1 else suffix
-
-
 def _conclude(result: Scan, defines: dict[str, str]) -> None:
     loads = {name for binary in principal(result.binaries) for name in binary["needed"]}
     if not any(binary["fatbin"] for binary in principal(result.binaries)):
         defines = {}  # CPU builds carry the same headers
     if toolkit := defines.get("TF_CUDA_VERSION"):
-        result.cuda = dotted(toolkit)
+        result.cuda = version_in_suffix(toolkit)
         # From 1.14 TensorFlow opens its libraries at run time, by names made from these values.
         opened = ["cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn"]
         for library in opened if "TF_CUDA_LIB_VERSION" in defines or "TF_CUBLAS_VERSION" in defines else ():
@@ -201,7 +196,7 @@ def _conclude(result: Scan, defines: dict[str, str]) -> None:
     result.loads = sorted(loads)
     names = " ".join(result.loads)
     if not result.cuda and (found := re.search(r"cublas(?:\.so\.(\d+\.\d+)|(64_\d+0)\.dll)", names)):
-        result.cuda = dotted(found[1] or found[2])
+        result.cuda = version_in_suffix(found[1] or found[2])
     if "CUDNN_MAJOR" in defines:
         result.cudnn = ".".join(defines.get(f"CUDNN_{part}", "0") for part in ("MAJOR", "MINOR", "PATCHLEVEL"))
     elif found := re.search(r"cudnn(?:\.so\.|64_)(\d+)", names):

@@ -7,13 +7,15 @@ from typing import Any
 
 import click
 
-from envbuilder.cli import display, options
+from envbuilder.cli.shared import display, options
+from envbuilder.cli.shared.progress import ConsoleProgress
+from envbuilder.commands import catalog as cataloguing
 
 _PACKAGE = click.Path(path_type=Path, exists=True)
 
 
-@click.group()
-def catalog() -> None:
+@click.group("catalog")
+def command() -> None:
     """Show or extend what envbuilder knows of each release."""
 
 
@@ -22,16 +24,14 @@ def _run_summary(runs: list[dict[str, Any]]) -> str:
     return f"{passed} of {len(runs)} passed" if runs else "none"
 
 
-@catalog.command("list")
+@command.command("list")
 @click.option("--libraries", is_flag=True, help="List cuDNN and cuBLAS instead of TensorFlow.")
 @options.as_json
 def list_builds(libraries: bool, as_json: bool) -> None:
     """List the builds, their GPU code, and how many of their stacks were installed and run."""
-    from envbuilder.workflows import cataloguing
-
     found = cataloguing.listing()
     if as_json:
-        display.emit(found)
+        display.show_json(found | {"findings": []})
         return
     if libraries:
         keys = ("kind", "package", "version", "source", "platform", "cuda", "code", "grade")
@@ -56,16 +56,14 @@ def _show_fields(fields: dict[str, Any]) -> None:
             click.echo(f"  {key.replace('_', ' '):<16} {', '.join(value) if isinstance(value, list) else value}")
 
 
-@catalog.command()
+@command.command()
 @click.argument("version")
 @options.as_json
 def show(version: str, as_json: bool) -> None:
     """Show all that is known of one TensorFlow release."""
-    from envbuilder.workflows import cataloguing
-
     found = cataloguing.listing(version)
     if as_json:
-        display.emit(found)
+        display.show_json(found | {"findings": []})
     for row in () if as_json else found["tensorflow"]:
         click.secho(
             f"{row.pop('package')} {row.pop('version')} ({row.pop('source')}, {row.pop('platform')})", bold=True
@@ -85,16 +83,14 @@ def _code(code: dict[str, Any] | None) -> str:
     return f"SASS {sass or 'none'}" + (f"; PTX {ptx} (ISA {code['isa']})" if ptx else "")
 
 
-@catalog.command()
+@command.command()
 @click.argument("path", type=_PACKAGE)
 @options.as_json
 def scan(path: Path, as_json: bool) -> None:
     """Read the GPU code out of a wheel, a conda package, a library or an environment."""
-    from envbuilder.workflows import cataloguing
-
     found = cataloguing.scan(path)
     if as_json:
-        display.emit(found)
+        display.show_json(found | {"findings": []})
         return
     click.secho(found["file"], bold=True)
     _show_fields({key: found[key] for key in ("name", "version", "sha256", "tags", "glibc", "cuda", "cudnn", "loads")})
@@ -112,20 +108,17 @@ def scan(path: Path, as_json: bool) -> None:
         )
 
 
-@catalog.command()
+@command.command()
 @click.argument("path", type=_PACKAGE)
 def add(path: Path) -> None:
     """Add a downloaded TensorFlow, cuDNN or cuBLAS package to your own catalogue."""
-    from envbuilder.workflows import cataloguing
-
     click.echo(f"Added {cataloguing.add(path)}.")
 
 
-@catalog.command()
+@command.command()
 @click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Write a whole catalogue here instead.")
 def update(output: Path | None) -> None:
     """Scan the registries' new releases into your own catalogue."""
-    from envbuilder.workflows import cataloguing
-
-    added = cataloguing.update(output, display.steps())
+    with ConsoleProgress() as progress:
+        added = cataloguing.update(output, progress)
     click.echo(f"Added {len(added)} builds." if added else "The catalogue has every build that the registries have.")

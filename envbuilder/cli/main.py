@@ -13,32 +13,31 @@ from typing import NoReturn
 import click
 
 from envbuilder import __version__
-from envbuilder.cli import display, streams
+from envbuilder.cli.shared import display, streams
 from envbuilder.model.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
+from envbuilder.system import processes
+from envbuilder.system.storage import file_error
 
-# Each module of cli/ and its commands, in the order of --help. Only the one that is asked for is imported.
-_COMMANDS = {
-    "build": ("create", "install", "verify"),
-    "use": ("run", "shell", "list", "remove", "clean"),
-    "choose": ("detect", "plan", "check"),
-    "diagnose": ("doctor", "explain"),
-    "project": ("init", "add", "lock", "export", "bundle"),
-    "catalog": ("catalog",),
-}
+# In the order of --help. Each has a module of its name here, and only the one that is asked for is imported.
+COMMANDS = (
+    *("create", "install", "verify"),
+    *("run", "shell", "list", "remove", "clean"),
+    *("detect", "plan", "check", "doctor", "explain"),
+    *("init", "add", "lock", "export", "bundle", "catalog"),
+)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _COMMANDS.values() for name in names]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = next((module for module, names in _COMMANDS.items() if cmd_name in names), None)
-        if not module and not ctx.resilient_parsing:
-            raise click.UsageError(
-                f"no command {cmd_name!r}; {did_you_mean(cmd_name, self.list_commands(ctx), 'see --help')}"
-            )
-        values = vars(importlib.import_module(f"envbuilder.cli.{module}")).values() if module else ()
-        return next((value for value in values if isinstance(value, click.Command) and value.name == cmd_name), None)
+        if cmd_name in COMMANDS:
+            command: click.Command = importlib.import_module(f"envbuilder.cli.{cmd_name}").command
+            return command
+        if ctx.resilient_parsing:  # the shell is completing a word
+            return None
+        raise click.UsageError(f"no command {cmd_name!r}; {did_you_mean(cmd_name, COMMANDS, 'see --help')}")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -50,17 +49,6 @@ def cli() -> None:
     """
 
 
-def _emit_error(error: EnvbuilderError) -> None:
-    findings = [item.to_json() for item in error.findings]
-    document = {"error": str(error), "code": error.code, "hint": error.hint}
-    display.emit(document | {"pins": None, "gpu_verified": False, "findings": findings})
-
-
-def _show_error(error: EnvbuilderError) -> None:
-    display.show_findings(() if isinstance(error, InputError) else error.findings, err=True)
-    click.echo(f"{display.coloured('error')}: {error}" + (f"\nhint: {error.hint}" if error.hint else ""), err=True)
-
-
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     failure: EnvbuilderError
@@ -70,23 +58,33 @@ def run(arguments: Sequence[str]) -> int:
         failure = error
         _show_error(failure)
     except OSError as error:
-        from envbuilder.system.storage import file_error
-
         failure = file_error(error)
         _show_error(failure)
     except click.ClickException as error:
         failure = UsageError(error.format_message())
         error.show()
     except click.Abort:
-        from envbuilder.system import processes
-
         processes.stop_all()
         failure = InterruptionError("interrupted; run it again to carry on")
         click.echo(failure, err=True)
-    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    if "--json" in own and own[0] != "run":
-        _emit_error(failure)
+    if _asks_for_json(arguments):
+        display.show_json(failure.to_json())
     return failure.exit_code
+
+
+def _asks_for_json(arguments: Sequence[str]) -> bool:
+    """Return whether --json is among our own arguments, and not those of a program to run."""
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    return "--json" in own and own[0] != "run"
+
+
+def _show_error(error: EnvbuilderError) -> None:
+    """Print what failed, then why, then what to do."""
+    display.say_with_severity("error", str(error), err=True)
+    if not isinstance(error, InputError):  # whose findings only repeat it
+        display.show_findings(error.findings, err=True)
+    if error.hint:
+        display.say(error.hint, label="hint: ", err=True)
 
 
 def main() -> NoReturn:

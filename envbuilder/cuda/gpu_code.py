@@ -1,4 +1,7 @@
-"""Whether a binary's SASS or PTX runs on a GPU."""
+"""Whether a binary's code runs on a GPU.
+
+SASS is machine code, and runs on GPUs of its own major. PTX is compiled by the driver, for any later GPU.
+"""
 
 from __future__ import annotations
 
@@ -6,27 +9,54 @@ import functools
 from typing import Literal
 
 from envbuilder.catalog.model import GpuCode
+from envbuilder.machine import drivers
 from envbuilder.model.versions import Numbers
 
+# "native": it has SASS for the GPU. "jit": it has only PTX. "too-old" and "too-new" say what the GPU is.
 Support = Literal["native", "jit", "too-old", "too-new"]
-
-
-def capability_of_architecture(architecture: str) -> Numbers:
-    return divmod(int(architecture.rstrip("af")), 10)
-
-
-def _runs(architecture: str, gpu: Numbers, is_ptx: bool) -> bool:
-    """Suffix a is that GPU alone; suffix f, like all SASS, stays within the major."""
-    made_for = capability_of_architecture(architecture)
-    if architecture.endswith("a"):
-        return gpu == made_for
-    return gpu >= made_for and (gpu[0] == made_for[0] or (is_ptx and not architecture.endswith("f")))
 
 
 @functools.lru_cache(maxsize=8192)
 def support(code: GpuCode, gpu: Numbers) -> Support:
-    if any(_runs(architecture, gpu, False) for architecture in code.sass):
+    """Return how `code` runs on a GPU of this compute capability."""
+    if any(_sass_runs(architecture, gpu) for architecture in code.sass):
         return "native"
-    if any(_runs(architecture, gpu, True) for architecture in code.ptx):
+    if any(_ptx_runs(architecture, gpu) for architecture in code.ptx):
         return "jit"
-    return "too-new" if all(capability_of_architecture(a) < gpu for a in code.sass + code.ptx) else "too-old"
+    is_newer_than_all = all(capability_of_architecture(architecture) < gpu for architecture in code.sass + code.ptx)
+    return "too-new" if is_newer_than_all else "too-old"
+
+
+def capability_of_architecture(architecture: str) -> Numbers:
+    """Return (8, 6) for "86", and (9, 0) for "90a"."""
+    return divmod(int(architecture.rstrip("af")), 10)
+
+
+def _sass_runs(architecture: str, gpu: Numbers) -> bool:
+    made_for = capability_of_architecture(architecture)
+    if architecture.endswith("a"):  # that GPU alone
+        return gpu == made_for
+    return gpu >= made_for and gpu[0] == made_for[0]
+
+
+def _ptx_runs(architecture: str, gpu: Numbers) -> bool:
+    if architecture.endswith(("a", "f")):  # as narrow as SASS
+        return _sass_runs(architecture, gpu)
+    return gpu >= capability_of_architecture(architecture)
+
+
+@functools.lru_cache(maxsize=256)
+def gpus_served_by(code: GpuCode) -> str:
+    """Name the GPUs that `code` runs on natively, as in "Pascal to Hopper GPUs"."""
+    generations = drivers.generations()
+    served = {generation.name for generation in generations if support(code, generation.first_capability) == "native"}
+    served |= {drivers.generation(capability_of_architecture(architecture)).name for architecture in code.sass}
+    every_name = list(dict.fromkeys(generation.name for generation in generations))
+    names = [name for name in every_name if name in served]
+    if not names:
+        return "no GPU without compiling"
+    has_gaps = every_name.index(names[-1]) - every_name.index(names[0]) >= len(names)
+    if len(names) > 2 and not has_gaps:
+        return f"{names[0]} to {names[-1]} GPUs"
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"{listed} GPUs"

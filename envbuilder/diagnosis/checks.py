@@ -258,7 +258,7 @@ def importing(examination: InstalledStack) -> Iterator[Finding]:
         found = diagnose_text(
             f"{errors}\nimport {ending}",
             examination.known,
-            stack=examination.listed._replace(tensorflow=None),
+            stack=examination.listed._replace(tensorflow=""),
             gpu_expected=False,
         )
         causes = [item for item in found.findings if item.severity == "error"]

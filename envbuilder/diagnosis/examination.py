@@ -7,16 +7,18 @@ import re
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import cast
 
-from envbuilder.catalog import entries, loader, scanner
-from envbuilder.catalog.model import Build, Catalog, Library
-from envbuilder.diagnosis import libraries
+from envbuilder.catalog import entries, scanner
+from envbuilder.catalog.model import Build, Catalog, Library, LibraryKind
+from envbuilder.catalog.scans import BuildRow, CodeRow, code_from_row
+from envbuilder.cuda.names import library_files, library_of_file
 from envbuilder.diagnosis.installed import PythonEnvironment
+from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
+from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.machine.model import Machine
+from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, parse_cudnn, show
-from envbuilder.selection.identify import identify
-from envbuilder.selection.release_rules import library_files
-from envbuilder.selection.stack import Stack
 from envbuilder.system import processes
 
 _CORE = r"^tensorflow(_core)?/(libtensorflow_(cc|framework)\.so[.\d]*|python/_pywrap_tensorflow_internal\.(so|pyd))$"
@@ -46,17 +48,13 @@ class InstalledStack:
             return None
         row = entries.entry(scan, {version: [show(self.installed.version)]})[1]
         row |= {"source": self.listed.source or "pypi", "platform": self.machine.platform}
-        return loader.to_build(row, self.known.knowledge)
+        return tensorflow_build(cast(BuildRow, row))
 
     @functools.cached_property
     def wanted(self) -> dict[str, str]:
         """The files that TensorFlow opens, by library."""
         build = self.build
-        return (
-            library_files(self.known, build.cuda, build.cudnn, self.machine.os, parts=True)
-            if build and build.code
-            else {}
-        )
+        return library_files(build.cuda, build.cudnn, self.machine.os) if build and build.code else {}
 
     @functools.cached_property
     def resolved(self) -> dict[str, Path | None]:
@@ -71,7 +69,7 @@ class InstalledStack:
         folders = [*self.installed.library_folders, *self.installed.search_path]
         pattern = f"{stem}64_*.dll" if self.machine.os == "windows" else f"lib{stem}.so.*"
         found = (path for folder in folders for path in sorted(folder.glob(pattern), key=lambda p: len(p.name)))
-        return next((path for path in found if libraries.stem_of(path.name) == stem and path.is_file()), None)
+        return next((path for path in found if library_of_file(path.name) == stem and path.is_file()), None)
 
     @functools.cached_property
     def cudnn(self) -> Numbers | None:
@@ -91,12 +89,14 @@ class InstalledStack:
         named = re.search(r"\.so\.(\d+\.\d+)\.\d+$|[\\/]v(\d+\.\d+)[\\/]", str(path.resolve()))
         return numbers(named[1] or named[2]) if named else self.listed.cuda if self.installed.owns(path) else None
 
-    def _library(self, kind: str, path: Path | None, version: Numbers | None, cuda: Numbers) -> list[Library]:
+    def _library(self, kind: LibraryKind, path: Path | None, version: Numbers | None, cuda: Numbers) -> list[Library]:
         if not (path and version):
             return []
         with path.open("rb") as stream:
-            code = loader.to_code(entries.summarise([scanner.scan_binary(stream)], "fatbin"))
-        return [Library(kind, kind, show(version), "", "", cuda, "scanned", str(path.resolve()), code)] if code else []
+            code = code_from_row(cast(CodeRow, entries.summarise([scanner.scan_binary(stream)], "fatbin")))
+        return (
+            [Library(kind, kind, show(version), None, None, cuda, "scanned", str(path.resolve()), code)] if code else []
+        )
 
     @functools.cached_property
     def catalog(self) -> Catalog:
@@ -108,25 +108,24 @@ class InstalledStack:
         own = self._library("cudnn", core, self.cudnn, self.build.cuda[:1])
         own += self._library("cublas", self.resolved.get("cublas"), self.cuda, self.cuda or ())
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
-        defects = [d for d in self.known.knowledge["defects"] if not d.get("remedied") and d.get("installable", True)]
-        knowledge = self.known.knowledge | {"defects": defects}
+        defects = [defect for defect in self.known.defects if not defect.is_remedied and defect.is_installable]
         return replace(
             self.known,
             builds=[self.build, *self.known.builds],
             libraries=own + self.known.libraries,
-            knowledge=knowledge,
+            defects=defects,
             runs={},
         )
 
     @property
-    def stack(self) -> Stack:
+    def stack(self) -> PartialStack:
         if not self.build:
             return self.listed
         return self.listed._replace(
-            cuda=self.cuda, cudnn=self.cudnn, package=None if self.build.code else self.listed.package
+            cuda=self.cuda or (), cudnn=self.cudnn or (), package="" if self.build.code else self.listed.package
         )
 
-    def summary(self) -> Stack:
+    def summary(self) -> PartialStack:
         """The stack, or as much of it as can be had when reading the files fails; a check then reports why."""
         try:
             return self.stack

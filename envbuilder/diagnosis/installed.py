@@ -13,8 +13,8 @@ from pathlib import Path
 from envbuilder.catalog.objects import Reader, read_layout
 from envbuilder.model.errors import InputError
 from envbuilder.model.specifiers import normalise
+from envbuilder.model.stack import ListedPackage
 from envbuilder.model.versions import Numbers
-from envbuilder.selection.identify import Listed
 from envbuilder.system import processes
 
 # Python 2 must be able to run it too.
@@ -44,17 +44,17 @@ class PythonEnvironment:
         self.sites = [Path(path) for path in paths if path.endswith("-packages") and os.path.isdir(path)]
 
     @functools.cached_property
-    def packages(self) -> list[Listed]:
+    def packages(self) -> list[ListedPackage]:
         """conda's, then pip's. A package that conda installed is listed once."""
         names = (path.stem.rsplit("-", 2) for path in sorted(self.prefix.glob("conda-meta/*-*-*.json")))
-        found: list[Listed] = [("conda", name, version, build) for name, version, build in names]
+        found: list[ListedPackage] = [ListedPackage("conda", name, version, build) for name, version, build in names]
         by_conda = {(normalise(name), version) for _, name, version, _ in found}
         for info in (path for site in reversed(self.sites) for path in sorted(site.glob("*-*.*-info"))):
             name, version = info.stem.split("-")[:2]
             installer = info / "INSTALLER"
             is_pips = installer.is_file() and installer.read_bytes().strip() in (b"pip", b"uv")
             if is_pips or (normalise(name), version) not in by_conda:
-                found.append(("pip", normalise(name), version, ""))
+                found.append(ListedPackage("pip", normalise(name), version))
         return found
 
     @functools.cached_property

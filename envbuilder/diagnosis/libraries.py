@@ -5,18 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from envbuilder.cuda.names import library_of_file
+from envbuilder.frameworks.tensorflow.names import CPU_PACKAGE, GPU_PACKAGE, PACKAGE, RIVAL_PACKAGES
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import normalise
+from envbuilder.model.stack import ListedPackage
 from envbuilder.model.versions import numbers
-from envbuilder.selection.identify import Listed
-
-_CUDA = r"(?:lib)?(cudart|cublas(?:lt)?|cufft|curand|cusolver|cusparse|cudnn\w*?|nvrtc|nvjitlink|nccl)(?:\.so|64_)"
-
-
-def stem_of(name: str) -> str | None:
-    """cudart for libcudart.so.11.0 or cudart64_110.dll; None for a library that is not CUDA's."""
-    found = re.match(_CUDA, name.lower())
-    return found[1] if found else None
 
 
 def missing_library(name: str, instead: str | None, *evidence: str) -> Finding | None:
@@ -35,7 +29,7 @@ def missing_library(name: str, instead: str | None, *evidence: str) -> Finding |
     if re.match(r"zlibwapi|libz\.so", name):
         fix = "conda install -c conda-forge libzlib-wapi (zlib on Linux), or `envbuilder create`"
         return finding("runtime-dll-missing", "error", f"{name}, which cuDNN loads, is missing", fix, *evidence)
-    if not (stem := stem_of(name)):
+    if not (stem := library_of_file(name)):
         return None
     part = "cuDNN" if stem.startswith("cudnn") else "CUDA"
     if instead and instead != name:
@@ -49,16 +43,16 @@ def missing_library(name: str, instead: str | None, *evidence: str) -> Finding |
     return finding("library-missing", "error", f"{name} ({part}) cannot be found, so no GPU is used", fix, *evidence)
 
 
-def overlapping(packages: Sequence[Listed]) -> list[Finding]:
+def overlapping(packages: Sequence[ListedPackage]) -> list[Finding]:
     """Packages that write the same folder. conda's are only labels on one package, and tensorflow-intel is a part."""
-    known = ("tensorflow", "tensorflow-gpu", "tensorflow-cpu", "tf-nightly", "tf-nightly-gpu", "tf-nightly-cpu")
+    known = RIVAL_PACKAGES
     labelled = {normalise(name): (manager, version) for manager, name, version, _ in packages}
     found = {name: version for name, (manager, version) in labelled.items() if name in known and manager != "conda"}
     has_cpu = any(name.endswith("-cpu") or (name == "tensorflow" and numbers(v) < (2, 1)) for name, v in found.items())
     if len(found) < 2 or not (has_cpu or len(set(found.values())) > 1):
         return []
     listed = " and ".join(f"{name} {version}" for name, version in found.items())
-    keep = next(name for name in ("tensorflow-gpu", *known) if name in found)
+    keep = next(name for name in (GPU_PACKAGE, PACKAGE, CPU_PACKAGE, *known) if name in found)
     fix = f"pip uninstall -y {' '.join(found)} && pip install {keep}=={found[keep]}"
     message = f"{listed} are installed over each other" + ("; the CPU package's files may have won" if has_cpu else "")
     return [finding("packages-overlap", "error" if has_cpu else "warning", message, fix)]

@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.cuda.names import library_files, library_of_file
 from envbuilder.diagnosis import facts, libraries, signatures
 from envbuilder.diagnosis.signatures import Signature
+from envbuilder.frameworks.tensorflow.case import Case
+from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
+from envbuilder.frameworks.tensorflow.releases import FIRST_OPENING_CUDA_LATE
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.machine.text import read_machine
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.versions import numbers
-from envbuilder.selection.case import Case
-from envbuilder.selection.release_rules import library_files
+from envbuilder.model.kinds import System
+from envbuilder.model.stack import PartialStack
 from envbuilder.selection.rules import judge
-from envbuilder.selection.stack import Stack
 from envbuilder.system.pasted import Pasted, squash
 
 Scored = tuple[float, Finding]
@@ -54,7 +56,7 @@ _CERTAIN = ("windows-native-unsupported", "cpu-only-package")
 
 class Diagnosis(NamedTuple):
     machine: Machine
-    stack: Stack
+    stack: PartialStack
     findings: list[Finding]  # likeliest cause first
 
 
@@ -85,15 +87,19 @@ class _Log:
 
 
 def diagnose_text(
-    text: str, catalog: Catalog, machine: Machine | None = None, stack: Stack | None = None, gpu_expected: bool = True
+    text: str,
+    catalog: Catalog,
+    machine: Machine | None = None,
+    stack: PartialStack | None = None,
+    gpu_expected: bool = True,
 ) -> Diagnosis:
     """`machine` and `stack` are what the caller knows; they win over the text. Nothing is read from this machine."""
     log = _Log(text)
-    told = read_machine(log.pasted)
+    told = read_machine(log.pasted, [gpus_in_log])
     merged = told._replace(**{key: value for key, value in machine._asdict().items() if value}) if machine else told
     if machine and machine.gpus:
         merged = merged._replace(findings=tuple(f for f in told.findings if f.code != "gpu-unidentified"))
-    stack = stack or facts.read_stack(log.pasted, catalog)
+    stack = stack or facts.read_stack(log.pasted)
     case = Case(merged, stack, catalog)
     suspects = [*_missing_libraries(log, case), *_from_rules(log, case)]
     suspects += [(92 if item.severity == "error" else 5, item) for item in merged.findings if item.severity != "note"]
@@ -134,9 +140,10 @@ def _missing_libraries(log: _Log, case: Case) -> Iterator[Scored]:
     matches = [*re.finditer(_MISSING, pasted.flat), *re.finditer(rf"({facts.LIBRARY}):cannotopenshared", pasted.flat)]
     for found in matches[:500]:
         name, after = found[1], pasted.flat[found.end() : found.end() + 20]
-        stem, system = libraries.stem_of(name), "windows" if name.endswith(".dll") else "linux"
+        stem = library_of_file(name)
+        system: System = "windows" if name.endswith(".dll") else "linux"
         # "11" alone does not say which cuSOLVER is there.
-        present = library_files(case.catalog, stack.cuda or (), stack.cudnn or (), system, parts=True)
+        present = library_files(stack.cuda, stack.cudnn, system)
         instead = None if stack.cuda == (11,) and stem == "cusolver" else present.get(stem or "")
         if (
             name in ("libcusolver.so.10", "cusolver64_10.dll")
@@ -183,7 +190,9 @@ def _from_rules(log: _Log, case: Case) -> Iterator[Scored]:
 
 def _is_beyond_toolkit(case: Case) -> bool:
     """JIT for a GPU that the build's own toolkit had never heard of is where it goes wrong."""
-    return any(case.build and drivers.generation(capability).first_cuda > case.build.cuda for capability in case.gpus)
+    return any(
+        case.gpu_build and drivers.generation(capability).first_cuda > case.gpu_build.cuda for capability in case.gpus
+    )
 
 
 def _explained(suspects: list[Scored], log: _Log) -> Iterator[Scored]:
@@ -224,7 +233,7 @@ def _adjusted(signature: Signature, case: Case) -> Signature:
         return signature._replace(weight=35)
     if signature.code == "log-no-kernel" and case.gpus and min(case.gpus) >= (7, 5):
         return signature._replace(cause="gpu-too-new")
-    if signature.code == "log-dll-load" and (0,) < numbers(case.stack.tensorflow or "") < (1, 14):
+    if signature.code == "log-dll-load" and (0,) < case.stack.release < FIRST_OPENING_CUDA_LATE:
         return signature._replace(cause="missing-library")  # these import CUDA's DLLs directly
     return signature
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.frameworks.tensorflow.catalog import TENSORFLOW_DATA
+from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, Severity
 from envbuilder.system.pasted import Pasted, squash
 from envbuilder.system.textio import package_toml
@@ -27,7 +28,7 @@ class Signature(NamedTuple):
     """The data file's head explains the fields."""
 
     code: str
-    cause: str
+    cause: Cause
     phrases: Sequence[str]
     message: str
     fix: str = "none needed"
@@ -50,7 +51,7 @@ class Signature(NamedTuple):
 
 @functools.cache
 def signatures() -> list[Signature]:
-    rows = package_toml(Path(__file__).parent / "data" / "signatures.toml")["signature"]
+    rows = package_toml(TENSORFLOW_DATA / "signatures.toml")["signature"]
     return [Signature(**(row | {"fix": MEMORY_FIX} if row.get("fix") == "@memory" else row)) for row in rows]
 
 

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.cuda.names import ALL_LIBRARIES
 from envbuilder.environment.layout import OWN_FOLDER, site_packages_of
-from envbuilder.selection.recipes import VARIABLES
+from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES
+from envbuilder.system.templates import load, render
 
 WINDOWS = sys.platform == "win32"
-# Never libcuda, which must be the driver's; and nothing that ssh, git or srun would load in place of their own.
-_STEMS: tuple[str, ...] = ("cudart", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "cupti")
-_STEMS += ("nccl", "nvrtc", "nvJitLink", "nvToolsExt", "nvperf", "nvshmem")
 _PHASES = ("activate", "deactivate")
 _SCRIPT_KINDS = ("bat", "ps1") if WINDOWS else ("sh", "fish")
 _DLL_HOOK = (
@@ -43,7 +42,9 @@ def _xla_quoted(path: Path) -> str:
 def _plain_changes(variables: Mapping[str, str]) -> list[VariableChange]:
     found = [VariableChange("set", name, value) for name, value in variables.items()]
     return found + [
-        VariableChange("default", name, pin.spec) for name, pin in VARIABLES.items() if name not in variables
+        VariableChange("default", name, default.value)
+        for name, default in DEFAULT_VARIABLES.items()
+        if name not in variables
     ]
 
 
@@ -94,7 +95,6 @@ def _link(source: Path, link: Path) -> None:
 
 def stock_script(variables: Mapping[str, str]) -> str:
     """A shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
-    from envbuilder.system.templates import render
 
     listed = _plain_changes(variables)
     names = [*(change.name for change in listed), "LD_LIBRARY_PATH", "XLA_FLAGS"]
@@ -103,12 +103,11 @@ def stock_script(variables: Mapping[str, str]) -> str:
         'export LD_LIBRARY_PATH="$CONDA_PREFIX/.envbuilder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"\n'
         "export XLA_FLAGS=\"--xla_gpu_cuda_data_dir='$CONDA_PREFIX/.envbuilder/cuda'${XLA_FLAGS:+ $XLA_FLAGS}\"\n"
     )
-    return render("link-cuda.sh", stems=_STEMS, scripts=scripts)
+    return render("link-cuda.sh", stems=ALL_LIBRARIES, scripts=scripts)
 
 
 def load_templates() -> None:
     """Worth calling while something else is waited for: Jinja is slow to import and to compile."""
-    from envbuilder.system.templates import load
 
     for kind in _SCRIPT_KINDS:
         load(f"activation.{kind}")
@@ -116,14 +115,13 @@ def load_templates() -> None:
 
 def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
     """Gather the CUDA libraries and XLA's tools under .envbuilder/, and write the scripts."""
-    from envbuilder.system.templates import render
 
     own, sites = prefix / OWN_FOLDER, site_packages_of(prefix)
     own.mkdir(exist_ok=True)
     vendor = [folder for site in sites for folder in sorted(site.glob("nvidia/*"))]
     for folder in () if WINDOWS else (*(package / "lib" for package in vendor), prefix / "lib"):
         for library in folder.iterdir() if folder.is_dir() else ():
-            if re.match(rf"lib({'|'.join(_STEMS)}).*\.so", library.name):
+            if re.match(rf"lib({'|'.join(ALL_LIBRARIES)}).*\.so", library.name):
                 _link(library, own / "lib" / library.name)
     roots = [prefix / "Library", prefix, *vendor]
     program = ".exe" if WINDOWS else ""

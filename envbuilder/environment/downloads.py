@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from envbuilder.locking.addresses import reachable
 from envbuilder.locking.lockfile import Lock, LockedPackage
 from envbuilder.model.errors import DiskFullError, EnvbuilderError, NotCachedError
 from envbuilder.registry.download import Artifact, fetch
@@ -66,7 +67,6 @@ class Downloads(Progress):
         self._downloads: dict[LockedPackage, Background[None]] = {}
         if not missing:
             return
-        from envbuilder.locking.addresses import reachable
 
         try:
             urls = reachable(missing, lock, settings)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from envbuilder.environment import drift, local_code
 from envbuilder.environment.generation import Generation
+from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
 from envbuilder.locking import lockset
 from envbuilder.model.errors import InputError
@@ -13,8 +14,9 @@ from envbuilder.model.findings import Finding, finding
 from envbuilder.project.manifest import find_manifest
 
 
-def lags(environment: Environment, group: str, generation: Generation) -> Iterator[Finding]:
+def lags(installation: Installation) -> Iterator[Finding]:
     """Each way in which the build is behind, as one line. The first is the one to mend first."""
+    environment, group, generation = installation
     name, install = environment.name, f"envbuilder install {environment.name}"
     if generation.is_moved:
         yield finding("environment-moved", "warning", f"{name} was built before its home was copied or moved", install)

@@ -12,7 +12,9 @@ from envbuilder.environment.proofs import CPU, Hardware, Proof, read_proofs
 from envbuilder.locking.content import have_same_content
 from envbuilder.locking.lockfile import Lock
 from envbuilder.model.documents import Json
-from envbuilder.selection.stack import Stack
+from envbuilder.model.kinds import Platform
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.steps import Step
 from envbuilder.system.textio import read_project_file
 
 
@@ -38,8 +40,8 @@ class Record:
     """What a build was made from."""
 
     lock_digest: str
-    stack: Stack
-    platform: str
+    stack: PartialStack
+    platform: Platform
     variables: dict[str, str]
     local_code: dict[str, str] | None  # a fingerprint of each local package's source; release 1 took none
     groups: list[str] = field(default_factory=lambda: [""])  # all that its set of locks has
@@ -52,7 +54,7 @@ class Record:
     def from_json(cls, stored: Json) -> Record:
         return cls(
             lock_digest=stored["lock"],
-            stack=Stack.from_pins(stored["pins"], stored["source"]),
+            stack=PartialStack.from_pins(stored["pins"], stored["source"]),
             platform=stored["platform"],
             variables=stored["variables"],
             local_code=stored.get("local_code"),
@@ -78,8 +80,8 @@ class Record:
 
     def old_proofs(self) -> list[Proof]:
         """Release 1's result, if it was on the CPU. One from a GPU does not say which, so it proves nothing."""
-        steps = self.old_result["steps"]
-        is_on_cpu = any((step["name"], step["status"]) == ("devices", "skipped") for step in steps)
+        steps = [Step.from_json(step) for step in self.old_result["steps"]]
+        is_on_cpu = any(step.name == "devices" and step.status == "skipped" for step in steps)
         return [Proof(CPU, self.old_result["status"] == "verified", steps)] if is_on_cpu else []
 
 
@@ -109,7 +111,7 @@ class Generation:
         write_state(record_path(self.prefix), self.record.to_json())
 
     @property
-    def stack(self) -> Stack:
+    def stack(self) -> PartialStack:
         return self.record.stack
 
     @functools.cached_property

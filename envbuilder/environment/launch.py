@@ -41,10 +41,10 @@ def variables_for(environment: Environment, generation: Generation, warming: boo
     """`warming` lets an old Python, which can keep bytecode only beside the source, write it this once."""
     env = activation.activated(generation.prefix, generation.record.variables, os.environ)
     env["ENVBUILDER_ENV"] = environment.name
-    if (generation.stack.python or ()) >= (3, 8):
+    if generation.stack.python >= (3, 8):
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
         if not activation.WINDOWS and not env.get("PYTHONPYCACHEPREFIX"):
-            env["PYTHONPYCACHEPREFIX"] = str(writable(environment.folder / "bytecode", "bytecode"))
+            env["PYTHONPYCACHEPREFIX"] = str(writable(environment.bytecode_folder, "bytecode"))
     elif not warming:
         env.setdefault("PYTHONDONTWRITEBYTECODE", "1")
     if not activation.WINDOWS and not os.access(os.path.expanduser("~"), os.W_OK):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NewerFormatError
+from envbuilder.project.lock_paths import LOCK_NAME
 from envbuilder.system import files
 
 STATE_FORMAT = 1
@@ -26,7 +27,7 @@ def site_packages_of(prefix: Path) -> list[Path]:
 
 def lock_copy_of(prefix: Path) -> Path:
     """The lock that a prefix was installed from. It is written once, when the packages are in."""
-    return prefix / OWN_FOLDER / "conda-lock.yml"
+    return prefix / OWN_FOLDER / LOCK_NAME
 
 
 def read_state(path: Path) -> Json | None:

@@ -65,3 +65,8 @@ def unmoved(environment: Environment, generations: dict[str, Generation]) -> dic
     if not usable:
         raise NotInstalledError(f"{name} is not installed", hint=f"envbuilder install {name}")
     return usable
+
+
+def builds_to_verify(environment: Environment) -> dict[str, Generation]:
+    """Return the environment's builds by group. A failed one, which is to be tried again, hides the current one."""
+    return unmoved(environment, environment.current() | environment.failed())

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from envbuilder.environment.layout import OWN_FOLDER, read_state, write_state
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.documents import Json
+from envbuilder.model.steps import Step
 from envbuilder.model.versions import show
 
 
@@ -50,7 +51,7 @@ class Proof(NamedTuple):
 
     hardware: Hardware
     passed: bool
-    steps: list[dict[str, str]]
+    steps: list[Step]
 
     @property
     def verifies_gpu(self) -> bool:
@@ -72,7 +73,7 @@ def read_proofs(prefix: Path) -> list[Proof]:
         stored = read_state(path) or {}
         with contextlib.suppress(KeyError, TypeError):  # a damaged proof proves nothing
             hardware = Hardware(frozenset(stored["gpus"]), stored["driver"], stored["max_cuda"])
-            proofs.append(Proof(hardware, stored["passed"] is True, stored["steps"]))
+            proofs.append(Proof(hardware, stored["passed"] is True, [Step.from_json(step) for step in stored["steps"]]))
     return proofs
 
 
@@ -80,4 +81,7 @@ def write_proof(prefix: Path, proof: Proof) -> None:
     """Each kind of hardware has a file of its own, so nodes that verify at the same time lose nothing."""
     hardware = proof.hardware.to_json()
     name = hashlib.sha256(repr(hardware).encode()).hexdigest()[:16]
-    write_state(_folder(prefix) / f"{name}.json", hardware | {"passed": proof.passed, "steps": proof.steps})
+    write_state(
+        _folder(prefix) / f"{name}.json",
+        hardware | {"passed": proof.passed, "steps": [step.to_json() for step in proof.steps]},
+    )

@@ -105,6 +105,11 @@ class Environment:
         write_state(self.folder / STATE_NAME, self.state.to_json())
 
     @property
+    def bytecode_folder(self) -> Path:
+        """Where its programs keep compiled Python, so that nothing is written into a build."""
+        return self.folder / "bytecode"
+
+    @property
     def exists(self) -> bool:
         return os.path.exists(self.folder / STATE_NAME)
 

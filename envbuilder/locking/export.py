@@ -6,8 +6,9 @@ import tempfile
 from pathlib import Path
 
 from envbuilder.locking import addresses, content
-from envbuilder.locking.lockfile import LOCK_NAME, Lock, LockedPackage, write_lock
+from envbuilder.locking.lockfile import Lock, LockedPackage, write_lock
 from envbuilder.model.redact import direct_url, public_url
+from envbuilder.project.lock_paths import LOCK_NAME
 from envbuilder.registry.settings import Settings
 from envbuilder.system import generated
 from envbuilder.system.templates import render

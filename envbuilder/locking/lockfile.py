@@ -6,24 +6,24 @@ import functools
 import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
+from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.locking import content
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import DamagedLockError, NewerFormatError
+from envbuilder.model.kinds import Manager, Platform
+from envbuilder.model.stack import ListedPackage, PartialStack
 from envbuilder.model.versions import Numbers, numbers
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.project.manifest import check_variable
-from envbuilder.selection.identify import identify
-from envbuilder.selection.stack import Stack
 from envbuilder.system import generated
 from envbuilder.system.textio import locate, parse_json, parse_yaml, refuse_conflicts
 
 LOCK_FORMAT = 1
-LOCK_NAME = "conda-lock.yml"
-ENVIRONMENT_NAME = "environment.yml"
 # Locks are made for this C library unless a target's is older: RHEL 8 has it, and current wheels need it.
 DEFAULT_GLIBC = (2, 28)
 _KEY = "envbuilder."
@@ -31,7 +31,7 @@ _FILENAME = r"\w[\w.+!@~-]*\.(conda|bz2|whl|gz|zip)"
 
 
 class LockedPackage(NamedTuple):
-    manager: str  # conda or pip
+    manager: Manager
     name: str
     version: str
     url: str
@@ -48,6 +48,9 @@ class LockedPackage(NamedTuple):
     def subdirectory(self) -> str:
         """Where the package lies below the top of its archive."""
         return unquote(self.url.partition("#subdirectory=")[2])
+
+    def as_listed(self) -> ListedPackage:
+        return ListedPackage(self.manager, self.name, self.version, self.build)
 
     @property
     def is_git(self) -> bool:
@@ -69,7 +72,7 @@ class LocalPackage(NamedTuple):
 class Lock:
     """The packages are read on first use, since a command with nothing to do needs only the head."""
 
-    def __init__(self, text: str, path: Path, platform: str | None = None) -> None:
+    def __init__(self, text: str, path: Path, platform: Platform | None = None) -> None:
         self.text, self.path, where = text, path, str(path)
         refuse_conflicts(text, where)
         self.is_ours = generated.is_generated(text)
@@ -87,12 +90,12 @@ class Lock:
         except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
             raise self._damaged(f"its metadata is damaged ({error!r})", "metadata") from None
 
-    def _read_head(self, metadata: Json, platform: str | None) -> None:
+    def _read_head(self, metadata: Json, platform: Platform | None) -> None:
         def fact(key: str, default: Any) -> Any:
             return parse_json(self._facts[key], str(self.path)) if key in self._facts else default
 
-        platforms = [str(name) for name in metadata["platforms"]]
-        self.platform = platform if platform and platform in platforms else platforms[0]
+        platforms = [cast(Platform, str(name)) for name in metadata["platforms"]]
+        self.platform: Platform = platform if platform and platform in platforms else platforms[0]
         self.channels = [str(channel["url"]) for channel in metadata["channels"]]
         self.inputs = str(self._facts.get("inputs", ""))
         self.groups = [str(name) for name in fact("groups", [""])]
@@ -105,7 +108,9 @@ class Lock:
         self._sizes = {name: int(size) for name, size in fact("sizes", {}).items()}
         self._targets = {name: dict(table) for name, table in fact("targets", {}).items()}
         pins = fact("stack", None)
-        self._stack = Stack.from_pins({k: v and str(v) for k, v in pins.items()}, str(pins["source"])) if pins else None
+        self._stack = (
+            PartialStack.from_pins({k: v and str(v) for k, v in pins.items()}, pins["source"]) if pins else None
+        )
 
     def _damaged(self, problem: str, *words: str) -> DamagedLockError:
         hint = "restore it from version control, or write it anew with `envbuilder lock --upgrade`"
@@ -125,10 +130,10 @@ class Lock:
         return {name: described.from_table(table, lambda _: str(self.path)) for name, table in self._targets.items()}
 
     @functools.cached_property
-    def stack(self) -> Stack:
+    def stack(self) -> PartialStack:
         if self._stack:
             return self._stack
-        return identify([(p.manager, p.name, p.version, p.build) for p in self.packages])._replace(activated=True)
+        return identify(package.as_listed() for package in self.packages)._replace(is_activated=True)
 
     @functools.cached_property
     def packages(self) -> list[LockedPackage]:
@@ -162,7 +167,7 @@ class Lock:
         return package._replace(size=self._sizes.get(name, 0))
 
 
-def write_lock(packages: list[LockedPackage], platform: str, channels: list[str], inputs: str, facts: Json) -> str:
+def write_lock(packages: list[LockedPackage], platform: Platform, channels: list[str], inputs: str, facts: Json) -> str:
     """Return the text of a lock. Nothing in it depends on when or where it was made.
 
     It is what conda-lock's own models would write, which a test checks. Importing them takes longer than solving.
@@ -185,7 +190,7 @@ def write_lock(packages: list[LockedPackage], platform: str, channels: list[str]
     return content.stamp(content.dump_lock({"version": LOCK_FORMAT, "metadata": metadata, "package": entries}))
 
 
-def _entry(package: LockedPackage, platform: str) -> Json:
+def _entry(package: LockedPackage, platform: Platform) -> Json:
     """Return a package as conda-lock's format has it."""
     hashes = {"md5": package.md5, "sha256": package.sha256}
     entry: Json = {

@@ -9,10 +9,21 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from envbuilder.locking import content
-from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock
+from envbuilder.locking.lockfile import Lock
 from envbuilder.machine import described
-from envbuilder.model.errors import FileChangedError, InputError, InTheWayError, MergeConflictError, NewerFormatError
+from envbuilder.machine.host import host_platform
+from envbuilder.model.errors import (
+    FileChangedError,
+    InputError,
+    InTheWayError,
+    MergeConflictError,
+    MissingLockError,
+    NewerFormatError,
+    StaleLockError,
+)
 from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import Platform
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME, locks_folder
 from envbuilder.project.manifest import EnvironmentSpec, Manifest
 from envbuilder.system import files, generated
 from envbuilder.system.progress import Progress
@@ -43,13 +54,26 @@ class LockSet:
     def is_rewritten(self) -> bool:
         return self.texts != self.as_read
 
+    def has_changed_on_disk(self) -> bool:
+        """Return whether the manifest or the locks were saved since they were read."""
+        return self.manifest.file.has_changed() or read_texts(self.folder) != self.as_read
+
     @property
     def folder(self) -> Path:
-        return folder_of(self.manifest.root, self.name)
+        return locks_folder(self.manifest.root, self.name)
 
     @property
     def files(self) -> list[Path]:
         return [self.folder / name for name in sorted(self.texts)]
+
+    def has_other_stacks_than(self, earlier: LockSet) -> bool:
+        """Return whether any of its locks has a stack that `earlier` had not."""
+        earlier_stacks = {lock.stack for lock in earlier.locks.values()}
+        return any(lock.stack not in earlier_stacks for lock in self.locks.values())
+
+    def stale_finding(self) -> Finding:
+        message = f"the locks of {self.name} are stale: {'; '.join(self.stale)}"
+        return finding("lock-stale", "error", message, f"envbuilder lock {self.name}")
 
     def save(self, progress: Progress) -> None:
         """Write the locks, then the manifest. A kill between the two leaves whole files, which are seen to be stale."""
@@ -61,9 +85,9 @@ class LockSet:
             self.findings.append(finding("lock-stale", "warning", message, f"envbuilder lock {self.name}"))
 
 
-def read_set(manifest: Manifest, name: str, platform: str | None = None, forgiving: bool = False) -> LockSet:
+def read_set(manifest: Manifest, name: str, platform: Platform | None = None, forgiving: bool = False) -> LockSet:
     """Read an environment's locks. `forgiving` takes one that cannot be read, as after a merge conflict, for none."""
-    folder = folder_of(manifest.root, name)
+    folder = locks_folder(manifest.root, name)
     texts = read_texts(folder)
     try:
         locks = locks_in(texts, folder, platform)
@@ -80,15 +104,22 @@ def read_set(manifest: Manifest, name: str, platform: str | None = None, forgivi
     return LockSet(name, manifest, texts, locks, staleness(texts, locks, inputs), as_read=texts)
 
 
-def folder_of(root: Path, name: str) -> Path:
-    return root / "locks" / name
+def read_installable(manifest: Manifest, name: str | None, force: bool = False) -> LockSet:
+    """Read an environment's locks for this platform. They must exist and, unless `force`, be fresh."""
+    name = manifest.name_or_default(name)
+    found = read_set(manifest, name, host_platform())
+    if not found.locks:
+        raise MissingLockError(f"there is no lock in {found.folder}", hint=f"envbuilder create {name}")
+    if found.is_outdated and not force:
+        raise StaleLockError("nothing was installed", findings=[found.stale_finding()])
+    return found
 
 
 def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
     """Of what the user asked for, and of nothing else: a new catalogue or driver never makes a lock stale."""
     wanted = spec.constraints
     inputs = {
-        "constraints": [wanted.tensorflow, wanted.python, wanted.source],
+        "constraints": [wanted.releases, wanted.python, wanted.source],
         "pip": sorted(extra.text for extra in spec.pip),
         "conda": sorted(extra.text for extra in spec.conda),
         "channels": spec.channels,
@@ -122,7 +153,7 @@ def read_texts(folder: Path) -> Texts:
     return {path.relative_to(folder).as_posix(): read_project_file(path) for path in sorted(paths) if path.is_file()}
 
 
-def locks_in(texts: Texts, folder: Path, platform: str | None = None) -> dict[str, Lock]:
+def locks_in(texts: Texts, folder: Path, platform: Platform | None = None) -> dict[str, Lock]:
     """By group; the only group of a set is called ""."""
     paths = [PurePosixPath(name) for name in texts]
     return {p.parent.name: Lock(texts[str(p)], folder / p, platform) for p in paths if p.name == LOCK_NAME}

@@ -2,59 +2,84 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from envbuilder.catalog.loader import load
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.locking.lockfile import Lock
-from envbuilder.machine import live, probe
+from envbuilder.locking.lockset import LockSet
+from envbuilder.machine.host import host_platform
 from envbuilder.machine.model import Machine
-from envbuilder.model.errors import WrongHostError
-from envbuilder.model.findings import Finding, errors_in, finding, verdict
-from envbuilder.model.versions import numbers, show
-from envbuilder.selection.choose import VERDICTS
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import UnsuitedLockError, WrongHostError
+from envbuilder.model.findings import VERDICTS, Finding, errors_as_warnings, errors_in, finding, verdict
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.versions import Numbers, show
+from envbuilder.selection.choose import age_of
+from envbuilder.selection.planner import Targets
 from envbuilder.selection.rules import judge
-from envbuilder.selection.stack import Stack
 
 
 class Match(NamedTuple):
+    """A lock group, and what the rules find about its stack on a machine."""
+
     group: str
     findings: list[Finding]
 
 
-def host_system() -> Machine:
-    """This machine's system, without asking the driver anything."""
-    return live.system_of(probe.read_system())
+def best_stack(stacks: Mapping[str, PartialStack], machine: Machine) -> Match:
+    """Return the group whose stack is the soundest, and then the newest. If all are broken, the closest."""
 
+    def rank(match: Match) -> tuple[int, int, Numbers]:
+        doubt = VERDICTS.index(verdict(match.findings))
+        return doubt, len(errors_in(match.findings)), age_of(stacks[match.group].release)
 
-def host_platform() -> str:
-    return "win-64" if sys.platform == "win32" else "linux-64"
-
-
-def refuse_unfit_host(machine: Machine) -> None:
-    """A CPU build is never installed in a GPU build's place."""
-    if errors := errors_in(judge(machine._replace(gpus=(), driver=None, max_cuda=None), Stack(), load())):
-        hint = "`plan`, `lock`, `check`, `export`, `bundle` and `doctor --log` all work here, for other machines"
-        raise WrongHostError("an environment cannot be built on this machine", hint=hint, findings=errors)
-
-
-def best_stack(stacks: Mapping[str, Stack], machine: Machine) -> Match:
-    """The soundest, then the newest. If all are broken, the one that comes closest."""
-
-    def rank(match: Match) -> tuple[int, int, list[int]]:
-        newest = [-part for part in numbers(stacks[match.group].tensorflow or "")]
-        return VERDICTS.index(verdict(match.findings)), len(errors_in(match.findings)), newest
-
-    return min((Match(group, judge(machine, stack, load())) for group, stack in stacks.items()), key=rank)
+    catalog = load_catalog()
+    return min((Match(group, judge(machine, stack, catalog)) for group, stack in stacks.items()), key=rank)
 
 
 def best_lock(locks: Mapping[str, Lock], machine: Machine) -> Match:
-    """`locks` are all of the machine's platform."""
-    loadable = {g: lock for g, lock in locks.items() if not machine.glibc or lock.glibc <= machine.glibc}
+    """Return the best of the locks whose packages the machine's C library can load. All are of its platform."""
+    glibc = machine.glibc
+    loadable = {group: lock for group, lock in locks.items() if not glibc or lock.glibc <= glibc}
     match = best_stack({group: lock.stack for group, lock in (loadable or locks).items()}, machine)
-    if not loadable and not any(item.code == "glibc-too-old" for item in match.findings):
-        needs, has = show(locks[match.group].glibc), show(machine.glibc or ())
-        message = f"the lock's packages need glibc {needs}; the machine has {has}"
+    if glibc and not loadable and not any(item.code == "glibc-too-old" for item in match.findings):
+        message = f"the lock's packages need glibc {show(locks[match.group].glibc)}; the machine has {show(glibc)}"
         match.findings.insert(0, finding("glibc-too-old", "error", message, "add this machine as a target"))
     return match
+
+
+def groups_to_install(lock_set: LockSet, source: MachineSource, targets: Targets, force: bool) -> list[Match]:
+    """Return the group for each target or, where there is no GPU, all that this system can hold.
+
+    One that does not suit is an error, unless `force`.
+    """
+    name, platform = lock_set.name, host_platform()
+    if any(machine.os and machine.platform != platform for machine in targets.values()):
+        hint = f"write its locks here with `envbuilder lock {name}{source.flags()}`, and install them there"
+        raise WrongHostError(f"this is a {platform} machine, and the one described is not", hint=hint)
+
+    add_target = f"add this machine as a target: envbuilder create {name} --add-target{source.flags()}"
+    locks = {group: lock for group, lock in lock_set.locks.items() if lock.platform == platform}
+    if not locks:
+        platforms = ", ".join(sorted({lock.platform for lock in lock_set.locks.values()}))
+        refusal = finding("lock-unsuited", "error", f"the locks of {name} are for {platforms} only", add_target)
+        raise UnsuitedLockError("nothing was installed", findings=[refusal])
+
+    if targets:
+        matches = [best_lock(locks, machine) for machine in targets.values()]
+    else:
+        host = source.execution_host.with_any_driver()
+        matches = [best_lock({group: lock}, host) for group, lock in locks.items()]
+    for match in matches:
+        if errors_in(match.findings) and not force:
+            refusal = _unsuited(name, locks[match.group], f"{add_target}\nor install it all the same with --force")
+            raise UnsuitedLockError("nothing was installed", findings=[*errors_in(match.findings), refusal])
+    findings_by_group = {match.group: match.findings for match in matches}
+    return [Match(group, errors_as_warnings(findings)) for group, findings in findings_by_group.items()]
+
+
+def _unsuited(name: str, lock: Lock, fix: str) -> Finding:
+    made_for = [f"it was made for {target}: {machine}" for target, machine in lock.targets.items()]
+    message = f"the lock of {name} ({lock.stack}) does not suit this machine"
+    return finding("lock-unsuited", "error", message, fix, *made_for)

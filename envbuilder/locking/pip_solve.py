@@ -16,8 +16,10 @@ from urllib.parse import quote, unquote
 from envbuilder.locking.lockfile import LocalPackage, Lock, LockedPackage
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
+from envbuilder.model.kinds import Platform
 from envbuilder.model.redact import direct_url, public_url
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
+from envbuilder.registry import web
 from envbuilder.registry.failures import LOGIN_HINT
 from envbuilder.registry.logins import refusing_index, with_logins
 from envbuilder.registry.places import local_path
@@ -31,7 +33,7 @@ _COMPILED = "numpy,scipy,pandas,h5py,grpcio,protobuf,ml-dtypes,optree,markupsafe
 
 
 class PipTarget(NamedTuple):
-    platform: str
+    platform: Platform
     python: Numbers
     glibc: Numbers
 
@@ -148,8 +150,6 @@ def _hash_of(url: str, settings: Settings) -> str:
     import hashlib
 
     import requests
-
-    from envbuilder.registry import web
 
     digest = hashlib.sha256()
     try:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
+from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES, Recipe, is_foreign_part, recipe_for
 from envbuilder.locking import addresses, conda_solve, content, lockset, pip_solve
-from envbuilder.locking.lockfile import DEFAULT_GLIBC, ENVIRONMENT_NAME, LOCK_NAME, Lock, LockedPackage, write_lock
+from envbuilder.locking.lockfile import DEFAULT_GLIBC, Lock, LockedPackage, write_lock
 from envbuilder.locking.pip_solve import PipRequest, PipSolution, PipTarget
+from envbuilder.locking.stock import solve_with_conda_lock
 from envbuilder.machine import described
 from envbuilder.model.errors import (
     InputError,
@@ -21,15 +24,17 @@ from envbuilder.model.errors import (
     UnresolvableError,
     UnsupportedError,
 )
-from envbuilder.model.requirements import CUDA, TENSORFLOW
-from envbuilder.model.specifiers import bound_of, normalise
+from envbuilder.model.kinds import Manager
+from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import glibc_floor, numbers, show
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry.settings import Settings
-from envbuilder.selection.cover import Group
-from envbuilder.selection.recipes import VARIABLES, Recipe, recipe_for
+from envbuilder.selection.planner import Group
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.templates import render
+
+Solver = Literal["rattler", "conda-lock"]
 
 
 class LockJob(NamedTuple):
@@ -41,7 +46,7 @@ class LockJob(NamedTuple):
     settings: Settings
     earlier: Sequence[Lock] = ()  # whose pins are kept
     upgrade: Sequence[str] = ()  # but for these
-    solver: str = "rattler"
+    solver: Solver = "rattler"
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -103,11 +108,11 @@ def _environment_yml(group: Group, job: LockJob, to_root: str) -> str:
         channels=job.channels,
         recipe=recipe_for(group.candidate, job.catalog),
         pip_extras=extras,
-        defaults={name: pin for name, pin in VARIABLES.items() if name not in job.spec.variables},
+        defaults={name: default for name, default in DEFAULT_VARIABLES.items() if name not in job.spec.variables},
     )
 
 
-def _kept(job: LockJob, group: Group, manager: str) -> list[LockedPackage]:
+def _kept(job: LockJob, group: Group, manager: Manager) -> list[LockedPackage]:
     here = [lock for lock in job.earlier if lock.platform == group.candidate.build.platform]
     lock = max(here, key=lambda lock: lock.stack.tensorflow == group.stack.tensorflow, default=None)
     free = set(map(normalise, job.upgrade))
@@ -121,10 +126,8 @@ def _solve(group: Group, job: LockJob) -> tuple[list[LockedPackage], PipSolution
     glibc = max(
         build.glibc, toolkit.glibc, cudnn.glibc, DEFAULT_GLIBC if oldest == DEFAULT_GLIBC else min(oldest, (2, 17))
     )
-    target = PipTarget(build.platform, stack.python or (), glibc)
+    target = PipTarget(build.platform, stack.python, glibc)
     if job.solver == "conda-lock":
-        from envbuilder.locking.stock import solve_with_conda_lock
-
         if any(not extra.name for extra in spec.pip):
             raise UnsupportedError(
                 "conda-lock cannot lock local paths or bare addresses", hint="use the default solver"
@@ -143,7 +146,7 @@ def _solve(group: Group, job: LockJob) -> tuple[list[LockedPackage], PipSolution
         if spec.conda or build.source == "conda":  # only then can conda bring packages that pip would too
             provided = conda_solve.python_packages(solving.result())
             _refuse_intruders(group, recipe, solving.result(), None, settings)
-            own = tuple(name for name in provided if re.fullmatch(TENSORFLOW, name))
+            own = tuple(name for name in provided if is_tensorflow(name))
             others = tuple(item for item in sorted(provided.items()) if item[0] not in own)
             request = request._replace(provided=others, excluded=own)
         try:
@@ -184,24 +187,12 @@ def _refuse_intruders(
     group: Group, recipe: Recipe, packages: Sequence[LockedPackage], request: PipRequest | None, settings: Settings
 ) -> None:
     """A second TensorFlow or a second set of CUDA libraries writes over the first, and no solver objects."""
-    build = group.candidate.build
-    own: Mapping[str, str] = {
-        "pip": "|".join(
-            [bound_of(pin.spec).name for pin in recipe.pip]
-            + [rf"nvidia-.*-cu{build.cuda[0]}" if build.recipe == "wheels" else ""]
-        ),
-        "conda": {"wheels": "", "classic": "cudatoolkit|cuda-version|(lib)?cudnn(-dev)?"}.get(
-            build.recipe, f"tensorflow(-base)?|{CUDA}"
-        ),
-    }
     for package in packages:
         name = normalise(package.name)
-        if re.fullmatch(f"{TENSORFLOW}|{CUDA}", name) and not re.fullmatch(own[package.manager], name):
-            if name == "cuda-version":  # only a marker, with no files
-                continue
+        if is_foreign_part(group.candidate, recipe, package.manager, name):
             parents = [p.name for p in packages if any(spec.split()[0] == package.name for spec in p.depends)]
             parents = pip_solve.required_by(name, request, settings) if request else parents
-            part = "TensorFlow" if re.fullmatch(TENSORFLOW, name) else "CUDA libraries"
+            part = TITLE if is_tensorflow(name) else "CUDA libraries"
             raise UnresolvableError(
                 f"{' and '.join(parents) or 'an extra package'} would bring in {package.name} {package.version}, "
                 f"which conflicts with the {part} of {group.stack}",

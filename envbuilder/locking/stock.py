@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder.locking.conda_solve import virtual_packages
-from envbuilder.locking.lockfile import ENVIRONMENT_NAME, LOCK_NAME, Lock, LockedPackage
+from envbuilder.locking.lockfile import Lock, LockedPackage
 from envbuilder.locking.pip_solve import PipTarget
 from envbuilder.model.errors import PackageError, UnsupportedError
 from envbuilder.model.versions import Numbers
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.registry.settings import Settings
 from envbuilder.system import processes
 from envbuilder.system.templates import yaml_text

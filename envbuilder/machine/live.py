@@ -11,13 +11,14 @@ from collections.abc import Iterator
 
 from envbuilder.machine import drivers, names, probe, statuses
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.machine.statuses import DENIED, RESET, Cuda, Nvml
+from envbuilder.machine.statuses import DENIED, REBOOT, RESET, Cuda, Nvml
+from envbuilder.machine.text import read_machine
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, errors_in, finding, worst_first
+from envbuilder.model.kinds import System
 from envbuilder.model.versions import Driver, Numbers, numbers, show
-
-REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
+from envbuilder.system.pasted import Pasted
 
 
 def pynvml_path() -> str:
@@ -103,8 +104,9 @@ def _module_version(system: Json) -> str | None:
 
 def system_of(system: Json) -> Machine:
     arch, is_wsl = system["arch"].lower(), "microsoft" in system.get("kernel", "").lower()
+    by_platform: dict[str, System] = {"win32": "windows", "darwin": "macos"}
     return Machine(
-        os="wsl" if is_wsl else {"win32": "windows", "darwin": "macos"}.get(system["platform"], "linux"),
+        os="wsl" if is_wsl else by_platform.get(system["platform"], "linux"),
         arch={"amd64": "x86_64", "arm64": "aarch64"}.get(arch, arch),
         glibc=numbers(system.get("glibc") or "") or None,
         avx=system.get("avx"),
@@ -116,9 +118,6 @@ def interpret(readings: Json) -> Machine:
     system, nvml, cuda = readings["system"], readings["nvml"], readings["cuda"]
     smi = Machine()
     if "smi" in readings:
-        from envbuilder.machine.text import read_machine
-        from envbuilder.system.pasted import Pasted
-
         smi = read_machine(Pasted(readings["smi"]["output"]), prose=False)
     listed = [_gpu(raw) for raw in nvml.get("gpus", ())] or list(smi.gpus)
     usable = [_gpu(raw) for raw in cuda.get("gpus", ())]
@@ -269,3 +268,8 @@ def _surroundings(readings: Json, machine: Machine) -> Iterator[Finding]:
         message = f"NVML reports CUDA {show(told)} and {machine.libcuda} reports {show(used)}; the latter counts"
         fix = "expected with a forward-compatibility package; otherwise remove the extra libcuda"
         yield finding("driver-sources-disagree", "note" if used > told else "warning", message, fix)
+
+
+def host_system() -> Machine:
+    """Return this machine's system, without asking the driver anything."""
+    return system_of(probe.read_system())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from envbuilder.model.findings import Finding
+from envbuilder.model.kinds import Platform, System
 from envbuilder.model.versions import Driver, Numbers, show
 
 
@@ -31,7 +32,7 @@ class Gpu(NamedTuple):
 
 
 class Machine(NamedTuple):
-    os: str | None = None  # linux, windows, wsl or macos
+    os: System | None = None
     gpus: tuple[Gpu, ...] = ()
     driver: Driver | None = None
     max_cuda: Numbers | None = None
@@ -46,9 +47,22 @@ class Machine(NamedTuple):
     libcuda: str | None = None
 
     @property
-    def platform(self) -> str:
+    def platform(self) -> Platform:
         """The conda platform whose GPU packages the machine would take."""
         return "win-64" if self.os == "windows" else "linux-64"
+
+    def with_hidden_gpus(self) -> Machine:
+        """Return the machine as it is to be judged: where a variable hides every GPU, with those GPUs."""
+        return self._replace(gpus=self.gpus or self.hidden_gpus)
+
+    def with_any_driver(self) -> Machine:
+        """Return the machine as it would be with the best driver that its GPUs can have."""
+        return self._replace(driver=None, max_cuda=None)
+
+    @property
+    def has_gpu_builds(self) -> bool:
+        """Whether any registry has GPU builds for its system and processor."""
+        return self.os != "macos" and self.arch in (None, "x86_64")
 
     def __str__(self) -> str:
         names = [str(gpu) for gpu in self.gpus]

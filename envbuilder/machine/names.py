@@ -104,3 +104,10 @@ def spell(gpu: Gpu) -> str:
     """What `parse_gpu` reads back as the same GPU, whatever a later table says of the name."""
     number = show(gpu.capability or ())
     return number if gpu.name == f"compute capability {number}" else f"{gpu.name} ({number})"
+
+
+def gpu_named(name: str, capability: str | None = None, memory_mib: float | None = None) -> Gpu:
+    """Return the GPU that a program's output names. Its capability is the stated one, or else the name's."""
+    name = name.strip()
+    known = parse_capability(capability or "") or capability_of(name)
+    return Gpu(name, known, round(memory_mib) if memory_mib else None)

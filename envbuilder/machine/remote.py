@@ -10,9 +10,12 @@ from collections.abc import Sequence
 
 from envbuilder.machine import drivers, live, probe
 from envbuilder.machine.model import Machine
+from envbuilder.machine.text import read_machine
 from envbuilder.model.errors import InputError, UnreachableError
 from envbuilder.model.findings import finding
+from envbuilder.model.versions import numbers
 from envbuilder.system import processes
+from envbuilder.system.pasted import Pasted
 
 _STARTED = "ENVBUILDER-STARTED"
 
@@ -80,10 +83,6 @@ echo "ENVBUILDER-SMI $status $(uname -m) $(getconf GNU_LIBC_VERSION) visible=${{
 def detect_via(via: Sequence[str], wait: float) -> Machine:
     """`wait` is how long the prefix may take to start; the probe's own time comes on top."""
     import re
-
-    from envbuilder.machine.text import read_machine
-    from envbuilder.model.versions import numbers
-    from envbuilder.system.pasted import Pasted
 
     _, output = run_script(via, _detection_script(), wait + probe.TIME_LIMIT + 3)
     if readings := probe.last_reading(output):

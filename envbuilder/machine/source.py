@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import shlex
-from pathlib import Path
 
-from envbuilder.machine import described, live
+from envbuilder.machine import live
+from envbuilder.machine.described import slug
 from envbuilder.machine.model import Machine
+from envbuilder.machine.remote import detect_via
 from envbuilder.model.errors import DriverError, InputError
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import show
@@ -20,88 +21,92 @@ class MachineSource:
     """Nothing is probed until it is asked for, so bad arguments are refused first."""
 
     def __init__(
-        self, machines: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
+        self, described: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
     ) -> None:
-        self.described, self.via, self.wait = machines or {}, via, wait
-        self._early: Background[Machine] | None = None
-
-    def probe_early(self) -> MachineSource:
-        """Let this machine's probe, which is other processes, run while the caller is still importing."""
-        self._early = None if self.via or self.described else Background(live.detect)
-        return self
+        self.described = described or {}
+        self.via = via
+        self.wait = wait
+        self._early_probe: Background[Machine] | None = None
 
     @classmethod
-    def parse(
-        cls,
-        gpus: tuple[str, ...] = (),
-        driver: str | None = None,
-        system: str | None = None,
-        file: Path | None = None,
-        via: str | None = None,
-        wait: float = QUEUE_SECONDS,
-    ) -> MachineSource:
-        """Flags beside a file fill in or replace what the file says."""
-        flags = described.describe(gpus, driver, system)
-        has_flags = bool(gpus or driver or system)
-        if via is not None:
-            from envbuilder.machine.remote import parse_via
+    def of(cls, machine: Machine | None) -> MachineSource:
+        """Return the source for one described machine; for None, this machine."""
+        return cls({slug(machine): machine} if machine else None)
 
-            if has_flags or file:
-                raise InputError("--via reads the machine itself", hint="leave out --gpu, --driver, --os and --from")
-            return cls(via=parse_via(via), wait=wait)
-        if not file:
-            return cls({described.slug(flags): flags} if has_flags else None, wait=wait)
-        machines = described.read_machine_file(file)
-        for name, machine in machines.items():
-            machine = machine._replace(os=flags.os or machine.os)
-            if gpus:
-                settled = tuple(item for item in machine.findings if item.code != "gpu-unidentified")
-                machine = machine._replace(gpus=flags.gpus, findings=settled)
-            machines[name] = machine._replace(driver=flags.driver, max_cuda=flags.max_cuda) if driver else machine
-        return cls(machines, wait=wait)
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the command is about another machine than this one."""
+        return bool(self.described or self.via)
+
+    def start_probing(self) -> None:
+        """Let this machine's probe, which is other processes, run while the caller reads its files."""
+        if not self.is_elsewhere and not self._early_probe:
+            self._early_probe = Background(live.detect)
 
     @functools.cached_property
     def execution_host(self) -> Machine:
         """The machine on which programs would run."""
         if self.via:
-            from envbuilder.machine.remote import detect_via
-
             return detect_via(self.via, self.wait)
-        return self._early.result() if self._early else live.detect()
+        return self._early_probe.result() if self._early_probe else live.detect()
 
     @property
     def all_machines(self) -> dict[str, Machine]:
-        return self.described or {described.slug(self.execution_host): self.execution_host}
+        """The machines that the command is about, by name, whatever state they are in."""
+        return self.described or {slug(self.execution_host): self.execution_host}
 
-    def targets(self, has_targets: bool = False) -> dict[str, Machine]:
-        """The machines that a stack must suit; none where there is no GPU. A broken driver stops the command.
-
-        A login node often has the driver's libraries and no card, and a job that asked for no GPU is denied its
-        node's. Neither is an obstacle if the project has targets.
-        """
+    def targets(self, project_has_targets: bool = False) -> dict[str, Machine]:
+        """Return the machines that a stack must suit; none where there is no GPU. A broken driver is an error."""
         found = {}
         for name, machine in self.all_machines.items():
-            if errors := errors_in(machine.findings):
-                is_login_node = machine.has_hardware is False and errors[0].code == "driver-not-loaded"
-                if not (has_targets and (is_login_node or errors[0].code == "gpu-access-denied")):
+            if errors_in(machine.findings):
+                if not (project_has_targets and _is_without_gpu_by_design(machine)):
                     raise DriverError("the NVIDIA driver needs mending first", findings=machine.findings)
                 if not self.described:
                     continue
-            machine = machine._replace(gpus=machine.gpus or machine.hidden_gpus)
+            machine = machine.with_hidden_gpus()
             if doubts := [item for item in machine.findings if item.code == "gpu-unidentified"]:
                 raise InputError(doubts[0].message, hint=doubts[0].fix, findings=doubts)
-            if self.described or machine.gpus:
-                found[name if self.described else described.slug(machine)] = machine
+            if self.described:
+                found[name] = machine
+            elif machine.gpus:
+                found[slug(machine)] = machine
         return found
 
     def flags(self) -> str:
-        """The arguments that name this site again, for a command that we print."""
+        """Return the arguments that name this source again, for a command that we print."""
         if self.via:
             return f" --via {shlex.quote(shlex.join(self.via))}"
-        return machine_flags(next(iter(self.described.values()))) if len(self.described) == 1 else ""
+        if len(self.described) == 1:
+            (machine,) = self.described.values()
+            return machine_flags(machine)
+        return ""
+
+
+def _is_without_gpu_by_design(machine: Machine) -> bool:
+    """Return whether this is a login node with the driver's libraries and no card, or a job that asked for no GPU."""
+    first_error = errors_in(machine.findings)[0].code
+    return first_error == "gpu-access-denied" or (first_error == "driver-not-loaded" and machine.has_hardware is False)
 
 
 def machine_flags(machine: Machine) -> str:
-    words = [f"--gpu {show(capability)}" for capability in sorted({g.capability for g in machine.gpus if g.capability})]
-    words += [f"--driver {machine.driver}"] if machine.driver else []
-    return "".join(f" {word}" for word in words + ([f"--os {machine.os}"] if machine.os else []))
+    """Return the arguments that describe a machine, each after a space."""
+    capabilities = sorted({gpu.capability for gpu in machine.gpus if gpu.capability})
+    flags = "".join(f" --gpu {show(capability)}" for capability in capabilities)
+    if machine.driver:
+        flags += f" --driver {machine.driver}"
+    if machine.os:
+        flags += f" --os {machine.os}"
+    return flags
+
+
+def corrected_by(machine: Machine, flags: Machine) -> Machine:
+    """Return a machine from a file, with what the flags beside the file say in place of its own."""
+    if flags.os:
+        machine = machine._replace(os=flags.os)
+    if flags.gpus:
+        settled = tuple(item for item in machine.findings if item.code != "gpu-unidentified")
+        machine = machine._replace(gpus=flags.gpus, findings=settled)
+    if flags.driver:
+        machine = machine._replace(driver=flags.driver, max_cuda=flags.max_cuda)
+    return machine

@@ -38,6 +38,7 @@ class Cuda(IntEnum):
 
 
 DENIED = (Nvml.NO_PERMISSION, Nvml.OPERATING_SYSTEM)
+REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
 RESET = "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
 
 _MPS = "the Multi-Process Service takes no client", "restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY"

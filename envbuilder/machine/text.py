@@ -1,16 +1,19 @@
-"""A machine from pasted text: nvidia-smi in its several forms, deviceQuery, TensorFlow's log, or a person's words."""
+"""A machine from pasted text: nvidia-smi in its several forms, deviceQuery, a framework's log, or a person's words."""
 
 from __future__ import annotations
 
 import contextlib
 import csv
 import re
+from collections.abc import Callable, Sequence
 
 from envbuilder.machine import names
-from envbuilder.machine.live import REBOOT
 from envbuilder.machine.model import Gpu, Machine
+from envbuilder.machine.names import gpu_named
+from envbuilder.machine.statuses import REBOOT
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import System
 from envbuilder.model.versions import Driver, Numbers, is_device_manager_version, numbers, parse_capability
 from envbuilder.system.pasted import Pasted
 
@@ -49,10 +52,14 @@ _FAILURES = {
 }
 
 
-def read_machine(pasted: Pasted, prose: bool = True) -> Machine:
+# Reads the GPUs that a framework's log names.
+LogReader = Callable[[Pasted], list[Gpu]]
+
+
+def read_machine(pasted: Pasted, log_readers: Sequence[LogReader] = (), prose: bool = True) -> Machine:
     """What the text does not settle stays None."""
     gpus: list[Gpu] = []
-    for reader in (_query_csv, _smi_table, _smi_report, _device_query, _tensorflow_log, _smi_list):
+    for reader in (_query_csv, _smi_table, _smi_report, _device_query, *log_readers, _smi_list):
         found = reader(pasted)
         if found and (not gpus or (_unsettled(gpus) and not _unsettled(found) and len(found) == len(gpus))):
             memory = [gpu.memory_mib for gpu in gpus or found]
@@ -86,11 +93,6 @@ def _unsettled(gpus: list[Gpu]) -> bool:
     return any(gpu.capability is None for gpu in gpus)
 
 
-def _named(name: str, capability: str | None = None, memory: float | None = None) -> Gpu:
-    name = name.strip()
-    return Gpu(name, parse_capability(capability or "") or names.capability_of(name), round(memory) if memory else None)
-
-
 def _smi_table(pasted: Pasted) -> list[Gpu]:
     found: dict[str, Gpu] = {}
     row = r"\| {0,4}(\d{1,2}) {1,8}(\S[^|]{1,60}?) {1,40}(On|Off|WDDM|TCC|MCDM|N/A)\*? {0,8}\| {0,8}[\dA-Fa-f]{4,8}:"
@@ -98,7 +100,7 @@ def _smi_table(pasted: Pasted) -> list[Gpu]:
         if match := re.search(row, line[:400]):
             below = " ".join(text[:400] for text in pasted.lines[index + 1 : index + 3])
             memory = re.search(r"(\d{1,7}) ?Mi?B */ *(\d{1,7}) ?Mi?B", below)
-            found[match[1]] = _named(match[2], None, int(memory[2]) if memory else None)._replace(
+            found[match[1]] = gpu_named(match[2], None, int(memory[2]) if memory else None)._replace(
                 used_mib=int(memory[1]) if memory else None,
                 driver_model=match[3] if match[3] in ("WDDM", "TCC", "MCDM") else None,
             )
@@ -109,13 +111,13 @@ def _smi_report(pasted: Pasted) -> list[Gpu]:
     gpus = []
     for block in re.split(r"Product Name {0,60}: ", pasted.text)[1:65]:
         memory = re.search(r"FB Memory Usage\s+Total +: (\d{1,7}) MiB", block)
-        gpus.append(_named(block.partition("\n")[0], None, int(memory[1]) if memory else None))
+        gpus.append(gpu_named(block.partition("\n")[0], None, int(memory[1]) if memory else None))
     return gpus
 
 
 def _smi_list(pasted: Pasted) -> list[Gpu]:
     rows = re.findall(r"GPU (\d{1,2}): (.{2,80}?) \(UUID: (GPU-[\w-]+)", pasted.text)
-    return list({index: _named(name)._replace(uuid=uuid) for index, name, uuid in rows}.values())
+    return list({index: gpu_named(name)._replace(uuid=uuid) for index, name, uuid in rows}.values())
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -163,7 +165,7 @@ def _as_nvidia_wrote(field: str, cell: str) -> str:
 
 def _query_csv(pasted: Pasted) -> list[Gpu]:
     return [
-        _named(row["name"], row.get("compute_cap"), next(iter(numbers(row.get("memory.total", ""))), None))._replace(
+        gpu_named(row["name"], row.get("compute_cap"), next(iter(numbers(row.get("memory.total", ""))), None))._replace(
             uuid=row.get("uuid")
         )
         for row in _csv_rows(pasted)
@@ -177,29 +179,8 @@ def _device_query(pasted: Pasted) -> list[Gpu]:
         capability = re.search(r"version number: +(\d{1,2}\.\d)", block)
         memory = re.search(r"global memory: +(\d{1,7}) MBytes", block)
         name = block[:100].partition('"')[0]
-        gpus.append(_named(name, capability[1] if capability else None, int(memory[1]) if memory else None))
+        gpus.append(gpu_named(name, capability[1] if capability else None, int(memory[1]) if memory else None))
     return gpus
-
-
-def _tensorflow_log(pasted: Pasted) -> list[Gpu]:
-    name, capability = r"(?P<name>[^:,]{2,60}?)", r"(?P<major>\d{1,2})(?:\.|minor:)(?P<minor>\d)"
-    for pattern in (
-        rf"founddevice(?P<id>\d+)withproperties:(?:pcibusid:[\da-f:]+\.\d)?name:{name}(?:computecapability|major):{capability}",
-        rf"pcibusid:(?P<id>[\da-f:]+\.\d)name:{name}computecapability:{capability}",
-        rf"device:(?P<id>\d+),name:{name},pcibusid:[\da-f:.]+(?:,|\)withcuda)computecapability:?{capability}",
-        rf"streamexecutordevice\((?P<id>\d+)\):{name},computecapability{capability}",
-        rf"(?P<id>)name:{name}major:{capability}",
-    ):
-        found: dict[str, Gpu] = {}
-        for match in re.finditer(pattern, pasted.flat):
-            if match["id"] not in found and len(found) < 64:
-                after = pasted.flat[match.end() : match.end() + 120]
-                size = re.search(r"(?:devicememorysize|totalmemory):(\d{1,4}(?:\.\d{1,3})?)gib", after)
-                label, number = pasted.original(*match.span("name")), f"{match['major']}.{match['minor']}"
-                found[match["id"]] = _named(label, number, float(size[1]) * 1024 if size else None)
-        if found:
-            return list(found.values())
-    return []
 
 
 def _mentioned(pasted: Pasted) -> list[Gpu]:
@@ -215,11 +196,11 @@ def _mentioned(pasted: Pasted) -> list[Gpu]:
     )
     for name in [*labelled[:20], *spoken[:50]]:
         if names.capability_of(name) or parse_capability(name):
-            return [_named(name, stated[1] if stated else name)]
+            return [gpu_named(name, stated[1] if stated else name)]
     doubtful = next((name for name in [*labelled[:20], *spoken[:50]] if names.matches(name)), None)
     if stated:
-        return [_named(doubtful or f"compute capability {stated[1]}", stated[1])]
-    return [_named(doubtful)] if doubtful else []
+        return [gpu_named(doubtful or f"compute capability {stated[1]}", stated[1])]
+    return [gpu_named(doubtful)] if doubtful else []
 
 
 def _driver(pasted: Pasted) -> Driver | None:
@@ -250,7 +231,7 @@ def _max_cuda(pasted: Pasted) -> Numbers | None:
     return numbers(found[1]) if found else None
 
 
-def _system(pasted: Pasted, prose: bool) -> str | None:
+def _system(pasted: Pasted, prose: bool) -> System | None:
     text = pasted.text
     told = (
         re.search(r"(?im)^\W{0,6}(?:os|operating system|platform)\b[^:\n]{0,70}:([^\n]{1,80})", text) if prose else None

@@ -3,163 +3,282 @@
 Known defects and log signatures are data, and carry their own codes.
 """
 
-_STATE, _UNSEEN, _ADVICE = "hardware-or-driver-state", "no-device-visible", "advice"
-_OLD, _NEW, _PYTHON, _SYSTEM = "gpu-too-old", "gpu-too-new", "python-dependency", "system-library"
+from __future__ import annotations
 
-CODES: dict[str, tuple[str, str]] = {
+from typing import Literal, NamedTuple
+
+# The kinds of trouble. Many codes share one cause, and so one kind of cure.
+Cause = Literal[
+    "no-gpu",
+    "unknown",
+    "no-driver",
+    "driver-mismatch",
+    "hardware-or-driver-state",
+    "no-device-visible",
+    "cpu-only-package",
+    "cluster",
+    "driver-too-old",
+    "gpu-too-old",
+    "advice",
+    "gpu-too-new",
+    "cuda-version-mismatch",
+    "cudnn-version-mismatch",
+    "windows-native-unsupported",
+    "python-dependency",
+    "system-library",
+    "missing-library",
+    "lock",
+    "verification",
+    "ptxas-or-libdevice",
+    "gpu-memory",
+    "watchdog-timeout",
+    "harmless-warning",
+    "command-failed",
+]
+
+
+class Meaning(NamedTuple):
+    cause: Cause
+    explanation: str
+
+
+CODES: dict[str, Meaning] = {
     # Detection
-    "no-gpu": ("no-gpu", "No NVIDIA hardware was found. Environments can still be built here for another machine."),
-    "gpu-unidentified": (
+    "no-gpu": Meaning(
+        "no-gpu", "No NVIDIA hardware was found. Environments can still be built here for another machine."
+    ),
+    "gpu-unidentified": Meaning(
         "unknown",
         "The name is unknown, cut short, or was sold with several chips. It is never guessed.",
     ),
-    "driver-missing": ("no-driver", "An NVIDIA card is on the PCI bus, and no driver library answers for it."),
-    "driver-not-loaded": ("no-driver", "The driver's libraries are installed, and its kernel module is not running."),
-    "libcuda-missing": (
+    "driver-missing": Meaning("no-driver", "An NVIDIA card is on the PCI bus, and no driver library answers for it."),
+    "driver-not-loaded": Meaning(
+        "no-driver", "The driver's libraries are installed, and its kernel module is not running."
+    ),
+    "libcuda-missing": Meaning(
         "no-driver",
         "libcuda comes with the driver, never with a toolkit; part of the driver is missing.",
     ),
-    "nvml-unavailable": (
+    "nvml-unavailable": Meaning(
         "no-driver",
         "Recent TensorFlow asks NVML for the driver's version and lists no GPU without it.",
     ),
-    "driver-library-mismatch": ("driver-mismatch", "The driver was updated on disk while the old kernel module runs."),
-    "forward-compatibility-unsupported": ("driver-mismatch", "cuda-compat packages work only on data-centre GPUs."),
-    "driver-sources-disagree": (
+    "driver-library-mismatch": Meaning(
+        "driver-mismatch", "The driver was updated on disk while the old kernel module runs."
+    ),
+    "forward-compatibility-unsupported": Meaning(
+        "driver-mismatch", "cuda-compat packages work only on data-centre GPUs."
+    ),
+    "driver-sources-disagree": Meaning(
         "driver-mismatch",
         "NVML and libcuda report different CUDA versions; programs get libcuda's.",
     ),
-    "wsl-linux-driver": ("driver-mismatch", "WSL2 uses the Windows driver's libraries; a Linux driver's hide them."),
-    "driver-hung": (_STATE, "A call into the driver did not return. Every CUDA program will hang in the same way."),
-    "driver-crashed": (_STATE, "A call into the driver killed the calling process."),
-    "driver-start-failed": (_STATE, "The driver is present and fails to start, often after a suspend or a GPU fault."),
-    "gpu-lost": (_STATE, "The driver no longer reaches a GPU. Power, heat and seating are the usual reasons."),
-    "gpu-hidden": (_UNSEEN, "CUDA_VISIBLE_DEVICES filters what CUDA sees. Empty, -1 or a wrong index hides every GPU."),
-    "gpu-access-denied": (_UNSEEN, "A job sees only the GPUs that it asked for, and a user only those it may open."),
-    "gpu-unseen-by-cuda": (
-        _UNSEEN,
+    "wsl-linux-driver": Meaning(
+        "driver-mismatch", "WSL2 uses the Windows driver's libraries; a Linux driver's hide them."
+    ),
+    "driver-hung": Meaning(
+        "hardware-or-driver-state",
+        "A call into the driver did not return. Every CUDA program will hang in the same way.",
+    ),
+    "driver-crashed": Meaning("hardware-or-driver-state", "A call into the driver killed the calling process."),
+    "driver-start-failed": Meaning(
+        "hardware-or-driver-state", "The driver is present and fails to start, often after a suspend or a GPU fault."
+    ),
+    "gpu-lost": Meaning(
+        "hardware-or-driver-state", "The driver no longer reaches a GPU. Power, heat and seating are the usual reasons."
+    ),
+    "gpu-hidden": Meaning(
+        "no-device-visible", "CUDA_VISIBLE_DEVICES filters what CUDA sees. Empty, -1 or a wrong index hides every GPU."
+    ),
+    "gpu-access-denied": Meaning(
+        "no-device-visible", "A job sees only the GPUs that it asked for, and a user only those it may open."
+    ),
+    "gpu-unseen-by-cuda": Meaning(
+        "no-device-visible",
         "nvidia-smi asks NVML and TensorFlow asks libcuda; here only the first sees the GPU.",
     ),
-    "libcuda-shadowed": (_UNSEEN, "A stub or stray copy of libcuda or nvcuda.dll is found before the driver's own."),
-    "container-without-gpu": (
-        _UNSEEN,
+    "libcuda-shadowed": Meaning(
+        "no-device-visible", "A stub or stray copy of libcuda or nvcuda.dll is found before the driver's own."
+    ),
+    "container-without-gpu": Meaning(
+        "no-device-visible",
         "A container gets the GPU and the driver's libraries only when asked to at start.",
     ),
-    "wsl1": (_UNSEEN, "Only version 2 of the Windows Subsystem for Linux can use the GPU."),
-    "jetson": (
+    "wsl1": Meaning("no-device-visible", "Only version 2 of the Windows Subsystem for Linux can use the GPU."),
+    "jetson": Meaning(
         "cpu-only-package",
         "PyPI's aarch64 wheels hold no GPU code. NVIDIA publishes its own for each JetPack.",
     ),
-    "node-unavailable": ("cluster", "No node of this kind ran the job: they are down, drained or busy."),
-    "prefix-not-shared": ("cluster", "The environment lies on a filesystem that the node does not mount."),
+    "node-unavailable": Meaning("cluster", "No node of this kind ran the job: they are down, drained or busy."),
+    "prefix-not-shared": Meaning("cluster", "The environment lies on a filesystem that the node does not mount."),
     # Rules
-    "driver-below-floor": (
+    "driver-below-floor": Meaning(
         "driver-too-old",
         "Up to CUDA 10.2 the driver must be as new as the toolkit. From 11, one of the same major is enough.",
     ),
-    "driver-predates-gpu": ("driver-too-old", "The driver was released before this GPU generation."),
-    "ptx-newer-than-driver": (
+    "driver-predates-gpu": Meaning("driver-too-old", "The driver was released before this GPU generation."),
+    "ptx-newer-than-driver": Meaning(
         "driver-too-old",
         "Minor-version compatibility does not cover PTX: without SASS for the GPU, the driver must know the PTX's ISA.",
     ),
-    "no-stack-for-driver": ("driver-too-old", "Every stack that can be installed needs a newer driver."),
-    "driver-dropped-gpu": (_OLD, "NVIDIA ends support for each GPU generation at some driver branch."),
-    "driver-cuda-above-gpu": (_ADVICE, "nvidia-smi's CUDA version is the driver's ceiling, whatever the GPU can use."),
-    "tensorflow-gpu-too-old": (_OLD, "SASS runs on later GPUs of its own major, and PTX on any later GPU; none fits."),
-    "cudnn-gpu-too-old": (
-        _OLD,
+    "no-stack-for-driver": Meaning("driver-too-old", "Every stack that can be installed needs a newer driver."),
+    "driver-dropped-gpu": Meaning("gpu-too-old", "NVIDIA ends support for each GPU generation at some driver branch."),
+    "driver-cuda-above-gpu": Meaning(
+        "advice", "nvidia-smi's CUDA version is the driver's ceiling, whatever the GPU can use."
+    ),
+    "tensorflow-gpu-too-old": Meaning(
+        "gpu-too-old", "SASS runs on later GPUs of its own major, and PTX on any later GPU; none fits."
+    ),
+    "cudnn-gpu-too-old": Meaning(
+        "gpu-too-old",
         "cuDNN 8.8 dropped Kepler, and 9.11 Maxwell, Pascal and Volta. The GPU is still listed.",
     ),
-    "cublas-gpu-too-old": (_OLD, "This cuBLAS holds no code for a GPU as old as this."),
-    "toolkit-dropped-gpu": (
-        _OLD,
+    "cublas-gpu-too-old": Meaning("gpu-too-old", "This cuBLAS holds no code for a GPU as old as this."),
+    "toolkit-dropped-gpu": Meaning(
+        "gpu-too-old",
         "CUDA 11 dropped capability 3.0, 12 the rest of Kepler, and 13 everything before 7.5.",
     ),
-    "cudnn-unpinned": (_OLD, "From 2.20 tensorflow[and-cuda] takes the newest cuDNN, which may have dropped the GPU."),
-    "tensorflow-gpu-too-new": (
-        _NEW,
+    "cudnn-unpinned": Meaning(
+        "gpu-too-old", "From 2.20 tensorflow[and-cuda] takes the newest cuDNN, which may have dropped the GPU."
+    ),
+    "tensorflow-gpu-too-new": Meaning(
+        "gpu-too-new",
         "There is no SASS for the GPU, and no PTX for it either: sm_90a PTX is Hopper's alone.",
     ),
-    "cudnn-gpu-too-new": (_NEW, "Before version 9, cuDNN on a newer GPU fails or gives wrong numbers without a word."),
-    "cublas-gpu-too-new": (_NEW, "This cuBLAS holds neither SASS nor usable PTX for the GPU."),
-    "toolkit-predates-gpu": (_NEW, "The toolkit's major is older than the GPU; its libraries were never tested there."),
-    "runs-on-jit": (
-        _NEW,
+    "cudnn-gpu-too-new": Meaning(
+        "gpu-too-new", "Before version 9, cuDNN on a newer GPU fails or gives wrong numbers without a word."
+    ),
+    "cublas-gpu-too-new": Meaning("gpu-too-new", "This cuBLAS holds neither SASS nor usable PTX for the GPU."),
+    "toolkit-predates-gpu": Meaning(
+        "gpu-too-new", "The toolkit's major is older than the GPU; its libraries were never tested there."
+    ),
+    "runs-on-jit": Meaning(
+        "gpu-too-new",
         "The driver compiles all the kernels from PTX at first use. It usually works, and starts slowly.",
     ),
-    "some-kernels-on-jit": (
-        _ADVICE,
+    "some-kernels-on-jit": Meaning(
+        "advice",
         "TensorFlow's elementwise kernels come as PTX for its newest GPU; they compile quickly.",
     ),
-    "cuda-libraries-differ": ("cuda-version-mismatch", "TensorFlow opens CUDA's libraries by exact file name."),
-    "cuda-older-than-build": ("cuda-version-mismatch", "The files have the right names and may lack newer functions."),
-    "cudnn-version-rejected": (
+    "cuda-libraries-differ": Meaning("cuda-version-mismatch", "TensorFlow opens CUDA's libraries by exact file name."),
+    "cuda-older-than-build": Meaning(
+        "cuda-version-mismatch", "The files have the right names and may lack newer functions."
+    ),
+    "cudnn-version-rejected": Meaning(
         "cudnn-version-mismatch",
         "TensorFlow takes only its cuDNN's major, and no earlier minor.",
     ),
-    "windows-after-2.10": ("windows-native-unsupported", "The Windows wheels of 2.11 and later hold no GPU code."),
-    "cpu-only-build": ("cpu-only-package", "tensorflow-cpu, and plain tensorflow before 2.1, hold no GPU code."),
-    "platform-without-gpu-build": ("cpu-only-package", "GPU builds exist only for x86-64 Linux, WSL2 and Windows."),
-    "python-unsupported": (_PYTHON, "Each TensorFlow release is built for a few Python versions."),
-    "dependency-out-of-range": (_PYTHON, "A package that TensorFlow imports is outside the range that it works with."),
-    "package-conflict": (_PYTHON, "An extra package asks for a version that this TensorFlow cannot work with."),
-    "dependency-unpinned": (_PYTHON, "Nothing in the file stops pip from taking a version that breaks this release."),
-    "stack-failed-run": (_PYTHON, "This exact stack was installed and run for the catalogue, and failed."),
-    "cpu-lacks-avx": (_SYSTEM, "PyPI's TensorFlow uses AVX from 1.6, and dies with 'Illegal instruction' without it."),
-    "glibc-too-old": (_SYSTEM, "A wheel's manylinux tag names the oldest C library that it loads on."),
-    "not-in-catalog": ("unknown", "A version is newer than the catalogue, or is not a stock release."),
-    "patch-inherits": (_ADVICE, "Only the last patch of each minor is scanned; the others are taken to be alike."),
+    "windows-after-2.10": Meaning(
+        "windows-native-unsupported", "The Windows wheels of 2.11 and later hold no GPU code."
+    ),
+    "cpu-only-build": Meaning("cpu-only-package", "tensorflow-cpu, and plain tensorflow before 2.1, hold no GPU code."),
+    "platform-without-gpu-build": Meaning(
+        "cpu-only-package", "GPU builds exist only for x86-64 Linux, WSL2 and Windows."
+    ),
+    "python-unsupported": Meaning("python-dependency", "Each TensorFlow release is built for a few Python versions."),
+    "dependency-out-of-range": Meaning(
+        "python-dependency", "A package that TensorFlow imports is outside the range that it works with."
+    ),
+    "package-conflict": Meaning(
+        "python-dependency", "An extra package asks for a version that this TensorFlow cannot work with."
+    ),
+    "dependency-unpinned": Meaning(
+        "python-dependency", "Nothing in the file stops pip from taking a version that breaks this release."
+    ),
+    "stack-failed-run": Meaning(
+        "python-dependency", "This exact stack was installed and run for the catalogue, and failed."
+    ),
+    "cpu-lacks-avx": Meaning(
+        "system-library", "PyPI's TensorFlow uses AVX from 1.6, and dies with 'Illegal instruction' without it."
+    ),
+    "glibc-too-old": Meaning("system-library", "A wheel's manylinux tag names the oldest C library that it loads on."),
+    "not-in-catalog": Meaning("unknown", "A version is newer than the catalogue, or is not a stock release."),
+    "patch-inherits": Meaning(
+        "advice", "Only the last patch of each minor is scanned; the others are taken to be alike."
+    ),
     # Planning
-    "no-such-release": ("unknown", "No release in the catalogue meets the constraints."),
-    "not-installable": ("missing-library", "conda-forge has no CUDA 8 or 9.0, which TensorFlow needs before 1.13."),
-    "newer-driver-gives-more": (_ADVICE, "The driver, not the GPU, is what keeps a better stack away."),
-    "wsl-gives-more": (_ADVICE, "WSL2 runs the Linux builds on the Windows driver."),
-    "conda-alternative": (_ADVICE, "conda-forge compiles TensorFlow itself, for more GPUs than PyPI's wheels cover."),
-    "target-holds-back": (_ADVICE, "Targets share one stack where one fits, so the oldest decides."),
-    "assumed-linux": (_ADVICE, "What a description leaves out is not read from this machine."),
-    "assumed-gpus": (_ADVICE, "With no GPU to go by, the stack is chosen for Pascal to Hopper."),
-    "assumed-driver": (_ADVICE, "With no driver to go by, the newest that supports the GPU is assumed."),
-    "gpu-not-checked": (_ADVICE, "No GPU was given or found, so only the versions were compared."),
+    "no-such-release": Meaning("unknown", "No release in the catalogue meets the constraints."),
+    "not-installable": Meaning(
+        "missing-library", "conda-forge has no CUDA 8 or 9.0, which TensorFlow needs before 1.13."
+    ),
+    "newer-driver-gives-more": Meaning("advice", "The driver, not the GPU, is what keeps a better stack away."),
+    "wsl-gives-more": Meaning("advice", "WSL2 runs the Linux builds on the Windows driver."),
+    "conda-alternative": Meaning(
+        "advice", "conda-forge compiles TensorFlow itself, for more GPUs than PyPI's wheels cover."
+    ),
+    "target-holds-back": Meaning("advice", "Targets share one stack where one fits, so the oldest decides."),
+    "assumed-linux": Meaning("advice", "What a description leaves out is not read from this machine."),
+    "assumed-gpus": Meaning("advice", "With no GPU to go by, the stack is chosen for Pascal to Hopper."),
+    "assumed-driver": Meaning("advice", "With no driver to go by, the newest that supports the GPU is assumed."),
+    "gpu-not-checked": Meaning("advice", "No GPU was given or found, so only the versions were compared."),
     # Locks and environments
-    "lock-stale": ("lock", "The manifest changed after locking, or the lock's files are missing or were edited."),
-    "lock-unsuited": ("lock", "A committed lock is never replaced silently; add the machine as a target."),
-    "environment-behind": ("lock", "The lock changed after the environment was installed, as on another branch."),
-    "local-package-changed": ("lock", "A local package that is not editable is a copy, and its source has changed."),
-    "environment-moved": ("lock", "A build holds its own path, so a copied or moved one must be installed again."),
-    "environment-orphaned": (_ADVICE, "The project's folder was renamed or deleted, or its disk is not mounted."),
-    "build-in-use": (_ADVICE, "A build is never deleted under a program that runs in it."),
-    "home-unreadable": (_ADVICE, "Another user's umask closed a part of the shared home."),
-    "gpu-not-verified": (_ADVICE, "Only a run on these GPUs, with this driver, proves an environment here."),
-    "step-failed": ("verification", "A verification step failed; the findings before it give the likely cause."),
-    "step-warning": ("verification", "A verification step found something that most programs can do without."),
+    "lock-stale": Meaning(
+        "lock", "The manifest changed after locking, or the lock's files are missing or were edited."
+    ),
+    "lock-unsuited": Meaning("lock", "A committed lock is never replaced silently; add the machine as a target."),
+    "environment-behind": Meaning(
+        "lock", "The lock changed after the environment was installed, as on another branch."
+    ),
+    "local-package-changed": Meaning(
+        "lock", "A local package that is not editable is a copy, and its source has changed."
+    ),
+    "environment-moved": Meaning(
+        "lock", "A build holds its own path, so a copied or moved one must be installed again."
+    ),
+    "environment-orphaned": Meaning(
+        "advice", "The project's folder was renamed or deleted, or its disk is not mounted."
+    ),
+    "build-in-use": Meaning("advice", "A build is never deleted under a program that runs in it."),
+    "home-unreadable": Meaning("advice", "Another user's umask closed a part of the shared home."),
+    "gpu-not-verified": Meaning("advice", "Only a run on these GPUs, with this driver, proves an environment here."),
+    "step-failed": Meaning("verification", "A verification step failed; the findings before it give the likely cause."),
+    "step-warning": Meaning("verification", "A verification step found something that most programs can do without."),
     # Diagnosis
-    "packages-overlap": ("cpu-only-package", "CPU and GPU packages write to the same folder; the last installed wins."),
-    "tensorflow-absent": (_PYTHON, "The environment has no TensorFlow; perhaps another one was meant."),
-    "library-missing": ("missing-library", "TensorFlow lists no GPU if it cannot open any one of CUDA's libraries."),
-    "cuda-library-other-version": ("cuda-version-mismatch", "The library is there, under another CUDA release's name."),
-    "cudnn-library-other-version": ("cudnn-version-mismatch", "cuDNN is there, in another major version."),
-    "library-outside": (
-        _ADVICE,
+    "packages-overlap": Meaning(
+        "cpu-only-package", "CPU and GPU packages write to the same folder; the last installed wins."
+    ),
+    "tensorflow-absent": Meaning(
+        "python-dependency", "The environment has no TensorFlow; perhaps another one was meant."
+    ),
+    "library-missing": Meaning(
+        "missing-library", "TensorFlow lists no GPU if it cannot open any one of CUDA's libraries."
+    ),
+    "cuda-library-other-version": Meaning(
+        "cuda-version-mismatch", "The library is there, under another CUDA release's name."
+    ),
+    "cudnn-library-other-version": Meaning("cudnn-version-mismatch", "cuDNN is there, in another major version."),
+    "library-outside": Meaning(
+        "advice",
         "A library resolves to a file outside the environment, so other machines will differ.",
     ),
-    "cuda-from-two-sources": (
+    "cuda-from-two-sources": Meaning(
         "cuda-version-mismatch",
         "pip and conda each brought CUDA libraries; either may be loaded.",
     ),
-    "several-toolkits": ("cuda-version-mismatch", "Windows takes each DLL from the first folder on PATH that has it."),
-    "runtime-dll-missing": (_SYSTEM, "TensorFlow needs the Visual C++ runtime, and cuDNN 8.3 to 9.1 zlibwapi.dll."),
-    "lock-drift": (_PYTHON, "Packages or their files were added, removed or changed after the lock was installed."),
-    "foreign-ptxas": ("ptxas-or-libdevice", "XLA may take a system toolkit's ptxas, which may refuse this GPU."),
-    "ptxas-missing": ("ptxas-or-libdevice", "XLA compiles through ptxas, which conda's cudatoolkit lacks."),
-    "libdevice-missing": (
+    "several-toolkits": Meaning(
+        "cuda-version-mismatch", "Windows takes each DLL from the first folder on PATH that has it."
+    ),
+    "runtime-dll-missing": Meaning(
+        "system-library", "TensorFlow needs the Visual C++ runtime, and cuDNN 8.3 to 9.1 zlibwapi.dll."
+    ),
+    "lock-drift": Meaning(
+        "python-dependency", "Packages or their files were added, removed or changed after the lock was installed."
+    ),
+    "foreign-ptxas": Meaning("ptxas-or-libdevice", "XLA may take a system toolkit's ptxas, which may refuse this GPU."),
+    "ptxas-missing": Meaning("ptxas-or-libdevice", "XLA compiles through ptxas, which conda's cudatoolkit lacks."),
+    "libdevice-missing": Meaning(
         "ptxas-or-libdevice",
         "XLA and the Keras optimisers need libdevice.10.bc under nvvm/libdevice.",
     ),
-    "gpu-memory-held": ("gpu-memory", "By default each TensorFlow process takes nearly all of a GPU's memory."),
-    "gpu-memory-small": ("gpu-memory", "cuDNN needs a few hundred MiB besides the model."),
-    "display-watchdog": ("watchdog-timeout", "On a GPU that drives a display, a kernel is killed after a few seconds."),
-    "import-failed": ("unknown", "Importing TensorFlow fails in a way that matches no signature."),
-    "rebuild": (_ADVICE, "A fresh environment with this stack cures the findings about packages and libraries."),
-    "check-crashed": ("unknown", "One of doctor's checks failed; the others still ran."),
-    "not-recognised": ("unknown", "The text shows a failure that matches no rule and no signature."),
+    "gpu-memory-held": Meaning("gpu-memory", "By default each TensorFlow process takes nearly all of a GPU's memory."),
+    "gpu-memory-small": Meaning("gpu-memory", "cuDNN needs a few hundred MiB besides the model."),
+    "display-watchdog": Meaning(
+        "watchdog-timeout", "On a GPU that drives a display, a kernel is killed after a few seconds."
+    ),
+    "import-failed": Meaning("unknown", "Importing TensorFlow fails in a way that matches no signature."),
+    "rebuild": Meaning(
+        "advice", "A fresh environment with this stack cures the findings about packages and libraries."
+    ),
+    "check-crashed": Meaning("unknown", "One of doctor's checks failed; the others still ran."),
+    "not-recognised": Meaning("unknown", "The text shows a failure that matches no rule and no signature."),
 }

@@ -7,12 +7,10 @@ A class's docstring is what `envbuilder explain CODE` prints.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from envbuilder.model.documents import Json
+from envbuilder.model.findings import Finding, findings_to_json
 from envbuilder.model.redact import redact
-
-if TYPE_CHECKING:
-    from envbuilder.model.findings import Finding
 
 
 class EnvbuilderError(Exception):
@@ -25,6 +23,17 @@ class EnvbuilderError(Exception):
         super().__init__(redact(f"{where}: {problem}" if where else problem))
         self.hint = redact(hint)
         self.findings = tuple(findings)
+
+    def to_json(self) -> Json:
+        """Return the document of a command that could not finish. It has the fields that scripts test first."""
+        return {
+            "error": str(self),
+            "code": self.code,
+            "hint": self.hint,
+            "pins": None,
+            "gpu_verified": False,
+            "findings": findings_to_json(self.findings),
+        }
 
 
 # What the user typed or saved

@@ -12,14 +12,6 @@ from envbuilder.model.errors import CredentialError, InputError
 from envbuilder.model.redact import Address, holds_credential
 from envbuilder.model.specifiers import Bound, both, normalise
 
-TENSORFLOW = (
-    r"tensorflow(-(gpu|cpu|intel|cpu-aws|macos|base|rocm|directml))?|tf-nightly(-\w+)?|(intel|nvidia)-tensorflow"
-)
-CUDA = (
-    r"cudatoolkit(-dev)?|(lib)?cudnn(-dev)?|cuda(-(version|toolkit|runtime|cudart|nvcc|libraries))?|libcu(blas|fft|rand|solver|sparse)"
-    r"|nvidia-(cudnn|cublas|cufft|curand|cusolver|cusparse|nccl|nvjitlink|cuda-(runtime|nvcc|nvrtc|cupti))(-cu\d+)?"
-)
-
 
 class UserRequirement(NamedTuple):
     """A package that the user asks for."""
@@ -36,10 +28,6 @@ class UserRequirement(NamedTuple):
     @property
     def bound(self) -> Bound:
         return Bound(self.name, self.specifier, self.marker)
-
-
-def is_stack_package(name: str) -> bool:
-    return re.fullmatch(f"{TENSORFLOW}|{CUDA}|python", normalise(name)) is not None
 
 
 def _one_line(text: str, where: str) -> str:
@@ -126,14 +114,3 @@ def _as_specifier(constraint: str) -> str:
     if exact := re.fullmatch(r"(={0,2})(\d+(?:\.\d+)*)(\.?\*)?([= ]\S+)?", constraint):
         return f"=={exact[2]}" + (".*" if exact[3] or (exact[1] != "==" and not exact[4]) else "")
     return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+", constraint) else ""
-
-
-def refuse_stack_package(extra: UserRequirement, where: str = "") -> UserRequirement:
-    if is_stack_package(extra.name):
-        flag = "--python" if extra.name == "python" else "--tf"
-        raise InputError(
-            f"{extra.text!r} would replace part of the stack that envbuilder chooses for the GPU",
-            where=where,
-            hint=f"leave it out; constrain the stack with {flag}",
-        )
-    return extra

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from envbuilder.model.kinds import Platform
 from envbuilder.model.versions import Numbers, show
 
 _SYSTEM_MARKERS = {
@@ -86,7 +87,7 @@ def both(*specifiers: str | None) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def holds(marker: str, platform: str, python: Numbers | None, extra: str = "") -> bool:
+def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = "") -> bool:
     """Whether a marker is true on the target, whatever this machine is. With no Python, it must be true on any."""
     if not marker:
         return True
@@ -130,7 +131,7 @@ def declared_by(requirements: Iterable[str]) -> list[Bound]:
     return bounds
 
 
-def bounds_on(bounds: Iterable[Bound], platform: str, python: Numbers | None, extra: str = "") -> dict[str, str]:
+def bounds_on(bounds: Iterable[Bound], platform: Platform, python: Numbers | None, extra: str = "") -> dict[str, str]:
     """For each package, all that `bounds` ask of it on the target."""
     found: dict[str, str] = {}
     for bound in bounds:

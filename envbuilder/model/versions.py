@@ -75,6 +75,11 @@ class Driver(NamedTuple):
             raise InputError(f"{text!r} is not a driver version", where=where, hint=hint)
         return cls(numbers(text), text)
 
+    @classmethod
+    def of_branch(cls, branch: int) -> Driver:
+        """Return the driver that stands for a whole branch, such as 470."""
+        return cls((branch,), str(branch))
+
     def __str__(self) -> str:
         return self.text
 

@@ -9,6 +9,7 @@ from typing import Any
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
+from envbuilder.model.kinds import Manager
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.manifest import MANIFEST_FORMAT, Manifest
 from envbuilder.system.textio import parse_toml
@@ -62,7 +63,7 @@ class ManifestEditor:
             table[key] = [table[key]] if key in table else []
         return table[key]
 
-    def add_packages(self, environment: str, manager: str, extras: Sequence[UserRequirement]) -> None:
+    def add_packages(self, environment: str, manager: Manager, extras: Sequence[UserRequirement]) -> None:
         """A package that is there already takes the new constraint, in its old place."""
         for extra in extras:
             items = self._list(environment, manager)

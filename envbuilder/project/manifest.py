@@ -20,9 +20,10 @@ from envbuilder.model.errors import (
     did_you_mean,
 )
 from envbuilder.model.redact import holds_credential
-from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip, refuse_stack_package
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
+from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
-from envbuilder.selection.candidates import Constraints, parse_python, parse_source, parse_specifier
+from envbuilder.selection.constraints import Constraints, parse_python, parse_source, parse_specifier
 from envbuilder.system.textio import locate, parse_toml
 
 MANIFEST_FORMAT = 1
@@ -65,6 +66,11 @@ class Manifest(NamedTuple):
         """This manifest as it would be with other text. Nothing is written."""
         return parse_manifest(text, self.file)
 
+    def reread(self) -> Manifest:
+        """Return the manifest as it is on disk now, without any edits."""
+        file = UserFile.read(self.path)
+        return self if file == self.file and not self.has_edits else parse_manifest(file.text, file)
+
     def require_savable(self) -> None:
         """Raise what `save` would, so that a caller can stop before it writes anything else."""
         if self.has_edits:
@@ -87,6 +93,10 @@ class Manifest(NamedTuple):
                 "the project has several environments", hint=f"name one: {', '.join(self.environments)}"
             )
         return next(iter(self.environments)) if len(self.environments) == 1 else DEFAULT_NAME
+
+    def name_or_default(self, name: str | None) -> str:
+        """Return the environment that a command means: the one that it names, checked, or else the default."""
+        return self.default_name() if name is None else check_name(name)
 
     def spec(self, name: str) -> EnvironmentSpec:
         if name not in self.environments:

@@ -14,6 +14,7 @@ from envbuilder.model.errors import EnvbuilderError, NetworkError, PackageGoneEr
 from envbuilder.model.redact import public_url
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Access
+from envbuilder.registry.web import get
 from envbuilder.system import files
 from envbuilder.system.files import read_chunks
 from envbuilder.system.progress import SILENT, Progress
@@ -78,7 +79,6 @@ def _gone(artifact: Artifact, url: str) -> EnvbuilderError:
 
 def _open(artifact: Artifact, url: str, access: Access, start: int) -> tuple[int, int, Iterator[bytes]]:
     """The offset at which the answer starts, the whole file's size, and the bytes."""
-    from envbuilder.registry.web import get
 
     if url.startswith("file:"):
         if not local_path(url).is_file():

@@ -10,6 +10,7 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from envbuilder.model.errors import EnvbuilderError, LoginRefusedError
 from envbuilder.model.redact import public_url
+from envbuilder.registry import web
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import run_uv
@@ -89,8 +90,6 @@ def refusing_index(settings: Settings) -> str | None:
 
 def _is_refused(url: str, settings: Settings) -> bool:
     import requests
-
-    from envbuilder.registry import web
 
     try:
         web.get(url, settings.pypi, {}).close()

@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from envbuilder.model.errors import InputError
 from envbuilder.model.redact import Address, public_url
 from envbuilder.registry.places import address, as_variable, existing, is_true, system_folders, user_folder
+from envbuilder.registry.settings import Settings
 from envbuilder.system.textio import locate, parse_toml, read_text
-
-if TYPE_CHECKING:
-    from envbuilder.registry.settings import Settings
 
 Table = dict[str, Any]
 

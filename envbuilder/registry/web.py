@@ -4,32 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import os
-import ssl
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
-
-import requests
-from requests.adapters import HTTPAdapter
 
 from envbuilder.model.errors import LoginRefusedError, UnsupportedError, UntrustedCertificateError
 from envbuilder.model.redact import public_url
 from envbuilder.registry.failures import LOGIN_HINT, REFUSALS
 from envbuilder.registry.settings import Access, stall_limit
 
+if TYPE_CHECKING:
+    import requests
 
-class _SystemStore(HTTPAdapter):
-    """Trusts what the operating system trusts, which is where companies put their own authority."""
 
-    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.load_default_certs()
-        for folder in filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)):
-            for path in Path(folder).glob("*"):  # uv reads every file there, OpenSSL only those named by hash
-                with contextlib.suppress(OSError):
-                    context.load_verify_locations(path)
-        return host, {**pool, "ssl_context": context}
+def _system_store() -> requests.adapters.HTTPAdapter:
+    import ssl
+
+    import requests
+
+    class _SystemStore(requests.adapters.HTTPAdapter):
+        """Trusts what the operating system trusts, which is where companies put their own authority."""
+
+        def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+            host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.load_default_certs()
+            for folder in filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)):
+                for path in Path(folder).glob("*"):  # uv reads every file there, OpenSSL only those named by hash
+                    with contextlib.suppress(OSError):
+                        context.load_verify_locations(path)
+            return host, {**pool, "ssl_context": context}
+
+    return _SystemStore()
 
 
 def _is_trusted(url: str, access: Access) -> bool:
@@ -40,7 +46,11 @@ def _is_trusted(url: str, access: Access) -> bool:
     return any(entry.lower().removeprefix("https://").partition("/")[0] in names for entry in access.trusted_hosts)
 
 
-def _send(url: str, access: Access, headers: dict[str, str], adapter: HTTPAdapter) -> requests.Response:
+def _send(
+    url: str, access: Access, headers: dict[str, str], adapter: requests.adapters.HTTPAdapter
+) -> requests.Response:
+    import requests
+
     parts, exceptions = urlsplit(url), access.proxy_exceptions()
     proxies = {} if requests.utils.should_bypass_proxies(url, exceptions or None) else access.proxies
     # Left to requests, .netrc would win over the address, and a token given as the user alone would not be sent.
@@ -66,7 +76,11 @@ def _is_caused_by(error: BaseException | None, kind: type[BaseException]) -> boo
 
 
 def _send_trusting_either_store(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
-    for adapter in (HTTPAdapter(), *([] if access.ca_bundle else [_SystemStore()])):
+    import ssl
+
+    import requests
+
+    for adapter in (requests.adapters.HTTPAdapter(), *([] if access.ca_bundle else [_system_store()])):
         try:
             return _send(url, access, headers, adapter)
         except requests.exceptions.SSLError as error:
@@ -80,6 +94,8 @@ def _send_trusting_either_store(url: str, access: Access, headers: dict[str, str
 
 def get(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
     """Send one GET. Raises our error for what trying again cannot cure, and requests' own for the rest."""
+    import requests
+
     try:
         response = _send_trusting_either_store(url, access, headers)
     except requests.exceptions.InvalidSchema:

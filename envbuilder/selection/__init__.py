@@ -1,1 +1,1 @@
-"""Rules and ranking. Nothing here does I/O."""
+"""Judge stacks, rank them and cover targets with them. Nothing here does I/O."""

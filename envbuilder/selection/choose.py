@@ -1,119 +1,199 @@
-"""Rank the candidates for machines of one platform, and say why each better one lost."""
+"""Choose the best stack for machines of one platform, and keep each release that would have been preferred."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Build, Catalog
+from envbuilder.catalog.model import Build, Candidate, Catalog
+from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
 from envbuilder.machine.model import Gpu, Machine
-from envbuilder.model.findings import Finding, errors_in, finding, verdict, worst_first
-from envbuilder.model.versions import numbers, show
-from envbuilder.selection.candidates import OLDEST_PYTHON, Candidate, Constraints, conflicts, releases, variants
-from envbuilder.selection.rules import judge
-from envbuilder.selection.stack import Stack
+from envbuilder.model.findings import (
+    VERDICTS,
+    Finding,
+    Verdict,
+    errors_in,
+    finding,
+    verdict,
+    without_notes,
+    worst_first,
+)
+from envbuilder.model.specifiers import both
+from envbuilder.model.stack import PartialStack, Stack
+from envbuilder.model.versions import Numbers, show
+from envbuilder.selection.candidates import OLDEST_PYTHON, Release, candidates_of, conflicts, matching_releases
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.rules import judge_all
 
-VERDICTS = ("ok", "unknown", "risky", "broken")
 # What a machine without a GPU builds for: Pascal to Hopper.
 DEFAULT_RANGE = ((6, 0), (6, 1), (7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (9, 0))
 
 
-class Attempt(NamedTuple):
-    """The best that one TensorFlow build can do for some machines."""
+class Rank(NamedTuple):
+    """How good a choice is. Lower is better, and each field counts for more than those after it."""
 
-    build: Build
-    stack: Stack
+    is_conda: bool
+    doubt: int  # the verdict's place in VERDICTS
+    is_unscanned: bool
+    age: tuple[int, ...]
+
+
+class Choice(NamedTuple):
+    """A stack that runs on the machines, with the warnings and notes about it."""
+
+    candidate: Candidate
+    findings: list[Finding]
+
+    @property
+    def stack(self) -> Stack:
+        return self.candidate.stack
+
+    @property
+    def build(self) -> Build:
+        return self.candidate.build
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict(self.findings)
+
+    @property
+    def rank(self) -> Rank:
+        return Rank(
+            is_conda=self.build.source == "conda",
+            doubt=VERDICTS.index(self.verdict),
+            is_unscanned=self.build.grade != "scanned",
+            age=age_of(self.stack.release[:3]),
+        )
+
+
+class Attempt(NamedTuple):
+    """The best that one release can do for some machines."""
+
+    release: Release
     candidate: Candidate | None  # None if it is broken or cannot be installed
     findings: list[Finding]
 
     @property
-    def rank(self) -> tuple[bool, int, bool, tuple[int, ...]]:
-        """Lower is better. A build that we only read about loses to one that we scanned."""
-        newest = tuple(-part for part in numbers(self.stack.tensorflow or "")[:3])
-        return (
-            self.build.source != "pypi",
-            VERDICTS.index(verdict(self.findings)),
-            self.build.grade != "scanned",
-            newest,
-        )
+    def build(self) -> Build:
+        return self.release.build
+
+    @property
+    def choice(self) -> Choice | None:
+        return Choice(self.candidate, self.findings) if self.candidate else None
 
 
 class Selection(NamedTuple):
-    best: Attempt | None
+    best: Choice | None
     losers: list[Attempt]  # those that would have been preferred
 
 
-def judge_all(machines: Sequence[Machine], stack: Stack, catalog: Catalog) -> list[Finding]:
-    return worst_first(item for machine in machines for item in judge(machine, stack, catalog))
-
-
-def attempt(
-    machines: Sequence[Machine], build: Build, partial: Stack, wanted: Constraints, catalog: Catalog
-) -> Attempt:
-    findings = judge_all(machines, partial, catalog)
-    # `check` doubts a Python that a conda channel was not seen to have; `plan` does not gamble on it.
-    findings = [f._replace(severity="error") if f.code == "python-unsupported" else f for f in findings]
-    if (partial.python or ()) < OLDEST_PYTHON:
-        message = f"envbuilder cannot install Python {show(partial.python or ())}"
-        findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
-    for name, asked, needed in conflicts(catalog, build, partial, wanted):
-        message = f"{name}{asked} conflicts with {build}, which needs {name}{needed}"
-        findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
-    if errors_in(findings):
-        return Attempt(build, partial, None, worst_first(findings))
-    tried, floor = [], VERDICTS.index(verdict(findings))
-    for candidate in variants(catalog, build, partial):
-        findings = judge_all(machines, candidate.stack, catalog)
-        tried.append(Attempt(build, candidate.stack, None if errors_in(findings) else candidate, findings))
-        if not any(item.severity != "note" for item in findings):
-            break
-    if tried:
-        return min(tried, key=lambda one: (max(one.rank[1], floor), sum(f.severity != "note" for f in one.findings)))
-    message = f"no registry has the CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])} that {build} needs"
-    fix = "use TensorFlow 1.13 or later" if build.minor < (1, 13) else "`envbuilder catalog update` scans new libraries"
-    return Attempt(build, partial, None, [finding("not-installable", "error", message, fix)])
+def age_of(release: Numbers) -> tuple[int, ...]:
+    """Return a key by which newer releases sort first."""
+    return tuple(-part for part in release)
 
 
 def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> Selection:
-    tried: list[Attempt] = []
-    for build, partial in releases(catalog, wanted, machines[0].platform):
-        if build.source == "conda" and any(one.candidate and one.build.source == "pypi" for one in tried):
+    """Try the releases in order of preference, until no later one could be better."""
+    attempts: list[Attempt] = []
+    best: Choice | None = None
+    losers: list[Attempt] = []
+    for release in matching_releases(catalog, wanted, machines[0].platform):
+        if best and best.build.source == "pypi" and release.build.source == "conda":
             break
-        tried.append(attempt(machines, build, partial, wanted, catalog))
-        if tried[-1].candidate and tried[-1].rank[1:3] == (0, False):
+        attempt = try_release(machines, release, wanted, catalog)
+        choice = attempt.choice
+        if choice and (not best or choice.rank < best.rank):
+            best, losers = choice, list(attempts)
+        attempts.append(attempt)
+        if choice and choice.verdict == "ok" and choice.build.grade == "scanned":
             break
-    best = min((one for one in tried if one.candidate), key=lambda one: one.rank, default=None)
-    return Selection(best, tried[: tried.index(best)] if best else tried)
+    return Selection(best, losers if best else attempts)
 
 
-def keep(machines: Sequence[Machine], stack: Stack, wanted: Constraints, catalog: Catalog) -> Attempt | None:
-    """An earlier choice, if it still meets the constraints and suits the machines."""
-    exact = f"{wanted.tensorflow},=={stack.tensorflow}".lstrip(",")
-    python = wanted.python or (stack.python or ())[:2]
-    if wanted.source not in (None, stack.source):
+def try_release(machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog) -> Attempt:
+    """Judge a release by itself, and then with each CUDA that it can have."""
+    own_findings = _judge_release(machines, release, wanted, catalog)
+    if errors_in(own_findings):
+        return Attempt(release, None, worst_first(own_findings))
+
+    attempts = []
+    for candidate in candidates_of(catalog, release):
+        findings = judge_all(machines, candidate.stack.as_partial(), catalog)
+        attempts.append(Attempt(release, None if errors_in(findings) else candidate, findings))
+        if not without_notes(findings):
+            break
+    if not attempts:
+        return Attempt(release, None, [_not_installable(release.build)])
+
+    # No CUDA can take away a doubt about the release itself.
+    least_doubt = VERDICTS.index(verdict(own_findings))
+
+    def trouble(attempt: Attempt) -> tuple[int, int]:
+        doubt = max(VERDICTS.index(verdict(attempt.findings)), least_doubt)
+        return doubt, len(without_notes(attempt.findings))
+
+    return min(attempts, key=trouble)
+
+
+def _judge_release(
+    machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog
+) -> list[Finding]:
+    """Return what speaks against a release whatever its CUDA."""
+    # `check` only doubts a Python that a conda channel was not seen to have; `plan` does not gamble on it.
+    findings = [
+        item._replace(severity="error") if item.code == "python-unsupported" else item
+        for item in judge_all(machines, release.as_partial(), catalog)
+    ]
+    if release.python < OLDEST_PYTHON:
+        message = f"envbuilder cannot install Python {show(release.python)}"
+        findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
+    for name, asked, needed in conflicts(catalog, release, wanted):
+        message = f"{name}{asked} conflicts with {release.build}, which needs {name}{needed}"
+        findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
+    return findings
+
+
+def _not_installable(build: Build) -> Finding:
+    message = f"no registry has the CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])} that {build} needs"
+    if build.minor < OLDEST_INSTALLABLE:
+        fix = f"use {build.framework} {show(OLDEST_INSTALLABLE)} or later"
+    else:
+        fix = "`envbuilder catalog update` scans new libraries"
+    return finding("not-installable", "error", message, fix)
+
+
+def keep_earlier(
+    machines: Sequence[Machine], earlier: PartialStack, wanted: Constraints, catalog: Catalog
+) -> Choice | None:
+    """Return the stack of an earlier lock, if it still meets the constraints and suits the machines."""
+    stack = earlier.as_whole()
+    if not stack or wanted.source not in (None, stack.source):
         return None
-    for build, partial in releases(catalog, Constraints(exact, python, stack.source), machines[0].platform):
-        for candidate in variants(catalog, build, partial, every=True):
-            if (candidate.stack.cuda, candidate.stack.cudnn) == (stack.cuda, stack.cudnn):
-                findings = judge_all(machines, candidate.stack, catalog)
-                if not errors_in(findings) and show(python[:2]) in build.patches[stack.tensorflow or ""]:
-                    return Attempt(build, candidate.stack, candidate, findings)
+    python = wanted.python or stack.python[:2]
+    same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source)
+    for release in matching_releases(catalog, same_release, machines[0].platform):
+        if show(python[:2]) not in release.build.patches[release.version]:
+            continue
+        for candidate in candidates_of(catalog, release, every=True):
+            if candidate.stack.cuda == stack.cuda and candidate.stack.cudnn == stack.cudnn:
+                findings = judge_all(machines, candidate.stack.as_partial(), catalog)
+                if not errors_in(findings):
+                    return Choice(candidate, findings)
     return None
 
 
 def with_default_gpus(machine: Machine, wanted: Constraints, catalog: Catalog) -> Machine:
-    """A machine whose GPU is unknown gets the widest run of the default range that some stack serves natively."""
+    """Give a machine whose GPU is unknown the widest part of the default range that some stack serves natively."""
     if machine.gpus:
         return machine
-    spans = [DEFAULT_RANGE[a:b] for a in range(len(DEFAULT_RANGE)) for b in range(a + 1, len(DEFAULT_RANGE) + 1)]
-    options = [
-        machine._replace(gpus=tuple(Gpu(f"compute capability {show(capability)}", capability) for capability in span))
-        for span in sorted(spans, key=len, reverse=True)
-    ]
-    # If nothing can be installed whatever the GPU, there is no range to look for.
-    if select([machine], wanted, catalog).best:
-        for option in options:
-            best = select([option], wanted._replace(source=wanted.source or "pypi"), catalog).best
-            if best and verdict(best.findings) != "risky":
-                return option
+    if not select([machine], wanted, catalog).best:  # then no GPU would help
+        return machine
+    gpus = tuple(Gpu(f"compute capability {show(capability)}", capability) for capability in DEFAULT_RANGE)
+    from_one_source = wanted._replace(source=wanted.source or "pypi")
+    for width in range(len(gpus), 0, -1):
+        for start in range(len(gpus) - width + 1):
+            assumed = machine._replace(gpus=gpus[start : start + width])
+            best = select([assumed], from_one_source, catalog).best
+            if best and best.verdict != "risky":
+                return assumed
     return machine

@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
+
 from envbuilder.catalog.model import Catalog
+from envbuilder.cuda import code_rules, driver_rules
+from envbuilder.frameworks.tensorflow import hardware_rules, release_rules
+from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, worst_first
-from envbuilder.selection import hardware_rules, release_rules
-from envbuilder.selection.case import Case
-from envbuilder.selection.stack import Stack
+from envbuilder.model.stack import PartialStack
 
-_RULES = (
-    release_rules.gpu_package,
-    hardware_rules.driver_runs_toolkit,
-    hardware_rules.driver_knows_gpus,
+# Findings of one severity come in this order, so causes stand before their consequences.
+_RULES: tuple[Callable[[Case], Iterator[Finding]], ...] = (
+    release_rules.has_gpu_code,
+    driver_rules.driver_runs_toolkit,
+    driver_rules.driver_knows_gpus,
     release_rules.cuda_version,
     release_rules.cudnn_version,
     hardware_rules.tensorflow_code,
-    hardware_rules.cudnn_code,
-    hardware_rules.toolkit_code,
-    hardware_rules.host,
-    release_rules.python,
-    release_rules.dependencies,
-    release_rules.defects,
-    release_rules.knowledge,
+    code_rules.cudnn_code,
+    hardware_rules.possible_cudnns,
+    code_rules.toolkit_code,
+    hardware_rules.platform_has_builds,
+    hardware_rules.processor_has_avx,
+    hardware_rules.glibc_is_new_enough,
+    release_rules.python_version,
+    release_rules.dependency_versions,
+    release_rules.known_defects,
+    release_rules.unknown_parts,
 )
 
 
-def judge(machine: Machine, stack: Stack, catalog: Catalog) -> list[Finding]:
-    """Pure. A rule whose facts are unknown says nothing."""
+def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Finding]:
+    """Return what the rules find about running `stack` on `machine`, the worst first.
+
+    It does no I/O. A rule whose facts are unknown says nothing.
+    """
     case = Case(machine, stack, catalog)
     return worst_first(found for rule in _RULES for found in rule(case))
+
+
+def judge_all(machines: Iterable[Machine], stack: PartialStack, catalog: Catalog) -> list[Finding]:
+    """Return what the rules find on any of the machines."""
+    return worst_first(found for machine in machines for found in judge(machine, stack, catalog))

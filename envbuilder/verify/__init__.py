@@ -1,1 +1,1 @@
-"""The probe that proves an environment, and its report."""
+"""Run the probe that proves an environment, and read its report."""

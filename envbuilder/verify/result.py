@@ -4,64 +4,81 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from envbuilder.model.findings import Finding, errors_in
-from envbuilder.selection.stack import Stack
+from envbuilder.environment.installation import Installation
+from envbuilder.machine.model import Machine
+from envbuilder.model.documents import Json
+from envbuilder.model.findings import Finding, errors_in, findings_to_json
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.steps import Step
+
+_GPU_NOT_VERIFIED = 3  # the exit code
 
 
 @dataclass
 class Outcome:
+    """The state of an environment after a command has built or verified it."""
+
     name: str
     prefix: Path
-    stack: Stack
+    stack: PartialStack
     gpu_verified: bool = False
-    steps: list[dict[str, str]] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     changed: bool = True
     files: list[Path] = field(default_factory=list)
-    log: Path | None = None
-    reason: str = ""  # why this stack
+    log: Path | None = None  # of the verification, if one ran now
+    chosen_for: list[Machine] = field(default_factory=list)  # the targets, if the stack was chosen now
     # With several lock groups or node kinds, the outcome of each.
     parts: dict[str, Outcome] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, installation: Installation, steps: list[Step], findings: list[Finding]) -> Outcome:
+        return cls(installation.name, installation.path, installation.stack, steps=steps, findings=findings)
+
     @property
     def failed(self) -> bool:
-        return any(step["status"] == "failed" for step in self.steps) or bool(errors_in(self.findings))
+        return any(step.status == "failed" for step in self.steps) or bool(errors_in(self.findings))
 
     @property
     def has_run(self) -> bool:
-        return any(step["status"] != "skipped" for step in self.steps)
+        return any(step.status != "skipped" for step in self.steps)
 
-    def to_json(self) -> dict[str, Any]:
+    def exit_code(self, needs_gpu: bool = False) -> int:
+        if self.failed:
+            return 1
+        return _GPU_NOT_VERIFIED if needs_gpu and not self.gpu_verified else 0
+
+    def to_json(self) -> Json:
         return {
             "name": self.name,
             "prefix": str(self.prefix),
             "pins": self.stack.pins(),
             "source": self.stack.source,
             "gpu_verified": self.gpu_verified,
-            "steps": self.steps,
+            "steps": [step.to_json() for step in self.steps],
             "changed": self.changed,
             "files": [str(path) for path in self.files],
-            "log": self.log and str(self.log),
+            "log": str(self.log) if self.log else None,
             "parts": {name: part.to_json() for name, part in self.parts.items()},
-            "findings": [item.to_json() for item in self.findings],
+            "findings": findings_to_json(self.findings),
         }
 
 
 def combine(parts: dict[str, Outcome]) -> Outcome:
-    """One outcome that is as bad as the worst."""
-    worst = next((part for part in parts.values() if part.failed), next(iter(parts.values())))
-    if len(parts) == 1:
+    """Return one outcome that is as bad as the worst of `parts`."""
+    outcomes = list(parts.values())
+    worst = next((outcome for outcome in outcomes if outcome.failed), outcomes[0])
+    if len(outcomes) == 1:
         return worst
     return Outcome(
-        worst.name,
-        worst.prefix,
-        worst.stack,
-        all(part.gpu_verified for part in parts.values()),
-        worst.steps,
-        list(dict.fromkeys(item for part in parts.values() for item in part.findings)),
-        any(part.changed for part in parts.values()),
+        name=worst.name,
+        prefix=worst.prefix,
+        stack=worst.stack,
+        gpu_verified=all(outcome.gpu_verified for outcome in outcomes),
+        steps=worst.steps,
+        findings=list(dict.fromkeys(item for outcome in outcomes for item in outcome.findings)),
+        changed=any(outcome.changed for outcome in outcomes),
         log=worst.log,
         parts=parts,
     )

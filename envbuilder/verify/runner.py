@@ -1,122 +1,82 @@
-"""Start the probe, here or through a command prefix, and read its report."""
+"""Start the probe in a build, here or through a command prefix."""
 
 from __future__ import annotations
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from envbuilder.catalog.model import Catalog
+from envbuilder.cuda.names import TOOLKIT_LIBRARIES, library_files
 from envbuilder.environment import launch
 from envbuilder.environment.generation import Generation
+from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import python_of
-from envbuilder.environment.store import Environment
-from envbuilder.frameworks.tensorflow import probe
+from envbuilder.frameworks.tensorflow import probe, verification
 from envbuilder.machine.model import Gpu
+from envbuilder.machine.remote import run_script
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.kinds import system_of_platform
 from envbuilder.model.versions import show
-from envbuilder.selection.release_rules import library_files
 from envbuilder.system import processes
 from envbuilder.system.templates import render
+from envbuilder.verify.report import ProbeOutput
 
-# Compiling all of TensorFlow's PTX for a new GPU has been reported to take half an hour.
-GPU_SECONDS, CPU_SECONDS = 2700.0, 900.0
+# Compiling all of a framework's PTX for a new GPU has been reported to take half an hour.
+GPU_SECONDS = 2700.0
+CPU_SECONDS = 900.0
+# Printed in place of a report where the other machine cannot see the build.
 NO_PREFIX = "ENVBUILDER-NO-PREFIX"
 
 
-class Step(NamedTuple):
-    name: str
-    status: str  # passed, failed, warning or skipped
-    detail: str = ""
+def run_here(installation: Installation, gpus: Sequence[Gpu], time_limit: float) -> ProbeOutput:
+    """Run the probe on these GPUs of this machine; with none, on the CPU."""
+    environment, _, generation = installation
+    variables = launch.variables_for(environment, generation, warming=True) | _probe_variables(gpus)
+    command = [str(python_of(generation.prefix)), os.path.abspath(probe.__file__), _request(generation, gpus)]
+    command = launch.command_line(generation.prefix, command, variables)
+    status, output, errors = processes.run(command, env=variables, timeout=time_limit)
+    return ProbeOutput(status, errors + output, time_limit)
 
 
-class Report(NamedTuple):
-    steps: list[Step]
-    on_gpu: bool
-    log: str
-
-    @property
-    def failed(self) -> list[Step]:
-        return [step for step in self.steps if step.status == "failed"]
-
-    @property
-    def gpu_verified(self) -> bool:
-        passed = {step.name for step in self.steps if step.status == "passed"}
-        return self.on_gpu and not self.failed and passed >= {"devices", "convolution", "elementwise"}
-
-
-def request_for(generation: Generation, gpus: Sequence[Gpu], catalog: Catalog) -> dict[str, Any]:
-    stack = generation.stack
-    locked = {"cudnn": show(stack.cudnn or ())}
-    for package in generation.lock.packages:
-        # Only packages of a single library carry that library's version.
-        stem = package.name.removeprefix("nvidia-").removeprefix("lib").partition("-")[0]
-        locked.setdefault(stem, package.version if stem.startswith("cu") else "")
-    system = "windows" if generation.record.platform == "win-64" else "linux"
-    names = library_files(catalog, stack.cuda or (), stack.cudnn or (), system, parts=True)
-    return {
-        "libraries": [[stem, name, locked.get(stem)] for stem, name in names.items()],
-        "gpus": [[gpu.name, list(gpu.capability or ())] for gpu in gpus],
-    }
-
-
-def _overrides(request: dict[str, Any]) -> dict[str, str]:
-    # The log is the evidence for a diagnosis; and TensorFlow passes over GPUs with few cores unless told.
-    shown = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1", "PYTHONIOENCODING": "utf-8"}
-    return shown if request["gpus"] else shown | {"CUDA_VISIBLE_DEVICES": "-1"}
-
-
-def run_here(
-    environment: Environment, generation: Generation, request: dict[str, Any], limit: float
-) -> tuple[int | None, str]:
-    env = launch.variables_for(environment, generation, warming=True) | _overrides(request)
-    command = [str(python_of(generation.prefix)), os.path.abspath(probe.__file__), json.dumps(request)]
-    status, output, errors = processes.run(launch.command_line(generation.prefix, command, env), env=env, timeout=limit)
-    return status, errors + output
-
-
-def run_through(
-    via: Sequence[str], generation: Generation, request: dict[str, Any], limit: float
-) -> tuple[int | None, str]:
-    from envbuilder.machine.remote import run_script
-
+def run_through(source: MachineSource, generation: Generation, gpus: Sequence[Gpu], time_limit: float) -> ProbeOutput:
+    """Run the probe at the other end of the source's command prefix, where the build must be on a shared disk."""
+    assert source.via
     script = render(
         "verify.sh",
         prefix=str(generation.prefix),
         missing=NO_PREFIX,
-        variables=_overrides(request),
-        request=shlex.quote(json.dumps(request)),
+        variables=_probe_variables(gpus),
+        request=shlex.quote(_request(generation, gpus)),
         source=Path(probe.__file__).read_text(encoding="utf-8"),
     )
-    return run_script(via, script, limit)
+    status, output = run_script(source.via, script, time_limit + source.wait)
+    return ProbeOutput(status, output, time_limit)
 
 
-def read_report(status: int | None, output: str, on_gpu: bool, has_xla: bool, limit: float) -> Report:
-    """A step that never reported has failed: silence is not a pass. Without `has_xla`, that step only warns."""
-    said, log = {}, []
-    for line in output.splitlines():
-        try:
-            step = Step(**json.loads(line.partition(probe.MARK)[2]))
-            said[step.name] = step
-            log += [f"{step.name} failed: {step.detail}"] if step.status == "failed" else []
-        except (ValueError, TypeError):
-            log += [line] if line.strip() else []
-    if not on_gpu and re.search(
-        r"ImportError: .{0,20}(libcuda\.so\.1|nvcuda\.dll)", said.get("import", Step("", "")).detail
-    ):
-        why = "before 1.14, TensorFlow cannot be imported without the NVIDIA driver"
-        return Report([Step(name, "skipped", why) for name in probe.STEPS], on_gpu, "\n".join(log) + "\n")
-    ending = f"gave no answer within {limit:.0f} s" if status is None else processes.describe_exit(status)
-    steps, is_over = [], False
-    for name in probe.STEPS:
-        step = said.get(name, Step(name, "running"))
-        if is_over:
-            step = Step(name, "skipped", "an earlier step failed")
-        elif step.status == "running":
-            step, is_over = Step(name, "failed", f"TensorFlow {ending}"), True
-            log.append(f"{name} failed: {step.detail}")
-        steps.append(step._replace(status="warning") if step[:2] == ("xla", "failed") and not has_xla else step)
-    return Report(steps, on_gpu, "\n".join(log) + "\n")
+def _request(generation: Generation, gpus: Sequence[Gpu]) -> str:
+    """Return the probe's argument: the libraries that must load, with their locked versions, and the GPUs."""
+    stack = generation.stack
+    locked = _locked_versions(generation)
+    opened = library_files(stack.cuda, stack.cudnn, system_of_platform(generation.record.platform))
+    request = {
+        "libraries": [[library, file, locked.get(library)] for library, file in opened.items()],
+        "gpus": [[gpu.name, gpu.capability or ()] for gpu in gpus],
+    }
+    return json.dumps(request)
+
+
+def _locked_versions(generation: Generation) -> dict[str, str]:
+    """Return each CUDA library's version, where a package of that library alone tells it."""
+    versions = {"cudnn": show(generation.stack.cudnn)}
+    for package in generation.lock.packages:
+        library = package.name.removeprefix("nvidia-").removeprefix("lib").partition("-")[0]
+        if library in TOOLKIT_LIBRARIES:
+            versions.setdefault(library, package.version)
+    return versions
+
+
+def _probe_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
+    variables = verification.PROBE_VARIABLES | {"PYTHONIOENCODING": "utf-8"}
+    return variables if gpus else variables | {"CUDA_VISIBLE_DEVICES": "-1"}

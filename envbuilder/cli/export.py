@@ -1,0 +1,29 @@
+"""`envbuilder export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from envbuilder.cli.shared import display, options
+from envbuilder.cli.shared.progress import ConsoleProgress
+from envbuilder.commands.export import ExportResult, export
+from envbuilder.project.manifest import find_manifest
+
+
+@click.command("export")
+@options.name
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path, file_okay=False), help="The folder; export/NAME by default."
+)
+@options.as_json
+def command(name: str | None, output: Path | None, as_json: bool) -> None:
+    """Write the locks for stock conda and pip, with a Dockerfile and an sbatch script."""
+    with ConsoleProgress() as progress:
+        result = export(find_manifest(), name, output, progress)
+    display.show(result, as_json, _show_export)
+
+
+def _show_export(result: ExportResult) -> None:
+    display.show_written(result.files)

@@ -1,0 +1,72 @@
+"""`envbuilder install`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from envbuilder.cli.shared import display, options
+from envbuilder.cli.shared.building import BuildFlags, build_options
+from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
+from envbuilder.cli.shared.outcome import show_build
+from envbuilder.cli.shared.progress import ConsoleProgress
+from envbuilder.commands.install import install, locks_in_bundle, locks_in_file
+from envbuilder.environment.bundle import Bundle
+from envbuilder.environment.stamp import write_stamp
+from envbuilder.locking.lockset import read_installable
+from envbuilder.project.manifest import find_manifest
+
+
+class _LockFlags(NamedTuple):
+    """Where the locks come from, if not from the project."""
+
+    lock_file: Path | None
+    bundle_file: Path | None
+    offline: bool
+
+
+@click.command("install")
+@options.name
+@options.gathered(
+    "origin",
+    _LockFlags,
+    click.option(
+        "--lock", "lock_file", type=options.FILE, help="Install this conda-lock file, ours or stock conda-lock's."
+    ),
+    click.option(
+        "--bundle",
+        "bundle_file",
+        type=options.FILE,
+        help="Install this archive from `envbuilder bundle`, with no network.",
+    ),
+    options.offline,
+)
+@machine_options
+@build_options
+@click.option("--stamp", type=options.FILE, help="Touch this file on success (for make).")
+@options.as_json
+def command(
+    name: str | None, origin: _LockFlags, machine: MachineFlags, building: BuildFlags, stamp: Path | None, as_json: bool
+) -> int:
+    """Install the committed lock that suits this machine, and prove it."""
+    source = machine.source()
+    source.start_probing()
+    if origin.lock_file and origin.bundle_file:
+        raise click.UsageError("give either --lock or --bundle")
+    install_options = building.install_options(offline=origin.offline or origin.bundle_file is not None)
+    manifest = find_manifest()
+    with ConsoleProgress() as progress:
+        if origin.bundle_file:
+            with Bundle(origin.bundle_file) as bundle:
+                outcome = install(locks_in_bundle(manifest, name, bundle), source, install_options, progress, bundle)
+        elif origin.lock_file:
+            outcome = install(locks_in_file(manifest, name, origin.lock_file), source, install_options, progress)
+        else:
+            outcome = install(read_installable(manifest, name, building.force), source, install_options, progress)
+    display.show(outcome, as_json, show_build)
+    exit_code = outcome.exit_code(needs_gpu=building.require_gpu)
+    if stamp and exit_code == 0:
+        write_stamp(stamp, outcome.prefix)
+    return exit_code

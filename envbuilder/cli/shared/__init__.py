@@ -1,0 +1,1 @@
+"""Options and display that several commands share."""

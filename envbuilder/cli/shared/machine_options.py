@@ -1,0 +1,106 @@
+"""The options that say which machine a command is about."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from envbuilder.cli.shared import options
+from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
+from envbuilder.machine.cluster import SlurmOptions
+from envbuilder.machine.described import describe
+from envbuilder.machine.machine_file import read_machine_file
+from envbuilder.machine.remote import parse_via
+from envbuilder.machine.source import QUEUE_SECONDS, MachineSource, corrected_by
+from envbuilder.model.errors import InputError
+
+
+class MachineFlags(NamedTuple):
+    gpus: tuple[str, ...] = ()
+    driver: str | None = None
+    system: str | None = None
+    file: Path | None = None
+    via: str | None = None
+    wait: float = QUEUE_SECONDS
+
+    @property
+    def describes(self) -> bool:
+        return bool(self.gpus or self.driver or self.system)
+
+    def source(self) -> MachineSource:
+        """Return the machines that the flags name. Flags beside a file fill in or replace what the file says."""
+        described = describe(self.gpus, self.driver, self.system)
+        if self.via is not None:
+            if self.describes or self.file:
+                raise InputError("--via reads the machine itself", hint="leave out --gpu, --driver, --os and --from")
+            return MachineSource(via=parse_via(self.via), wait=self.wait)
+        if self.file:
+            machines = read_machine_file(self.file, [gpus_in_log])
+            return MachineSource({name: corrected_by(machine, described) for name, machine in machines.items()})
+        return MachineSource.of(described if self.describes else None)
+
+
+class SlurmFlags(NamedTuple):
+    slurm: bool
+    partition: str | None
+    account: str | None
+    qos: str | None
+
+    def cluster(self, machine: MachineFlags, srun_options: Sequence[str]) -> SlurmOptions | None:
+        """Return how to reach the cluster; None without --slurm."""
+        if not self.slurm:
+            if srun_options:
+                raise click.UsageError(f"unexpected {srun_options[0]!r}")
+            if self.partition or self.account or self.qos:
+                raise click.UsageError("--partition, --account and --qos go with --slurm")
+            return None
+        if machine.describes or machine.file or machine.via:
+            raise click.UsageError("--slurm reads the nodes itself; leave out the other machine options")
+        named = {"account": self.account, "qos": self.qos}
+        passed_on = [f"--{option}={value}" for option, value in named.items() if value]
+        return SlurmOptions(self.partition, [*passed_on, *srun_options], machine.wait)
+
+
+_HARDWARE = (
+    click.option(
+        "--gpu", "gpus", multiple=True, metavar="NAME|CC", help="Describe a GPU, such as 'RTX 3060' or 8.6. Repeatable."
+    ),
+    click.option("--driver", metavar="VERSION", help="Describe its driver, such as 550.54.14."),
+    click.option("--os", "system", metavar="linux|windows|wsl", help="Describe its system."),
+)
+_FILE = click.option(
+    "--from",
+    "file",
+    type=options.FILE,
+    help="Read the machine from `detect --json`, nvidia-smi or kubectl output; - is stdin.",
+)
+_VIA = (
+    click.option(
+        "--via", metavar="PREFIX", help="Use the machine behind a command, such as 'ssh HOST' or 'srun --gres=gpu:1'."
+    ),
+    click.option(
+        "--wait",
+        type=options.SECONDS,
+        default=round(QUEUE_SECONDS),
+        show_default=True,
+        metavar="SECONDS",
+        help="How long a job may queue.",
+    ),
+)
+
+machine_options = options.gathered("machine", MachineFlags, *_HARDWARE, _FILE, *_VIA)
+hardware_options = options.gathered("machine", MachineFlags, *_HARDWARE)
+via_options = options.gathered("machine", MachineFlags, *_VIA)
+slurm_options = options.gathered(
+    "slurm",
+    SlurmFlags,
+    click.option(
+        "--slurm", is_flag=True, help="Use one node of each kind in the Slurm cluster. Options after -- go to srun."
+    ),
+    click.option("--partition", "-p", metavar="NAME", help="With --slurm: only these partitions."),
+    click.option("--account", "-A", metavar="NAME", help="With --slurm: passed to srun."),
+    click.option("--qos", metavar="NAME", help="With --slurm: passed to srun."),
+)

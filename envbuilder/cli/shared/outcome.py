@@ -1,0 +1,103 @@
+"""Print what `create`, `install`, `add` and `verify` did: the result first, then the checks, then the notes."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from envbuilder.cli.shared import display
+from envbuilder.verify.result import Outcome
+
+_LONGEST_DETAIL = 200
+
+
+def show_build(outcome: Outcome, with_notes: bool = True) -> None:
+    """Print the outcome of building. Notes about the stack are left out if nothing was done, or on request."""
+    if outcome.failed:
+        kept = "The build is kept; what was there before is unchanged." if outcome.changed else "Nothing was changed."
+        display.headline(f"{outcome.name} failed verification. {kept}", "red")
+    else:
+        state = f"{outcome.name} is {'ready' if outcome.changed else 'up to date'}"
+        if outcome.gpu_verified:
+            display.headline(f"{state}: GPU verified", "green")
+        else:
+            display.headline(state)
+        display.show_fields(_how_to_use(outcome))
+    _show_steps(outcome)
+    findings = outcome.findings
+    if not with_notes or not (outcome.changed or outcome.log):
+        # A note about the lock tells what this very command mended, and so is never a repeat.
+        findings = [item for item in findings if item.severity != "note" or item.cause == "lock"]
+    display.show_findings_after_result(findings)
+
+
+def show_verification(outcome: Outcome) -> None:
+    """Print the outcome of `verify`."""
+    verified = [name for name, part in outcome.parts.items() if part.gpu_verified]
+    if outcome.gpu_verified:
+        display.headline(f"{outcome.name} passed: GPU verified", "green")
+    elif any(step.status == "failed" for step in outcome.steps):
+        display.headline(f"{outcome.name} failed verification", "red")
+    elif verified:
+        display.headline(f"{outcome.name} passed on {len(verified)} of {len(outcome.parts)} kinds of node")
+    elif outcome.has_run:
+        display.headline(f"{outcome.name} passed on the CPU")
+    else:
+        display.headline(f"{outcome.name} was not verified")
+    _show_steps(outcome)
+    display.show_findings_after_result(outcome.findings)
+
+
+def _how_to_use(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    parts = list(outcome.parts.values()) or [outcome]
+    for part in parts:
+        yield "stack", str(part.stack)
+    if outcome.chosen_for:
+        machines = "; ".join(map(str, outcome.chosen_for))
+        yield "why", f"the newest within your constraints that runs on {machines} (see `envbuilder plan --why`)"
+    else:
+        yield "why", "it is the locked one; --upgrade chooses again"
+    yield "run", f"envbuilder run {outcome.name} -- python train.py"
+    yield "shell", f"envbuilder shell {outcome.name}"
+    conda = _users_conda()
+    for part in parts:
+        if conda:
+            yield "activate", f"{conda} activate {_quoted(part.prefix)}"
+        else:
+            yield "folder", str(part.prefix)
+    if outcome.files:
+        folder = os.path.relpath(os.path.commonpath([path.parent for path in outcome.files]))
+        yield "commit", f"the manifest and {folder}, whose environment.yml gives each pin's reason"
+
+
+def _users_conda() -> str | None:
+    """Return the conda program that this user can activate with; None if they have none."""
+    if os.environ.get("CONDA_EXE"):  # set by `conda init`, which need not put the program on PATH
+        return "conda"
+    return next((name for name in ("conda", "mamba", "micromamba") if shutil.which(name)), None)
+
+
+def _quoted(path: Path) -> str:
+    return f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
+
+
+def _show_steps(outcome: Outcome) -> None:
+    """Print a table if there are several parts, or else the steps that have just run."""
+    if outcome.parts and all(part.steps for part in outcome.parts.values()):
+        click.echo()
+        rows = [
+            [name, part.stack.tensorflow if part.log else "", *(step.status for step in part.steps)]
+            for name, part in outcome.parts.items()
+        ]
+        display.show_table(["", "Release", *(step.name for step in outcome.steps)], rows)
+    elif outcome.log:
+        click.echo()
+        for step in outcome.steps:
+            status, name = f"{step.status:<8}", f" {step.name:<12} "
+            detail = step.detail.partition("\n")[0][:_LONGEST_DETAIL]
+            display.say(detail, f"  {status}{name}", styled_label=f"  {display.coloured(step.status, status)}{name}")

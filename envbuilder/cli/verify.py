@@ -1,0 +1,43 @@
+"""`envbuilder verify`."""
+
+from __future__ import annotations
+
+import click
+
+from envbuilder.cli.shared import display, options
+from envbuilder.cli.shared.machine_options import MachineFlags, SlurmFlags, slurm_options, via_options
+from envbuilder.cli.shared.outcome import show_verification
+from envbuilder.cli.shared.progress import ConsoleProgress
+from envbuilder.commands.verify import cluster_exit_code, verify, verify_on_cluster
+from envbuilder.project.manifest import find_manifest
+from envbuilder.verify.verifier import Verifier
+
+
+@click.command("verify")
+@click.argument("words", nargs=-1, metavar="[NAME] [-- SRUN OPTIONS]")
+@click.option("--allow-no-gpu", is_flag=True, help="Without a GPU, run the other steps and exit 0.")
+@via_options
+@slurm_options
+@options.timeout
+@options.as_json
+def command(
+    words: tuple[str, ...],
+    allow_no_gpu: bool,
+    machine: MachineFlags,
+    slurm: SlurmFlags,
+    timeout: float | None,
+    as_json: bool,
+) -> int:
+    """Prove an environment: libraries, devices, and a convolution on each GPU."""
+    has_name = bool(words) and not words[0].startswith("-")
+    name, srun_options = (words[0], words[1:]) if has_name else (None, words)
+    with ConsoleProgress() as progress:
+        if cluster := slurm.cluster(machine, srun_options):
+            outcome = verify_on_cluster(find_manifest(), name, cluster, timeout, progress)
+            exit_code = cluster_exit_code(outcome, allow_no_gpu)
+        else:
+            verifier = Verifier(machine.source(), timeout, progress)
+            outcome = verify(find_manifest(), name, verifier, allow_no_gpu)
+            exit_code = outcome.exit_code(needs_gpu=not allow_no_gpu)
+    display.show(outcome, as_json, show_verification)
+    return exit_code

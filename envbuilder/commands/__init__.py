@@ -1,0 +1,1 @@
+"""A module for each command. Each returns a result that owns its JSON; none prints."""

@@ -1,0 +1,99 @@
+"""`create`: from a machine and a manifest to locks and a verified environment."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from envbuilder.commands.shared.building import Builder, InstallOptions
+from envbuilder.commands.shared.detection import detect_targets, first_targets, host_of
+from envbuilder.environment import kernel, mutex
+from envbuilder.environment.store import Environment
+from envbuilder.locking import lockset
+from envbuilder.locking.lockset import LockSet
+from envbuilder.locking.refresh import LockOptions, choose_stacks, name_taken_by_upgrade, solve_locks
+from envbuilder.machine.host import host_platform
+from envbuilder.machine.model import Machine
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.errors import EditedLockError, WrongHostError
+from envbuilder.model.findings import worst_first
+from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
+from envbuilder.project.manifest import Manifest
+from envbuilder.selection.planner import Plan
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.verify.result import Outcome
+
+
+class CreateOptions(NamedTuple):
+    changes: ManifestChanges = ManifestChanges()
+    lock: LockOptions = LockOptions()
+    install: InstallOptions = InstallOptions()
+    kernel: bool = False
+
+
+def create(
+    manifest: Manifest, name: str | None, source: MachineSource, options: CreateOptions, progress: Progress = SILENT
+) -> Outcome:
+    """Lock an environment if it needs that, then install and verify it. A failed verification is in the outcome."""
+    name, lock_options = name_taken_by_upgrade(name, options.lock, manifest)
+    name = manifest.name_or_default(name)
+    options = options._replace(lock=lock_options)
+
+    # 1. Detect the GPU.
+    targets = detect_targets(source, name in manifest.environments or bool(manifest.targets), progress)
+    if not manifest.targets and is_untargeted(manifest, name):
+        targets = first_targets(targets, host_of(source))
+
+    # 2. Choose a stack, unless the committed locks will do. Then there may be nothing to build, either.
+    current, plan = _choose(manifest, name, targets, options, progress)
+    has_nothing_to_write = not (plan or options.kernel or current.manifest.has_edits)
+    if has_nothing_to_write and (outcome := Builder(current, source, targets, options.install, progress).reuse()):
+        return outcome
+
+    with mutex.working_in(manifest.root, progress):
+        if current.has_changed_on_disk():  # by another envbuilder, while this one waited
+            current, plan = _choose(manifest.reread(), name, targets, options, progress)
+
+        # 3. Render environment.yml, and lock it.
+        locked = solve_locks(current, plan, options.lock, progress) if plan else current
+        for line in locked.changes:
+            progress.note(line)
+        builder = Builder(locked, source, targets, options.install, progress)
+        # Locks that are replaced wait for the verdict. A first lock has nothing to lose, and saves solving again.
+        is_first_lock = not current.locks
+        if is_first_lock:
+            locked.save(progress)
+
+        # 4. Install.
+        builds = builder.install()
+
+        # 5. Verify.
+        parts = builder.verify(builds)
+
+        # 6. Publish.
+        outcome = builder.publish(builds, parts, are_locks_saved=is_first_lock)
+        if options.kernel and not outcome.failed:
+            kernel.register(Environment.of(manifest.root, name))
+
+    if not outcome.failed:
+        outcome.findings = worst_first([*outcome.findings, *locked.findings])
+    if locked.has_other_stacks_than(current):
+        outcome.chosen_for = [machine for group in parts for machine in locked.locks[group].targets.values()]
+    return outcome
+
+
+def _choose(
+    manifest: Manifest, name: str, targets: dict[str, Machine], options: CreateOptions, progress: Progress
+) -> tuple[LockSet, Plan | None]:
+    """Return the locks beside the changed manifest, and a plan if they must be made anew. Nothing is written."""
+    changes = options.changes.with_kernel(manifest.environments.get(name)) if options.kernel else options.changes
+    changed = apply_changes(manifest, name, changes, targets)
+    current = lockset.read_set(changed, name, host_platform(), forgiving=bool(options.lock.upgrade))
+    edited = lockset.edited(current.texts)
+    if edited and not options.lock.upgrade:
+        hint = f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
+        raise EditedLockError(f"{current.folder / edited[0]} was edited by hand", hint=hint)
+    plan = choose_stacks(current, options.lock, progress)
+    if plan and all(group.platform != host_platform() for group in plan.groups):
+        hint = "write its locks here with `envbuilder lock`, then run `envbuilder install` there"
+        raise WrongHostError(f"this is a {host_platform()} machine, and the target is not", hint=hint)
+    return current, plan

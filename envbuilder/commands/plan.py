@@ -1,0 +1,85 @@
+"""`plan`: choose a stack. It is offline, and writes nothing."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.recipes import Recipe, recipe_for
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import DriverError
+from envbuilder.model.findings import Finding, findings_to_json, verdict, warnings_in, worst_first
+from envbuilder.project.changes import default_targets
+from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.losses import Loss, losses_of
+from envbuilder.selection.planner import Group, Plan, Targets, make_plan
+
+
+class PlanResult(NamedTuple):
+    plan: Plan
+    with_losses: bool = False  # --why
+
+    @property
+    def groups(self) -> list[Group]:
+        return self.plan.groups
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.plan.findings
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.groups else 1
+
+    def recipe_of(self, group: Group) -> Recipe:
+        return recipe_for(group.candidate, load_catalog())
+
+    def losses(self) -> list[list[Loss]]:
+        """Return the releases that lost, for each choice that was made or failed."""
+        return [losses_of(contest, load_catalog()) for contest in self.plan.contests]
+
+    def to_json(self) -> Json:
+        first = self.groups[0].stack if self.groups else None
+        document = {
+            "pins": first.pins() if first else None,
+            "source": first.source if first else None,
+            "verdict": verdict(self.findings),
+            "groups": [
+                {"targets": list(group.targets), "pins": group.stack.pins(), "source": group.stack.source}
+                for group in self.groups
+            ],
+            "installed_and_run": bool(self.groups) and all(group.run for group in self.groups),
+            "findings": findings_to_json(self.findings),
+        }
+        if self.with_losses:
+            document["rejected"] = [loss.to_json() for losses in self.losses() for loss in losses]
+        return document
+
+
+def plan(source: MachineSource, wanted: Constraints, targets: Targets | None = None) -> PlanResult:
+    """Choose for the source's GPUs; where it has none, for `targets`; and failing those, for the default range."""
+    catalog = load_catalog()  # while the driver is still being asked
+    try:
+        machines = source.targets(project_has_targets=bool(targets)) or targets or default_targets()
+    except DriverError as error:
+        return PlanResult(Plan([], list(error.findings)))
+    made = make_plan(machines, wanted, catalog)
+    of_machines = [item for machine in source.all_machines.values() for item in warnings_in(machine.findings)]
+    return PlanResult(made._replace(findings=worst_first([*made.findings, *of_machines])))
+
+
+def plan_in_project(manifest: Manifest, name: str | None, source: MachineSource, wanted: Constraints) -> PlanResult:
+    """Choose within a project's constraints. With a `name`, its targets count in place of this machine."""
+    if name:
+        spec = manifest.environments.get(check_name(name))
+    elif len(manifest.environments) == 1 or DEFAULT_NAME in manifest.environments:
+        spec = manifest.spec(manifest.default_name())
+    else:
+        spec = None
+    if not spec:
+        return plan(source, wanted, manifest.targets)
+    if name and not source.is_elsewhere:
+        source = MachineSource(spec.targets)
+    return plan(source, wanted.over(spec.constraints), spec.targets)

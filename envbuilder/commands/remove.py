@@ -1,0 +1,38 @@
+"""`remove`: delete an environment. The manifest and the locks are the project's, and stay."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from envbuilder.commands.shared.freeing import delete_environment, split_by_use
+from envbuilder.environment import lookup, mutex
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import AmbiguousEnvironmentError
+from envbuilder.model.findings import Finding, findings_to_json
+from envbuilder.project.manifest import Manifest
+from envbuilder.system import files
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.system.storage import storage_errors
+
+
+class RemoveResult(NamedTuple):
+    name: str
+    freed_bytes: int
+    findings: list[Finding]
+
+    def to_json(self) -> Json:
+        return {"name": self.name, "freed_bytes": self.freed_bytes, "findings": findings_to_json(self.findings)}
+
+
+def remove(manifest: Manifest, name: str | None, progress: Progress = SILENT) -> RemoveResult:
+    """Delete an environment, but for any build that a program runs in. Another project's must be named."""
+    found = lookup.find_environment(name, manifest)
+    if name is None and not files.is_same(found.project, manifest.root):
+        problem = f"this folder has no environment; the only {found.name} belongs to {found.project}"
+        raise AmbiguousEnvironmentError(problem, hint=f"if you mean that one: envbuilder remove {found.folder.name}")
+    with storage_errors(), mutex.project_lock(found.project, progress, to_free_space=True):
+        environment = found.reread()
+        idle, findings = split_by_use(environment.builds())
+        size = files.reclaimable_size([*idle, environment.bytecode_folder])
+        delete_environment(environment, idle)
+    return RemoveResult(environment.name, size, findings)

@@ -1,0 +1,91 @@
+"""`run`: start a program in an environment, after checking that against its project."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envbuilder.environment import freshness, launch, lookup, usage
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.store import Environment
+from envbuilder.locking.match import best_stack
+from envbuilder.machine import live
+from envbuilder.model.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
+from envbuilder.model.findings import Finding, errors_in
+from envbuilder.project.manifest import Manifest
+
+_DEVICES_VARIABLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Launch(NamedTuple):
+    """The build that a program is about to run in."""
+
+    installation: Installation
+    devices: str | None  # for CUDA_VISIBLE_DEVICES; None leaves that as it is
+    warning: Finding | None  # how the build is behind, if it is
+
+
+def prepare_launch(manifest: Manifest, name: str | None, devices: str | None = None) -> Launch:
+    """Find the build for this machine, or for `devices` of it, and check it against its project."""
+    if devices is not None:
+        os.environ[_DEVICES_VARIABLE] = devices  # so that detection sees only those
+    installation = _installation_here(lookup.find_environment(name, manifest))
+    return Launch(installation, devices, next(freshness.lags(installation), None))
+
+
+def launch_if_up_to_date(manifest: Manifest, name: str | None) -> Launch | None:
+    """Return the build for this machine; None if it is missing or behind."""
+    try:
+        found = prepare_launch(manifest, name)
+    except (NotInstalledError, FailedVerificationError, UnsuitedLockError):
+        return None
+    return None if found.warning else found
+
+
+def run(target: Launch, command: Sequence[str]) -> int:
+    """Run `command` in the build, and return its exit status. On POSIX it replaces this process."""
+    environment, _, generation = target.installation
+    variables = launch.variables_for(environment, generation)
+    if target.devices is not None:
+        variables[_DEVICES_VARIABLE] = target.devices  # over the manifest's
+    with usage.using(generation.prefix):
+        return launch.exec_command(launch.command_line(generation.prefix, command, variables), variables)
+
+
+def _installation_here(environment: Environment) -> Installation:
+    """Return the current build. Of several groups, the one for this node's GPU."""
+    name, current = environment.name, environment.current()
+    if not current and environment.failed():
+        raise FailedVerificationError(f"{name} failed verification", hint=f"`envbuilder verify {name}` tries it again")
+    current = lookup.unmoved(environment, current)
+    group, generation = next(iter(current.items()))
+    if len(current) == 1 and len(generation.record.groups) == 1:
+        return Installation(environment, group, generation)
+    group, findings = best_stack({group: each.stack for group, each in current.items()}, live.detect())
+    if errors := errors_in(findings):
+        hint = f"run `envbuilder install {name}` on this machine"
+        raise UnsuitedLockError(f"no installed stack of {name} suits this GPU", hint=hint, findings=errors)
+    return Installation(environment, group, current[group])
+
+
+def visible_devices(choice: str | None) -> str | None:
+    """Turn --gpus into a value of CUDA_VISIBLE_DEVICES; None leaves that as it is.
+
+    Numbers count as nvidia-smi does, or within what a scheduler has allotted.
+    """
+    if choice is None or choice == "all":
+        return None
+    if choice == "none":
+        return "-1"
+    entries = [entry.strip() for entry in choice.split(",")]
+    if not all(re.fullmatch(r"[0-9]{1,3}|(GPU|MIG)-[\w/-]+", entry) for entry in entries):
+        raise InputError(f"--gpus {choice!r} is not a list of GPUs", hint="write it like 0,2, a UUID, all or none")
+    if not (allotted := os.environ.get(_DEVICES_VARIABLE)):
+        os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        return ",".join(entries)
+    given = allotted.split(",")
+    if any(entry.isdecimal() and int(entry) >= len(given) for entry in entries):
+        raise InputError(f"--gpus {choice}: CUDA_VISIBLE_DEVICES={allotted} leaves only GPUs 0 to {len(given) - 1}")
+    return ",".join(given[int(entry)] if entry.isdecimal() else entry for entry in entries)

@@ -1,0 +1,1 @@
+"""Steps and results that several commands share."""

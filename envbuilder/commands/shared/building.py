@@ -1,0 +1,176 @@
+"""From locks to an environment: the steps that `create` and `install` share."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.environment import downloads, installer, lookup
+from envbuilder.environment.bundle import Bundle
+from envbuilder.environment.generation import Generation, Pending
+from envbuilder.environment.inspection import Inspection, inspect_build
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.store import Environment
+from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.lockset import LockSet
+from envbuilder.locking.match import groups_to_install
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.findings import Finding
+from envbuilder.registry.configuration import load_settings
+from envbuilder.selection.planner import Targets
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
+from envbuilder.system.storage import storage_errors
+from envbuilder.verify.result import Outcome, combine
+from envbuilder.verify.verifier import Verifier
+
+
+class InstallOptions(NamedTuple):
+    verify: bool = True
+    force: bool = False  # install a lock that does not suit, or is stale
+    rebuild: bool = False
+    prefix: Path | None = None
+    timeout: float | None = None
+    offline: bool = False
+
+
+class GroupBuild(NamedTuple):
+    """A lock group's build, on its way to being published."""
+
+    installation: Installation
+    is_new: bool
+    doubts: list[Finding]  # what the rules find about its stack on this machine
+    mended: list[Finding]  # what was wrong with the build that it replaces
+
+
+class Builder:
+    """Installs, verifies and publishes the locks of one environment that suit some targets."""
+
+    def __init__(
+        self, lock_set: LockSet, source: MachineSource, targets: Targets, options: InstallOptions, progress: Progress
+    ) -> None:
+        """Raise if the locks do not suit the targets."""
+        self.lock_set = lock_set
+        self.options = options
+        self.progress = progress
+        self.verifier = Verifier(source, options.timeout, progress)
+        self.matches = groups_to_install(lock_set, source, targets, options.force)
+
+    def reuse(self) -> Outcome | None:
+        """Return the outcome if nothing must be built or published. This takes no lock, so a read-only home will do."""
+        environment = self._settled(lookup.environment_of(self.lock_set.manifest.root, self.lock_set.name))
+        builds = []
+        for group, doubts in self.matches:
+            generation = self._inspect(environment, group).reusable
+            if not generation or group in environment.failed():
+                return None
+            installation = Installation(environment, group, generation)
+            is_link_missing = installation.path == generation.prefix and sys.platform != "win32"
+            if is_link_missing:
+                return None
+            builds.append(GroupBuild(installation, is_new=False, doubts=doubts, mended=[]))
+        with storage_errors():
+            parts = self.verify(builds)
+        for part in parts.values():
+            part.changed = False
+        outcome = combine(parts)
+        outcome.files = self.lock_set.files
+        return outcome
+
+    def install(self, bundle: Bundle | None = None) -> list[GroupBuild]:
+        """Make a build for each group that has none to keep. The caller holds the project's lock from here on."""
+        environment = self._settled(Environment.of(self.lock_set.manifest.root, self.lock_set.name))
+        builds: list[GroupBuild] = []
+        for group, doubts in self.matches:
+            reusable, mended = self._inspect(environment, group)
+            siblings = [build.installation.generation.prefix for build in builds]
+            generation = reusable or self._install_lock(environment, self.lock_set.locks[group], siblings, bundle)
+            generation.record.groups = list(self.lock_set.locks)
+            installation = Installation(environment, group, generation)
+            builds.append(GroupBuild(installation, is_new=not reusable, doubts=doubts, mended=mended))
+        return builds
+
+    def verify(self, builds: list[GroupBuild]) -> dict[str, Outcome]:
+        """Return each group's outcome. The probe runs only in a build that has not passed on this hardware."""
+        parts = {}
+        for build in builds:
+            generation = build.installation.generation
+            proof = self.verifier.earlier_proof(generation)
+            if self.options.verify and not (proof and proof.passed):
+                outcome = self.verifier.prove(build.installation, build.doubts)
+                self.verifier.remember(generation, outcome)
+            else:
+                outcome = self.verifier.recall(build.installation, build.doubts)
+            parts[build.installation.group] = outcome
+        return parts
+
+    def publish(self, builds: list[GroupBuild], parts: dict[str, Outcome], are_locks_saved: bool) -> Outcome:
+        """Make the builds current and save their locks, if all have passed. Otherwise keep the failed ones aside."""
+        if any(part.failed for part in parts.values()):
+            for build in builds:
+                if build.is_new and parts[build.installation.group].failed:
+                    self._keep_for_retry(build.installation, are_locks_saved)
+            outcome = combine(parts)
+            outcome.files = self.lock_set.files if are_locks_saved else []
+            return outcome
+
+        if not are_locks_saved:
+            self.lock_set.save(self.progress)
+        for build in builds:
+            environment, group, generation = build.installation
+            environment.publish(group, generation)
+            parts[group].prefix = build.installation.path
+            parts[group].findings = [*build.mended, *parts[group].findings]
+        outcome = combine(parts)
+        outcome.files = self.lock_set.files
+        return outcome
+
+    def _settled(self, environment: Environment) -> Environment:
+        """Bring the environment's record of its paths up to date, and give it the --prefix that was asked for."""
+        with contextlib.suppress(OSError):  # a read-only home
+            environment.renew_claims(self.lock_set.manifest.root)
+        if self.options.prefix:
+            environment.choose_prefix(self.options.prefix)
+        return environment
+
+    def _inspect(self, environment: Environment, group: str) -> Inspection:
+        """Find the build to keep: one that is as its lock says, and has not failed on this hardware."""
+        reusable, mended = inspect_build(environment, group, self.lock_set.locks[group])
+        proof = self.verifier.earlier_proof(reusable) if reusable else None
+        if self.options.rebuild or (proof and not proof.passed):
+            return Inspection(None, mended)
+        return Inspection(reusable, mended)
+
+    def _install_lock(
+        self, environment: Environment, lock: Lock, siblings: list[Path], bundle: Bundle | None
+    ) -> Generation:
+        """Install a lock into a new prefix. `siblings` are this command's other builds, which are not yet published."""
+        self.progress.step(f"Installing {lock.stack}")
+        settings = load_settings(environment.project, self.options.offline)
+        missing = installer.missing_from_cache(lock)
+        downloads.check_space(lock.packages, missing, environment.link(""), self.progress)
+        if bundle:
+            bundle.unpack(missing, self.progress)
+            missing = []
+        prefix = environment.new_prefix(keep=siblings)
+        try:
+            return installer.install(lock, missing, prefix, environment.project, settings, self.progress)
+        except Exception:
+            with contextlib.suppress(OSError):
+                files.remove_tree(prefix)
+            raise
+
+    def _keep_for_retry(self, installation: Installation, are_locks_saved: bool) -> None:
+        """Mark a build as failed. Unsaved locks wait with it, in case `verify` passes later."""
+        environment, group, generation = installation
+        if not are_locks_saved:
+            manifest = self.lock_set.manifest
+            generation.record.pending = Pending(
+                manifest=manifest.text,
+                locks=self.lock_set.texts,
+                manifest_before=manifest.file.text,
+                locks_before=self.lock_set.as_read,
+            )
+        environment.mark_failed(group, generation)

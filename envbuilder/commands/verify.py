@@ -1,0 +1,103 @@
+"""`verify`: prove an installed environment on one machine, or on each kind of node in a cluster."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from envbuilder.environment import drift, lookup
+from envbuilder.environment.generation import Generation
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.retry import publish_retried_build
+from envbuilder.environment.store import Environment
+from envbuilder.locking.match import best_stack
+from envbuilder.machine import cluster
+from envbuilder.machine.cluster import SlurmOptions
+from envbuilder.machine.slurm import NodeKind
+from envbuilder.model.findings import Finding, errors_as_warnings, errors_in
+from envbuilder.project.manifest import Manifest
+from envbuilder.system.progress import Progress
+from envbuilder.verify import runner
+from envbuilder.verify.report import skipped_steps
+from envbuilder.verify.result import Outcome, combine
+from envbuilder.verify.verifier import Verifier
+
+
+class _Verification(NamedTuple):
+    """One verification of the group that suits a machine."""
+
+    installation: Installation
+    outcome: Outcome
+    counts: bool  # the probe ran, and its result holds for the build as it was locked
+
+
+def verify(manifest: Manifest, name: str | None, verifier: Verifier, allow_no_gpu: bool) -> Outcome:
+    """Prove the environment on the verifier's machine. A failed build that now passes is published."""
+    environment = lookup.find_environment(name, manifest)
+    builds = lookup.builds_to_verify(environment)
+    verifier.progress.step("Detecting the GPU")
+    installation, outcome, counts = _verify_best_group(environment, builds, verifier, allow_no_gpu)
+    if counts and not outcome.failed:
+        outcome.findings += publish_retried_build(installation, verifier.progress)
+        outcome.prefix = installation._replace(environment=environment.reread()).path
+    return outcome
+
+
+def verify_on_cluster(
+    manifest: Manifest, name: str | None, options: SlurmOptions, timeout: float | None, progress: Progress
+) -> Outcome:
+    """Prove the environment on one node of each kind. The outcome has a part for each."""
+    environment = lookup.find_environment(name, manifest)
+    builds = lookup.builds_to_verify(environment)
+    job_minutes = round((timeout or runner.GPU_SECONDS) / 60) + 1
+
+    def on_one_node(kind: NodeKind, job_options: SlurmOptions) -> _Verification:
+        source, problems = cluster.reach(kind, job_options, job_minutes)
+        if not source:
+            group = next(iter(builds))
+            return _not_run(Installation(environment, group, builds[group]), problems)
+        verifier = Verifier(source, timeout, label=kind.name)
+        done = _verify_best_group(environment, builds, verifier, allow_no_gpu=False)
+        done.outcome.findings = problems + [cluster.about_kind(kind, item) for item in done.outcome.findings]
+        return done
+
+    by_kind = cluster.for_each_kind(options, on_one_node, progress)
+    for group in builds:
+        counted = [done for done in by_kind.values() if done.counts and done.installation.group == group]
+        if counted and not any(done.outcome.failed for done in counted):
+            counted[0].outcome.findings += publish_retried_build(counted[0].installation, progress)
+    parts = {kind.name: done.outcome for kind, done in by_kind.items()}
+    return replace(combine(parts), log=None, parts=parts)
+
+
+def cluster_exit_code(outcome: Outcome, allow_no_gpu: bool) -> int:
+    """Return the exit code for a cluster, on which one verified kind of node is enough."""
+    is_any_verified = any(part.gpu_verified for part in outcome.parts.values())
+    return outcome.exit_code(needs_gpu=not (is_any_verified or allow_no_gpu))
+
+
+def _verify_best_group(
+    environment: Environment, builds: dict[str, Generation], verifier: Verifier, allow_no_gpu: bool
+) -> _Verification:
+    machine = verifier.source.execution_host
+    group, doubts = best_stack({group: generation.stack for group, generation in builds.items()}, machine)
+    installation = Installation(environment, group, builds[group])
+
+    if errors_in(machine.findings) and (machine.has_hardware or not allow_no_gpu):
+        return _not_run(installation, list(machine.findings))
+    if not machine.gpus and not allow_no_gpu:
+        return _not_run(installation, [*machine.findings, *verifier.not_verified(installation, has_run=False)])
+
+    outcome = verifier.prove(installation, errors_as_warnings(doubts))
+    if changes := drift.find_drift(installation.generation, every_file=True).changes:
+        fix = f"envbuilder install {environment.name} --rebuild"
+        outcome.findings.append(drift.drift_finding(environment.name, changes, fix))
+        # A failure always counts. A pass of a build that was changed by hand says nothing of the one in its lock.
+        if not outcome.failed:
+            return _Verification(installation, outcome, counts=False)
+    verifier.remember(installation.generation, outcome)
+    return _Verification(installation, outcome, counts=outcome.has_run)
+
+
+def _not_run(installation: Installation, reasons: list[Finding]) -> _Verification:
+    return _Verification(installation, Outcome.of(installation, skipped_steps(), reasons), counts=False)

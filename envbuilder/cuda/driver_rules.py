@@ -1,0 +1,73 @@
+"""Rules on whether the driver runs the toolkit and knows the GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from envbuilder.cuda.case import CudaCase
+from envbuilder.machine import drivers
+from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.versions import Driver, at_least, show
+
+REPLAN = "`envbuilder plan` chooses a stack that suits this machine"
+
+
+def driver_runs_toolkit(case: CudaCase) -> Iterator[Finding]:
+    """Find a driver that is too old for the stack's CUDA."""
+    machine, cuda, ceiling = case.machine, case.cuda, case.cuda_ceiling
+    if not cuda:
+        return
+    floor = drivers.floor(cuda, machine.os)
+    # From CUDA 11, a driver runs every toolkit of its major.
+    needed = cuda[:1] if cuda[0] >= 11 else cuda[:2]
+    is_above_ceiling = ceiling is not None and ceiling < needed
+    if not is_above_ceiling and not _is_below(machine, floor):
+        return
+    driver = f"driver {machine.driver}" if machine.driver else "the driver"
+    message = f"CUDA {show(cuda[:2])} needs driver {floor or 'a newer one'} or later; {driver} is too old"
+    if is_above_ceiling and ceiling:
+        message += f" (it runs CUDA {show(ceiling)} at most)"
+    severity = "error" if case.stack.cuda else case.build_severity
+    yield finding("driver-below-floor", severity, message, how_to_update(machine, floor), drivers.source())
+
+
+def _is_below(machine: Machine, floor: Driver | None) -> bool:
+    """Return whether the driver's number is below `floor`, and no forward-compatibility package makes up for it."""
+    if not (machine.driver and floor):
+        return False
+    implied = drivers.cuda_of(machine.driver, machine.os) or ()
+    has_compatibility_package = machine.max_cuda is not None and machine.max_cuda > implied
+    return not has_compatibility_package and not at_least(machine.driver.parts, floor.parts)
+
+
+def driver_knows_gpus(case: CudaCase) -> Iterator[Finding]:
+    """Find a driver from before or after a GPU's time, or one whose CUDA the GPU cannot use."""
+    # A probe has seen this driver run these GPUs, which beats the table.
+    driver = None if case.machine.probed else case.machine.driver
+    for capability, gpu in case.gpus.items():
+        era = drivers.generation(capability)
+        if driver and driver.parts[0] < era.first_driver:
+            message = f"driver {driver} is older than the {gpu}, which needs branch {era.first_driver} or later"
+            fix = how_to_update(case.machine, Driver.of_branch(era.first_driver))
+            yield finding("driver-predates-gpu", "error", message, fix, drivers.source())
+        elif driver and era.dropped and driver.parts[0] >= era.dropped:
+            message = f"driver {driver} no longer supports the {gpu}"
+            fix = f"install driver branch {era.last_driver}, the last for {era.name} GPUs"
+            yield finding("driver-dropped-gpu", "error", message, fix, drivers.source())
+        elif case.driver_cuda and era.last_cuda and case.driver_cuda > era.last_cuda:
+            message = f"the driver reports CUDA {show(case.driver_cuda)}, but the {gpu} stops at {show(era.last_cuda)}"
+            fix = f"do not install a toolkit later than {show(era.last_cuda)}"
+            yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.source())
+
+
+def how_to_update(machine: Machine, needed: Driver | None) -> str:
+    """Return the fix for a driver that is older than `needed`."""
+    if needed is None:
+        return f"update the driver; {REPLAN}"
+    last_branch = drivers.last_driver(machine)
+    if last_branch and needed.parts[0] > last_branch:
+        return f"no driver for this GPU is new enough ({last_branch} is its last); {REPLAN}"
+    where = " (on Windows, not inside WSL)" if machine.os == "wsl" else ""
+    limit = f", but not past branch {last_branch}" if last_branch else ""
+    return f"update the driver{where} to {needed} or later{limit}"

@@ -1,0 +1,44 @@
+"""Publish a build that had failed verification, once it has passed."""
+
+from __future__ import annotations
+
+from envbuilder.environment import mutex
+from envbuilder.environment.generation import Pending
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.store import Environment
+from envbuilder.locking import lockset
+from envbuilder.model.findings import Finding, finding
+from envbuilder.project.lock_paths import locks_folder
+from envbuilder.project.manifest import find_manifest
+from envbuilder.system.progress import Progress
+from envbuilder.system.storage import storage_errors
+
+
+def publish_retried_build(installation: Installation, progress: Progress) -> list[Finding]:
+    """Make a failed build the current one, and save the manifest and locks that it was made from.
+
+    Nothing happens to a build that is not marked as failed.
+    """
+    environment, group, generation = installation
+    if environment.state.failed.get(group) != generation.prefix:
+        return []
+    with storage_errors(), mutex.project_lock(environment.project, progress):
+        latest = environment.reread()
+        if latest.state.failed.get(group) != generation.prefix:
+            return []
+        pending = generation.record.pending
+        findings = _save_pending(environment, pending, progress) if pending else []
+        latest.publish(group, generation)
+    return findings
+
+
+def _save_pending(environment: Environment, pending: Pending, progress: Progress) -> list[Finding]:
+    name, manifest = environment.name, find_manifest(environment.project, climb=False)
+    texts = lockset.read_texts(locks_folder(manifest.root, name))
+    are_same_locks = pending.locks_before is None or lockset.have_same_content(texts, pending.locks_before)
+    if manifest.text != pending.manifest_before or not are_same_locks:
+        message = "the manifest or the locks changed after this build failed, so its own were not written over them"
+        return [finding("environment-behind", "warning", message, f"envbuilder create {name}")]
+    locks = lockset.locks_in(pending.locks, manifest.root)
+    lockset.LockSet(name, manifest.with_text(pending.manifest), pending.locks, locks, as_read=texts).save(progress)
+    return []

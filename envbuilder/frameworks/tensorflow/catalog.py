@@ -1,0 +1,138 @@
+"""Load the catalogue: TensorFlow's packaged data and CUDA's, with the user's own additions on top."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+
+from envbuilder.catalog.model import Build, Catalog, Defect, SidePin
+from envbuilder.catalog.runs import read_runs
+from envbuilder.catalog.scans import (
+    BuildRow,
+    Scans,
+    build_from_row,
+    code_from_row,
+    damaged_entry,
+    read_packaged_scans,
+    read_users_scans,
+    users_file,
+)
+from envbuilder.cuda.libraries import PACKAGED_LIBRARIES, load_libraries
+from envbuilder.frameworks.tensorflow import names
+from envbuilder.model.documents import Json
+from envbuilder.model.versions import numbers, show
+from envbuilder.system.textio import package_toml
+
+TENSORFLOW_DATA = Path(__file__).parent / "data"
+PACKAGED_BUILDS = TENSORFLOW_DATA / "builds.json"
+PACKAGED_RUNS = TENSORFLOW_DATA / "runs.json"
+_LAST_DOCUMENTED_CONDA_PYTHON = (3, 12)
+
+
+def load_catalog() -> Catalog:
+    """Return the catalogue. It is read once, and again only if the user's own file has changed."""
+    path = users_file()
+    return _load(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+def packaged_scans() -> Scans:
+    """Return the scans that ship with envbuilder."""
+    builds, libraries = read_packaged_scans(PACKAGED_BUILDS), read_packaged_scans(PACKAGED_LIBRARIES)
+    return Scans(builds.builds, libraries.libraries, max(builds.date, libraries.date))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(_users_file: Path, _changed_at: int) -> Catalog:
+    packaged, own = packaged_scans(), read_users_scans()
+    try:
+        builds = _load_builds([*packaged.builds, *own.builds])
+        libraries = load_libraries([*packaged.libraries, *own.libraries])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise damaged_entry(error) from None
+    knowledge = _knowledge()
+    return Catalog(
+        date=max(packaged.date, own.date),
+        builds=builds,
+        libraries=libraries,
+        newest_python=numbers(knowledge["newest_python"]),
+        side_pins=[_side_pin(row) for row in knowledge["pins"]],
+        defects=[_defect(row) for row in knowledge["defects"]],
+        runs=read_runs(PACKAGED_RUNS),
+    )
+
+
+@functools.cache
+def _knowledge() -> Json:
+    return package_toml(TENSORFLOW_DATA / "knowledge.toml")
+
+
+def tensorflow_build(row: BuildRow) -> Build:
+    """Return a scanned build, with the documented cuDNN where its headers gave only the major."""
+    build = build_from_row(row, names.TITLE)
+    documented = numbers(_knowledge()["built_with_cudnn"]["minors"].get(show(build.minor), ""))
+    return build._replace(cudnn=documented) if documented[:1] == build.cudnn else build
+
+
+def _load_builds(rows: Iterable[BuildRow]) -> list[Build]:
+    """Return the scanned builds and those that are only documented, newest first. Of two alike, the later wins."""
+    distinct = {(each.version, each.source, each.platform, each.cuda): each for each in map(tensorflow_build, rows)}
+    scanned = list(distinct.values())
+    builds = scanned + _documented_conda_builds(scanned, _knowledge()["conda_builds"])
+    return sorted(builds, key=lambda build: (numbers(build.version), build.cuda), reverse=True)
+
+
+def _documented_conda_builds(scanned: list[Build], table: Json) -> list[Build]:
+    """Return conda-forge's builds of the minors of which none was scanned. Their Pythons are the PyPI build's."""
+    found = []
+    for row in table["builds"]:
+        minor = numbers(row["version"])[:2]
+        same_minor = [build for build in scanned if build.minor == minor and build.platform == "linux-64"]
+        if not same_minor or any(build.source == "conda" for build in same_minor):
+            continue
+        twin = same_minor[0]
+        pythons = [each for each in twin.patches[twin.version] if numbers(each) <= _LAST_DOCUMENTED_CONDA_PYTHON]
+        build = Build(
+            framework=names.TITLE,
+            package=names.PACKAGE,
+            version=row["version"],
+            source="conda",
+            platform="linux-64",
+            grade="documented",
+            origin=table["source"],
+            patches={row["version"]: pythons},
+            code=code_from_row({"sass": row["sass"], "ptx": row.get("ptx", ""), "isa": row.get("isa", "")}),
+            cuda=numbers(row["cuda"]),
+            cudnn=numbers(row["cudnn"]),
+            conda_build=row["build"],
+        )
+        found.append(build)
+    return found
+
+
+def _side_pin(row: Json) -> SidePin:
+    return SidePin(
+        releases=row["tensorflow"],
+        requirement=row["require"],
+        reason=row["why"],
+        pythons=row.get("python", ""),
+        source=row.get("source"),
+        is_fatal=row.get("fatal", False),
+    )
+
+
+def _defect(row: Json) -> Defect:
+    return Defect(
+        code=row["code"],
+        releases=row["tensorflow"],
+        cause=row["cause"],
+        severity=row["severity"],
+        message=row["message"],
+        fix=row["fix"],
+        evidence=row["evidence"],
+        platform=row.get("platform"),
+        cudnn=row.get("cudnn", ""),
+        capabilities=tuple(numbers(capability) for capability in row.get("capabilities", ())),
+        is_remedied=row.get("remedied", False),
+        is_installable=row.get("installable", True),
+    )

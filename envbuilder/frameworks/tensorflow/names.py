@@ -1,0 +1,46 @@
+"""The names under which TensorFlow is published. No other module lists them. All are in normalised form."""
+
+from __future__ import annotations
+
+import re
+
+TITLE = "TensorFlow"
+MODULE = "tensorflow"  # what programs import, whichever package brought it
+PACKAGE = "tensorflow"
+GPU_PACKAGE = "tensorflow-gpu"  # the GPU build, until the plain name became that
+CPU_PACKAGE = "tensorflow-cpu"
+CONDA_CONTENTS = "tensorflow-base"  # conda's other names are only labels on this
+CUDA_EXTRA = "and-cuda"
+
+# Where several are installed, the first of these speaks for the environment.
+GPU_PACKAGES = (GPU_PACKAGE, "tf-nightly-gpu", PACKAGE, "tf-nightly", CONDA_CONTENTS)
+# On Windows, ARM and macOS the plain name is a label on one of these.
+_CONTENTS_ELSEWHERE = ("tensorflow-intel", "tensorflow-cpu-aws", "tensorflow-macos")
+CPU_PACKAGES = (CPU_PACKAGE, *_CONTENTS_ELSEWHERE, "tf-nightly-cpu")
+# Any two of these write over each other's files.
+RIVAL_PACKAGES = tuple(
+    name for name in (*GPU_PACKAGES, *CPU_PACKAGES) if name not in (CONDA_CONTENTS, *_CONTENTS_ELSEWHERE)
+)
+# Other vendors' builds, which the catalogue does not describe.
+_OTHER_BUILDS = ("tensorflow-rocm", "tensorflow-directml", "intel-tensorflow", "nvidia-tensorflow", r"tf-nightly-\w+")
+
+# Matches the name of any package that is a TensorFlow.
+ANY_PACKAGE = "|".join((*GPU_PACKAGES, *CPU_PACKAGES, *_OTHER_BUILDS))
+# The starts of conda's build strings that mark a CPU-only build.
+CPU_BUILD_STRINGS = ("cpu", "mkl", "eigen")
+
+# Dependencies whose wrong version breaks TensorFlow in ways that people bring to `doctor`.
+FRAGILE_DEPENDENCIES = ("numpy", "protobuf", "keras", "tf-keras", "ml-dtypes")
+# Its version follows TensorFlow's, but recent releases no longer bring it.
+DASHBOARD = "tensorboard"
+_BROUGHT_ALONG = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimator|io-gcs-filesystem)|tensorboard-.*"
+
+
+def is_tensorflow(name: str) -> bool:
+    """Return whether a package is a TensorFlow, and not merely a library for it."""
+    return re.fullmatch(ANY_PACKAGE, name) is not None
+
+
+def is_brought_along(name: str) -> bool:
+    """Return whether TensorFlow itself installs this package, in a version that follows its own."""
+    return re.fullmatch(_BROUGHT_ALONG, name) is not None

@@ -1,0 +1,118 @@
+"""A stack: the versions of TensorFlow, Python, CUDA and cuDNN that must agree."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from envbuilder.model.kinds import Manager, Source
+from envbuilder.model.versions import Numbers, numbers, show
+
+# Who compiled a build that was found somewhere. No table describes a "custom" one.
+BuildSource = Literal[Source, "custom"]
+# The versions as JSON gives them, by the names tensorflow, python, cuda and cudnn.
+Pins = dict[str, str | None]
+
+_TITLES = {"tensorflow": "TensorFlow", "python": "Python", "cuda": "CUDA", "cudnn": "cuDNN"}
+
+
+class Stack(NamedTuple):
+    """A stack that envbuilder has chosen. Every version is known."""
+
+    tensorflow: str
+    python: Numbers
+    cuda: Numbers
+    cudnn: Numbers
+    source: Source
+
+    @property
+    def release(self) -> Numbers:
+        """The framework's version, as numbers that compare."""
+        return numbers(self.tensorflow)
+
+    @property
+    def title(self) -> str:
+        """The framework and its version, for a message."""
+        return self.as_partial().title
+
+    def as_partial(self) -> PartialStack:
+        """Return the stack as the rules take it, in an environment that envbuilder activates."""
+        return PartialStack(self.tensorflow, self.python, self.cuda, self.cudnn, self.source, is_activated=True)
+
+    def pins(self) -> Pins:
+        return self.as_partial().pins()
+
+    def __str__(self) -> str:
+        return str(self.as_partial())
+
+
+class PartialStack(NamedTuple):
+    """What a log, a file, an environment or a command line says of a stack. An unknown version is empty."""
+
+    tensorflow: str = ""
+    python: Numbers = ()
+    cuda: Numbers = ()
+    cudnn: Numbers = ()
+    source: BuildSource | None = None
+    package: str = ""  # where the package's name says more than its version, as a CPU-only one's does
+    packages: tuple[tuple[str, str], ...] = ()  # other packages' names and versions
+    is_activated: bool = False  # run through envbuilder's activation, which mends some defects
+
+    @classmethod
+    def from_pins(cls, pins: Pins, source: BuildSource | None) -> PartialStack:
+        """Return the stack that a lock or a build's record has stored."""
+        return cls(
+            tensorflow=pins["tensorflow"] or "",
+            python=numbers(pins["python"] or ""),
+            cuda=numbers(pins["cuda"] or ""),
+            cudnn=numbers(pins["cudnn"] or ""),
+            source=source,
+            is_activated=True,
+        )
+
+    @property
+    def release(self) -> Numbers:
+        """The framework's version, as numbers that compare."""
+        return numbers(self.tensorflow)
+
+    @property
+    def title(self) -> str:
+        """The framework and its version, for a message."""
+        return f"{_TITLES['tensorflow']} {self.tensorflow}"
+
+    @property
+    def has_gpu_parts(self) -> bool:
+        """Whether it names anything that a GPU could fail to run."""
+        return bool(self.tensorflow or self.cuda or self.cudnn)
+
+    def as_whole(self) -> Stack | None:
+        """Return it as a whole stack, or None if any part is unknown."""
+        if self.source is None or self.source == "custom":
+            return None
+        if not (self.tensorflow and self.python and self.cuda and self.cudnn):
+            return None
+        return Stack(self.tensorflow, self.python, self.cuda, self.cudnn, self.source)
+
+    def overridden_by(self, other: PartialStack) -> PartialStack:
+        """Return this stack with every part that `other` knows taken from there."""
+        return self._replace(**{name: value for name, value in other._asdict().items() if value})
+
+    def pins(self) -> Pins:
+        return {
+            "tensorflow": self.tensorflow or None,
+            "python": show(self.python) or None,
+            "cuda": show(self.cuda) or None,
+            "cudnn": show(self.cudnn) or None,
+        }
+
+    def __str__(self) -> str:
+        known = ", ".join(f"{_TITLES[name]} {version}" for name, version in self.pins().items() if version)
+        return f"{known} (conda-forge's build)" if self.source == "conda" else known
+
+
+class ListedPackage(NamedTuple):
+    """A package as a lock, an environment or the output of `pip list` names it."""
+
+    manager: Manager | None  # None where a person's words name it
+    name: str
+    version: str
+    build: str = ""  # conda's build string

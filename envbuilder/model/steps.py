@@ -1,0 +1,22 @@
+"""One step of a verification, such as the convolution, and how it ended."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from envbuilder.model.documents import Json
+
+StepStatus = Literal["passed", "failed", "warning", "skipped"]
+
+
+class Step(NamedTuple):
+    name: str
+    status: StepStatus
+    detail: str = ""
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Step:
+        return cls(stored["name"], stored["status"], stored["detail"])
+
+    def to_json(self) -> Json:
+        return self._asdict()

@@ -1,0 +1,145 @@
+"""What a command's arguments ask to change in the manifest, and making that change in memory."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.machine.model import Machine
+from envbuilder.model.errors import InputError
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
+from envbuilder.project.edit import ManifestEditor
+from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
+from envbuilder.project.manifest import DEFAULT_TARGET, EnvironmentSpec, Manifest
+from envbuilder.project.stack_packages import refuse_stack_package
+from envbuilder.selection.constraints import Constraints
+
+CONDA_PREFIX = "conda:"  # marks a package that is to come from conda
+_KERNEL_PACKAGE = "ipykernel"
+_LOCAL_PATH = r"(?P<editable>(?:-e|--editable)[ =]+)?(?P<path>(?:\.|/|[A-Za-z]:[\\/])[^\[]*)(?P<extras>\[.*\])?"
+
+
+class ManifestChanges(NamedTuple):
+    """The changes to one environment. Make them with `parse`."""
+
+    constraints: Constraints = Constraints()
+    # These two are written as they were typed.
+    releases_text: str | None = None
+    python_text: str | None = None
+    pip: tuple[UserRequirement, ...] = ()
+    conda: tuple[UserRequirement, ...] = ()
+    portable: bool | None = None
+    add_target: bool = False
+
+    @classmethod
+    def parse(
+        cls,
+        releases: str | None = None,
+        python: str | None = None,
+        source: str | None = None,
+        packages: Sequence[str] = (),
+    ) -> ManifestChanges:
+        """Check what the user typed. Paths in `packages` count from the project."""
+        constraints = Constraints.parse(releases, python, source)
+        pip, conda = [], []
+        for text in packages:
+            if text.startswith(CONDA_PREFIX):
+                conda.append(refuse_stack_package(parse_conda(text.removeprefix(CONDA_PREFIX))))
+            else:
+                pip.append(refuse_stack_package(parse_pip(text)))
+        # As in the manifest, a later line for a package replaces an earlier one.
+        bounds = {(each.name, each.marker): each.bound for each in (*pip, *conda)}
+        return cls(constraints._replace(packages=tuple(bounds.values())), releases, python, tuple(pip), tuple(conda))
+
+    @property
+    def is_for_one_environment(self) -> bool:
+        """Whether it asks for anything besides `portable`, which can be given to all environments at once."""
+        return self._replace(portable=None) != ManifestChanges()
+
+    def with_kernel(self, spec: EnvironmentSpec | None) -> ManifestChanges:
+        """Return these changes with Jupyter's kernel added, unless the environment has it."""
+        if spec and any(each.name == _KERNEL_PACKAGE for each in (*spec.pip, *spec.conda)):
+            return self
+        return self._replace(pip=(parse_pip(_KERNEL_PACKAGE), *self.pip))
+
+
+def relative_to_project(package: str, root: Path) -> str:
+    """Rewrite a local package's path, which counts from the working folder, to count from the project."""
+    found = re.fullmatch(_LOCAL_PATH, package)
+    if not found or os.path.splitdrive(found["path"])[0].lower() not in ("", Path.cwd().drive.lower()):
+        return package
+    path = Path(os.path.relpath(os.path.abspath(found["path"]), root)).as_posix()
+    if not path.startswith("."):
+        path = f"./{path}"
+    return parse_pip(f"{found['editable'] or ''}{path}{found['extras'] or ''}").text
+
+
+def default_targets() -> dict[str, Machine]:
+    """Return what is built for when no GPU is known. Only Windows has its own; other hosts lock for Linux."""
+    if sys.platform == "win32":
+        return {"any-gpu-windows": Machine(os="windows")}
+    return {DEFAULT_TARGET: Machine(os="linux")}
+
+
+def is_untargeted(manifest: Manifest, name: str) -> bool:
+    """Return whether an environment is new, or has neither a target nor a lock yet, as `init` leaves it."""
+    spec = manifest.environments.get(name)
+    if not spec:
+        return True
+    return not spec.has_targets and not any(locks_folder(manifest.root, name).glob(f"**/{LOCK_NAME}"))
+
+
+def apply_changes(
+    manifest: Manifest, name: str, changes: ManifestChanges, machines: dict[str, Machine] | None = None
+) -> Manifest:
+    """Return the manifest with the changes in it. Nothing is written.
+
+    `machines` become the targets of an untargeted environment. None leaves its targets open.
+    """
+    before = manifest.environments.get(name)
+    takes_first_targets = machines is not None and is_untargeted(manifest, name)
+    if changes.add_target and not machines:
+        raise InputError("--add-target found no GPU here", hint="describe the machine with --gpu and --driver")
+    new_targets: dict[str, Machine] = {}
+    if takes_first_targets or changes.add_target:
+        new_targets = machines or manifest.targets or default_targets()
+        if before and not machines and DEFAULT_TARGET in new_targets:  # it falls back on that already
+            new_targets = {}
+    if before and not new_targets and _says_already(before, changes):
+        return manifest  # so that repeating a command costs no editing
+
+    editor = ManifestEditor(manifest)
+    _set_constraints(editor, name, changes, before)
+    editor.add_packages(name, "pip", changes.pip)
+    editor.add_packages(name, "conda", changes.conda)
+    if new_targets:
+        names = [key if key == DEFAULT_TARGET else editor.add_target(key, each) for key, each in new_targets.items()]
+        editor.use_targets(name, names, besides=before.targets if before and not takes_first_targets else ())
+    return editor.result()
+
+
+def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
+    has_packages = set(changes.pip) <= set(spec.pip) and set(changes.conda) <= set(spec.conda)
+    stack_only = changes.constraints._replace(packages=())
+    has_constraints = stack_only.over(spec.constraints) == spec.constraints
+    return has_packages and has_constraints and changes.portable in (None, spec.portable)
+
+
+def _set_constraints(
+    editor: ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
+) -> None:
+    """Write the keys whose meaning changes. One that is only spelt another way keeps the manifest's spelling."""
+    wanted = changes.constraints
+    present = before.constraints if before else Constraints()
+    is_portable = before is not None and before.portable
+    editor.set(
+        name,
+        tensorflow=changes.releases_text if wanted.releases != present.releases else None,
+        python=changes.python_text if wanted.python != present.python else None,
+        source=wanted.source,
+        portable=changes.portable if changes.portable != is_portable else None,
+    )

@@ -1,0 +1,14 @@
+"""Where a project keeps its locks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+LOCKS_FOLDER = "locks"
+LOCK_NAME = "conda-lock.yml"
+ENVIRONMENT_NAME = "environment.yml"
+
+
+def locks_folder(root: Path, name: str) -> Path:
+    """Return the folder of one environment's locks."""
+    return root / LOCKS_FOLDER / name

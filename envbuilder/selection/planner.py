@@ -1,0 +1,199 @@
+"""Make a plan: the stacks for a set of named targets, with what was assumed and what holds them back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from envbuilder.catalog.model import Candidate, Catalog, Run
+from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, finding, worst_first
+from envbuilder.model.kinds import Platform, System
+from envbuilder.model.stack import PartialStack, Stack
+from envbuilder.model.versions import Driver, Numbers, show
+from envbuilder.selection.advice import advise, oldest_driver
+from envbuilder.selection.choose import (
+    DEFAULT_RANGE,
+    Attempt,
+    Choice,
+    Selection,
+    keep_earlier,
+    select,
+    with_default_gpus,
+)
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.cover import partition
+from envbuilder.selection.refusal import explain_refusal
+
+Targets = Mapping[str, Machine]
+
+
+class Group(NamedTuple):
+    """Targets of one platform that share a stack, and so a lock."""
+
+    targets: dict[str, Machine]
+    candidate: Candidate
+    findings: list[Finding]
+    run: Run | None  # the record of this very stack being installed and run, if it was
+
+    @property
+    def stack(self) -> Stack:
+        return self.candidate.stack
+
+    @property
+    def platform(self) -> Platform:
+        return self.candidate.build.platform
+
+
+class Contest(NamedTuple):
+    """One choice that was made or failed: its machines, and the releases that lost."""
+
+    machines: list[Machine]
+    losers: list[Attempt]
+
+
+class Plan(NamedTuple):
+    """No groups means that some target cannot be served; `findings` then says why."""
+
+    groups: list[Group]
+    findings: list[Finding]
+    contests: Sequence[Contest] = ()
+
+
+class _Kind(NamedTuple):
+    """All of a machine that the rules look at. Machines of one kind get the same answer."""
+
+    os: System | None
+    capabilities: frozenset[Numbers | None]
+    driver: Driver | None
+    max_cuda: Numbers | None
+    arch: str | None
+    glibc: Numbers | None
+    avx: bool | None
+
+    @classmethod
+    def of(cls, machine: Machine) -> _Kind:
+        capabilities = frozenset(gpu.capability for gpu in machine.gpus)
+        return cls(machine.os, capabilities, machine.driver, machine.max_cuda, machine.arch, machine.glibc, machine.avx)
+
+
+def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
+    """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
+    targets = {
+        name: with_default_gpus(machine._replace(os=machine.os or "linux"), wanted, catalog)
+        for name, machine in given.items()
+    }
+    kinds = {_Kind.of(machine): machine for machine in targets.values()}
+    alone = {kind: select([machine], wanted, catalog) for kind, machine in kinds.items()}
+    own_releases: dict[str, Numbers] = {}
+    for name, machine in targets.items():
+        selection = alone[_Kind.of(machine)]
+        if not selection.best:
+            obstacle, *advice = explain_refusal([machine], wanted, selection, catalog)
+            obstacle = obstacle._replace(message=_prefix(name, targets) + obstacle.message)
+            return Plan([], [obstacle, *advice], [Contest([machine], selection.losers)])
+        own_releases[name] = selection.best.stack.release
+
+    shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
+    groups: list[Group] = []
+    contests: list[Contest] = []
+    notes: list[Finding] = []
+    for machines in _sharing_groups(list(kinds.values()), shared, catalog):
+        if kept := _first_kept(machines, earlier, shared, catalog):
+            selection = Selection(kept, [])
+        elif len(kinds) == 1:
+            selection = alone[_Kind.of(machines[0])]
+        else:
+            selection = select(machines, shared, catalog)
+        best = selection.best
+        assert best, "a partition holds only groups that some stack serves"
+        served = {_Kind.of(machine) for machine in machines}
+        members = {name: machine for name, machine in targets.items() if _Kind.of(machine) in served}
+        groups.append(Group(members, best.candidate, best.findings, catalog.run_of(best.stack, best.build.platform)))
+        contests.append(Contest(list(members.values()), selection.losers))
+        notes += advise(machines, wanted, selection, catalog)
+
+    for group in groups:
+        notes += _assumptions(group, given, catalog)
+        notes += _targets_holding_back(group, own_releases)
+    of_stacks = [item for group in groups for item in group.findings]
+    return Plan(groups, worst_first([*of_stacks, *notes]), contests)
+
+
+def _prefix(name: str, targets: Targets) -> str:
+    """Return the start of a message about one target, which names it only if there are others."""
+    return f"{name}: " if len(targets) > 1 else ""
+
+
+def _on(platform: Platform, machines: list[Machine]) -> list[Machine]:
+    return [machine for machine in machines if machine.platform == platform]
+
+
+def _sharing_groups(machines: list[Machine], wanted: Constraints, catalog: Catalog) -> Iterator[list[Machine]]:
+    for platform in sorted({machine.platform for machine in machines}):
+        yield from partition(_on(platform, machines), wanted, catalog)
+
+
+def _first_kept(
+    machines: list[Machine], earlier: Sequence[PartialStack], wanted: Constraints, catalog: Catalog
+) -> Choice | None:
+    for stack in earlier:
+        if kept := keep_earlier(machines, stack, wanted, catalog):
+            return kept
+    return None
+
+
+def _same_release_everywhere(machines: list[Machine], wanted: Constraints, catalog: Catalog) -> Constraints:
+    """Hold Linux to the release that Windows gets, if that runs there. They share no lock, but they share code."""
+    windows, linux = _on("win-64", machines), _on("linux-64", machines)
+    best = select(windows, wanted, catalog).best if windows and linux else None
+    if not best:
+        return wanted
+    same = wanted._replace(releases=f"=={best.stack.tensorflow}")
+    return same if select(linux, same, catalog).best else wanted
+
+
+def _assumptions(group: Group, given: Targets, catalog: Catalog) -> Iterator[Finding]:
+    """Say what was assumed for each part that a target's description left out."""
+    for name, machine in group.targets.items():
+        prefix = _prefix(name, given)
+        if not given[name].os:
+            yield finding("assumed-linux", "note", f"{prefix}assuming Linux", "give --os for Windows or WSL2")
+        if not given[name].gpus and machine.gpus:
+            message = prefix + _assumed_gpus(machine, group.stack)
+            yield finding("assumed-gpus", "note", message, "describe the real machine with --gpu and --driver")
+        if not machine.driver and not machine.max_cuda:
+            message = prefix + _assumed_driver(machine, group.stack, catalog)
+            yield finding("assumed-driver", "note", message, "give --driver to have it checked")
+
+
+def _assumed_gpus(machine: Machine, stack: Stack) -> str:
+    capabilities = [show(gpu.capability) for gpu in machine.gpus if gpu.capability]
+    message = f"no GPU is known, so this is for compute capabilities {capabilities[0]} to {capabilities[-1]}"
+    if len(capabilities) < len(DEFAULT_RANGE):
+        whole = f"{show(DEFAULT_RANGE[0])} to {show(DEFAULT_RANGE[-1])}"
+        message += f", the part of the default range ({whole}) that {stack.title} serves"
+    return message
+
+
+def _assumed_driver(machine: Machine, stack: Stack, catalog: Catalog) -> str:
+    for_all = oldest_driver(machine, stack, catalog)
+    for_first = oldest_driver(machine._replace(gpus=machine.gpus[:1]), stack, catalog)
+    message = f"the driver is unknown; this stack needs driver {for_all} or later"
+    if for_first != for_all:
+        message += f" ({for_first} is enough for the older GPUs)"
+    return message
+
+
+def _targets_holding_back(group: Group, own_releases: Mapping[str, Numbers]) -> Iterator[Finding]:
+    """Name the targets for whose sake others get an older release than they would alone."""
+    chosen = group.stack.release
+    held = [name for name in group.targets if own_releases[name] > chosen]
+    holding = [name for name in group.targets if name not in held]
+    if not holding:  # a target of the other platform
+        holding = [name for name, release in own_releases.items() if release == chosen]
+    if held and holding:
+        newest = show(min(own_releases[name] for name in held))
+        message = f"{', '.join(holding)} holds {', '.join(held)} back at {group.stack.title}"
+        fix = f"give {', '.join(holding)} an environment of its own, and the rest can have {newest}"
+        yield finding("target-holds-back", "note", message, fix)

@@ -1,0 +1,107 @@
+"""Say why no stack fits, and what the way out is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.tensorflow.names import CPU_PACKAGE, TITLE
+from envbuilder.frameworks.tensorflow.release_rules import WSL_STEPS
+from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
+from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, errors_in, finding
+from envbuilder.model.kinds import Platform
+from envbuilder.model.versions import show
+from envbuilder.selection.advice import advise
+from envbuilder.selection.choose import Attempt, Selection, select
+from envbuilder.selection.constraints import Constraints
+
+
+def explain_refusal(
+    machines: Sequence[Machine], wanted: Constraints, selection: Selection, catalog: Catalog
+) -> list[Finding]:
+    """Return one error that names the obstacle and the way round it, and then the advice."""
+    advice = list(advise(machines, wanted, selection, catalog))
+    advice_by_code = {item.code: item for item in advice}
+    if not selection.losers:
+        error = _no_such_release(machines[0].platform, wanted, catalog)
+    elif newer_driver := advice_by_code.get("newer-driver-gives-more"):
+        error = _driver_too_old(selection.losers, newer_driver)
+    else:
+        obstacle = _nearest_obstacle(selection.losers)
+        way_out = (
+            _looser_constraints(machines, wanted, catalog)
+            or _fewer_gpus(machines, wanted, catalog)
+            or _through_wsl(advice_by_code.get("wsl-gives-more"))
+            or _other_hardware(machines, catalog)
+        )
+        error = obstacle._replace(fix=way_out or obstacle.fix)
+    return [error, *advice]
+
+
+def _no_such_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> Finding:
+    known = [build.minor for build in catalog.builds if build.code and build.platform == platform]
+    source = f" from {wanted.source}" if wanted.source else ""
+    message = f"the catalogue has no GPU build of {TITLE} {wanted.releases or 'at all'}{source} for {platform}"
+    fix = f"choose a release from {show(min(known))} to {show(max(known))}, or run `envbuilder catalog update`"
+    return finding("no-such-release", "error", message, fix)
+
+
+def _installable(losers: list[Attempt]) -> list[Attempt]:
+    return [loser for loser in losers if loser.build.minor >= OLDEST_INSTALLABLE]
+
+
+def _driver_too_old(losers: list[Attempt], newer_driver: Finding) -> Finding:
+    reasons = [item.message for loser in _installable(losers) for item in errors_in(loser.findings)]
+    of_oldest_release = reasons[-1] if reasons else ""
+    message = f"no installable stack runs on this driver; {newer_driver.message}"
+    return finding("no-stack-for-driver", "error", message, newer_driver.fix, of_oldest_release)
+
+
+def _nearest_obstacle(losers: list[Attempt]) -> Finding:
+    """Return the first error of the release that came closest."""
+    with_code = [loser for loser in losers if loser.build.code] or losers
+    closest = min(_installable(with_code) or with_code, key=lambda loser: len(errors_in(loser.findings)))
+    return errors_in(closest.findings)[0]
+
+
+def _looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
+    loosened = {
+        "the extra packages' versions": wanted._replace(packages=()),
+        "--python": wanted._replace(python=None),
+        "--tf": wanted._replace(releases=""),
+        "--source": wanted._replace(source=None),
+        "the constraints": Constraints(),
+    }
+    for dropped, looser in loosened.items():
+        if looser != wanted and (best := select(machines, looser, catalog).best):
+            return f"without {dropped}, envbuilder chooses {best.stack}"
+    return None
+
+
+def _fewer_gpus(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
+    """Look for one kind of GPU without which the others have a stack."""
+    for machine in machines:
+        for capability in sorted({gpu.capability for gpu in machine.gpus if gpu.capability}):
+            rest = {index: gpu for index, gpu in enumerate(machine.gpus) if gpu.capability != capability}
+            reduced = [other._replace(gpus=tuple(rest.values())) if other is machine else other for other in machines]
+            if rest and (best := select(reduced, wanted, catalog).best):
+                culprit = next(gpu for gpu in machine.gpus if gpu.capability == capability)
+                how = f"CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={','.join(map(str, rest))}"
+                if not machine.probed:
+                    how += " on that machine, and drop it from the description"
+                return f"the {culprit} is in the way; to get {best.stack.title}, leave it out: {how}"
+    return None
+
+
+def _through_wsl(advice: Finding | None) -> str | None:
+    return f"use WSL2: {WSL_STEPS}" if advice and advice.fix == WSL_STEPS else None
+
+
+def _other_hardware(machines: Sequence[Machine], catalog: Catalog) -> str | None:
+    if not all(machine.has_gpu_builds for machine in machines):
+        return None
+    gpus_alone = [Machine(machine.os, machine.gpus) for machine in machines]
+    if select(gpus_alone, Constraints(), catalog).best:
+        return None
+    return f"no installable {TITLE} has code for this GPU; use another GPU, or {CPU_PACKAGE}"

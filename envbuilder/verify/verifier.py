@@ -1,0 +1,141 @@
+"""Prove builds on one machine, and keep and look up the proofs for its hardware."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.environment import launch, usage
+from envbuilder.environment.generation import Generation
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
+from envbuilder.frameworks.tensorflow import verification
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.machine.model import Gpu
+from envbuilder.machine.source import MachineSource
+from envbuilder.model.findings import Finding, errors_in, finding
+from envbuilder.model.redact import redact
+from envbuilder.model.steps import Step
+from envbuilder.selection.rules import judge
+from envbuilder.system import files
+from envbuilder.system.progress import SILENT, Progress
+from envbuilder.verify import runner
+from envbuilder.verify.failure import explain_failure
+from envbuilder.verify.report import ProbeOutput, read_report, skipped_steps
+from envbuilder.verify.result import Outcome
+
+
+class Verifier(NamedTuple):
+    """Where and how builds are verified."""
+
+    source: MachineSource
+    timeout: float | None = None
+    progress: Progress = SILENT
+    label: str = ""  # names the machine, and keeps apart the logs of runs that are side by side
+
+    def prove(self, installation: Installation, known: Sequence[Finding] = ()) -> Outcome:
+        """Run the probe in a build, and diagnose a failure. `known` findings are reported with a pass."""
+        generation = installation.generation
+        gpus = self.usable_gpus(generation)
+        self.progress.step(f"Verifying on {self.label or (gpus[0].name if gpus else 'the CPU')}")
+        output = self._run_probe(installation, gpus)
+        if runner.NO_PREFIX in output.text:
+            return Outcome.of(installation, skipped_steps(), [self._prefix_not_shared(generation)])
+
+        has_xla = verification.must_pass_optional_step(generation.stack, _has_ptxas(generation))
+        report = read_report(output, bool(gpus), has_xla)
+        outcome = Outcome.of(installation, report.steps, [])
+        outcome.gpu_verified = report.gpu_verified
+        outcome.log = self._save_log(installation, report.log)
+        if report.failed:
+            outcome.findings = explain_failure(installation, report, self.source.execution_host, outcome.log)
+        else:
+            on_cpu = [] if gpus else self.not_verified(installation, outcome.has_run)
+            warned = [_step_warning(step) for step in report.steps if step.status == "warning"]
+            outcome.findings = [*known, *on_cpu, *warned]
+        return outcome
+
+    def remember(self, generation: Generation, outcome: Outcome) -> None:
+        """Keep a result for the hardware that gave it. A read-only prefix keeps none, and is verified each time."""
+        hardware = self._hardware_for(generation)
+        passed = not outcome.failed if hardware == CPU else outcome.gpu_verified
+        if outcome.has_run:
+            with contextlib.suppress(OSError):
+                write_proof(generation.prefix, Proof(hardware, passed, outcome.steps))
+
+    def earlier_proof(self, generation: Generation) -> Proof | None:
+        """Return the newest result that holds for this machine's hardware."""
+        return generation.proof_for(self._hardware_for(generation))
+
+    def recall(self, installation: Installation, known: Sequence[Finding]) -> Outcome:
+        """Return what an earlier verification found on hardware like this, without running anything."""
+        generation = installation.generation
+        outcome = Outcome.of(installation, [], list(known))
+        proof = generation.proof_to_report(self._hardware_for(generation))
+        if proof and proof.passed:
+            outcome.gpu_verified = proof.verifies_gpu
+            outcome.steps = proof.steps
+        if not outcome.gpu_verified:
+            outcome.findings += self.not_verified(installation, has_run=bool(proof and proof.passed))
+        return outcome
+
+    def usable_gpus(self, generation: Generation) -> Sequence[Gpu]:
+        """Return the GPUs to prove a build on: none if the driver is broken, or if they are not those described."""
+        host = self.source.execution_host
+        if errors_in(host.findings):
+            return ()
+        if self.source.described:
+            described = {gpu.capability for machine in self.source.described.values() for gpu in machine.gpus}
+            has_other_gpus = bool(described) and any(gpu.capability not in described for gpu in host.gpus)
+            if has_other_gpus or errors_in(judge(host, generation.stack, load_catalog())):
+                return ()
+        return host.gpus
+
+    def not_verified(self, installation: Installation, has_run: bool) -> list[Finding]:
+        """Return the warning that no GPU was verified here, after the reason if a variable hid the GPUs."""
+        name = installation.name
+        message = f"GPU not verified: {'the checks ran on the CPU' if has_run else 'no check was run'}"
+        if elsewhere := installation.generation.verified_on():
+            message += f" here; it has passed on {'; '.join(map(str, elsewhere))}"
+        fix = (
+            f"on the GPU machine, run `envbuilder verify {name}`; "
+            f"if it does not share this disk, `envbuilder install {name}` in the project"
+        )
+        hidden = [item for item in self.source.execution_host.findings if has_run and item.code == "gpu-hidden"]
+        return [*hidden, finding("gpu-not-verified", "warning", message, fix)]
+
+    def _hardware_for(self, generation: Generation) -> Hardware:
+        return Hardware.of(self.usable_gpus(generation), self.source.execution_host)
+
+    def _run_probe(self, installation: Installation, gpus: Sequence[Gpu]) -> ProbeOutput:
+        time_limit = self.timeout or (runner.GPU_SECONDS if gpus else runner.CPU_SECONDS)
+        with usage.using(installation.generation.prefix):
+            if self.source.via:
+                return runner.run_through(self.source, installation.generation, gpus, time_limit)
+            return runner.run_here(installation, gpus, time_limit)
+
+    def _save_log(self, installation: Installation, log: str) -> Path:
+        words = ["verify", installation.generation.prefix.name, self.label]
+        folder = launch.writable(installation.environment.folder / "logs", "logs")
+        path = folder / f"{'-'.join(filter(None, words))}.log"
+        files.write_atomically(path, redact(log))
+        return path
+
+    def _prefix_not_shared(self, generation: Generation) -> Finding:
+        message = f"{self.label or 'the other machine'} cannot see {generation.prefix}, so nothing was verified there"
+        fix = "set ENVBUILDER_HOME or --prefix to a shared filesystem and install again, or install on that machine"
+        return finding("prefix-not-shared", "warning", message, fix)
+
+
+def _has_ptxas(generation: Generation) -> bool:
+    """Return whether the build has the compiler that XLA needs. On Windows, XLA is never required."""
+    return os.name != "nt" and any((generation.prefix / OWN_FOLDER / "cuda" / "bin").glob("ptxas*"))
+
+
+def _step_warning(step: Step) -> Finding:
+    message = f"{step.name} is not available with this stack"
+    return finding("step-warning", "note", message, verification.OPTIONAL_STEP_FIX, step.detail)
