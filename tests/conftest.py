@@ -1,17 +1,17 @@
 """The opt-in suites, and the fixtures that tests in several folders share."""
 
 import contextlib
-import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
-from envbuilder.catalog.loader import load
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from tests.support import packages, properties, real, simulator, warm, working
 from tests.support.registry import PYTHON, Registry
 from tests.support.result import run_here
-from tests.support.scenarios import Stage, scenario
+from tests.support.scenarios import Stage, quick_folder, scenario
 from tests.support.user import MANIFEST, SHARED, clean_variables
 
 OPT_IN = ("slow", "real", "windows", "cluster")
@@ -61,7 +61,7 @@ def cli():
 
 @pytest.fixture(scope="session")
 def catalog():
-    return load()
+    return load_catalog()
 
 
 @pytest.fixture(scope="session")
@@ -95,18 +95,28 @@ def working_packages(standard_packages, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _stage(request, standard_packages, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stage")
-    variables = clean_variables() | {"ENVBUILDER_HOME": os.fspath(folder / "now/user/home/store")}
+def _scratch(standard_packages):
+    with quick_folder() as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_bytecode(_scratch):
+    """Variables with which all environments share their bytecode, so that NumPy is compiled once."""
+    return {"PYTHONPYCACHEPREFIX": str(_scratch / "bytecode")}
+
+
+@pytest.fixture(scope="session")
+def _stage(request, standard_packages, _scratch):
+    variables = clean_variables() | {"ENVBUILDER_HOME": str(_scratch / "now/user/home/store")}
     server = contextlib.nullcontext() if request.config.option.cold else warm.serving(variables)
     with Registry() as registry, server as warm_python:
-        yield Stage(folder, registry, standard_packages, warm_python)
-    shutil.rmtree(folder)
+        yield Stage(_scratch, registry, standard_packages, warm_python)
 
 
 @pytest.fixture
-def stage(_stage):
-    _stage.clear()
+def stage(_stage, request):
+    _stage.clear(request.module.__name__)
     return _stage
 
 
@@ -159,10 +169,10 @@ def placed(project):
 
 
 @scenario
-def provable(project, registry, working_packages, tmp_path_factory):
+def provable(project, registry, working_packages, shared_bytecode):
     """`project`, where the registry's TensorFlow passes verification."""
     registry.copy_from(working_packages)
-    project.variables |= working.VARIABLES | {"PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("bytecode"))}
+    project.variables |= working.VARIABLES | shared_bytecode
     return project
 
 

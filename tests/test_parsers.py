@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from envbuilder.catalog.scanner import scan, scan_binary
 from envbuilder.locking.lockfile import Lock
 from envbuilder.machine import live, names, slurm
-from envbuilder.machine.described import read_machines
+from envbuilder.machine.machine_file import read_machines
 from envbuilder.machine.model import Gpu
 from envbuilder.model.errors import EnvbuilderError
 from envbuilder.model.requirements import parse_conda, parse_pip
@@ -18,7 +18,7 @@ from envbuilder.model.versions import Driver, parse_cuda, parse_cudnn
 from envbuilder.project.foreign import read_foreign
 from envbuilder.project.manifest import find_manifest, parse_manifest
 from envbuilder.project.userfile import UserFile
-from envbuilder.selection.candidates import Constraints
+from envbuilder.selection.constraints import Constraints
 from envbuilder.system import textio
 from tests.support.archives import conda_package, wheel
 from tests.support.binaries import tensorflow_files

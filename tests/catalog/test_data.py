@@ -38,9 +38,7 @@ def test_every_gpu_wheel_knows_its_minor_of_cudnn(catalog, platform):
 
 
 def test_side_pins_were_all_seen_to_be_needed(catalog):
-    tried = [
-        (key, pin, failure) for key, run in catalog.runs.items() for pin, failure in run.get("without", {}).items()
-    ]
+    tried = [(key, pin, failure) for key, run in catalog.runs.items() for pin, failure in (run.without or {}).items()]
     assert tried and [(key, pin) for key, pin, failure in tried if not failure] == []
 
 

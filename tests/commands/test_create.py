@@ -1,15 +1,16 @@
 """create: from a machine and a manifest to locks and an environment."""
 
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from envbuilder.commands.shared.detection import cap_glibc_to_host, first_targets
 from envbuilder.machine.model import Machine
-from envbuilder.selection.candidates import Constraints
-from envbuilder.selection.cover import make_plan
-from envbuilder.workflows.building import cap_glibc_to_host
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.planner import make_plan
 from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, K80, PASCAL
@@ -42,7 +43,7 @@ def test_it_records_the_gpu_as_a_target(created, user):
 
 
 def test_a_pin_is_written_with_its_reason(created, user):
-    assert "nvidia-cudnn-cu12==9.10.2.21  # holds SASS" in user.read(ENVIRONMENT_FILE)
+    assert re.search(r"nvidia-cudnn-cu12==9\.10\.2\.21  # \w+ .*(SASS|code)", user.read(ENVIRONMENT_FILE))
 
 
 def test_the_packages_are_in_the_prefix_that_it_names(created, user):
@@ -138,12 +139,17 @@ def test_another_processor_still_locks_for_others(user):
 
 
 def test_an_old_login_node_gets_a_stack_that_loads_on_it(catalog):
-    targets = cap_glibc_to_host(Machine("linux", glibc=(2, 17)), {}, is_open=True)
+    targets = first_targets({}, Machine("linux", glibc=(2, 17)))
     assert make_plan(targets, Constraints(), catalog).groups[0].stack.tensorflow == "2.20.0"
 
 
-def test_a_current_login_node_changes_no_target():
-    assert cap_glibc_to_host(Machine("linux", glibc=(2, 36)), {}, is_open=True) == {}
+def test_a_current_login_node_is_no_target():
+    assert first_targets({}, Machine("linux", glibc=(2, 36))) == {}
+
+
+@pytest.mark.parametrize(("host", "capped"), [((2, 17), (2, 17)), ((2, 36), None)])
+def test_only_an_old_login_node_lowers_the_targets_c_library(host, capped):
+    assert cap_glibc_to_host({"node": Machine("linux")}, Machine("linux", glibc=host))["node"].glibc == capped
 
 
 def test_the_word_after_upgrade_may_be_the_environment(locked, registry):

@@ -50,7 +50,7 @@ def test_a_stale_lock_is_refused(locked):
 def test_a_lock_for_another_system_is_refused(user):
     user("lock", "--gpu", "RTX 3060", "--driver", "27.21.14.6172")
     refused = user.install(status=1)
-    assert refused.code == "lock-unsuited" and "win-64" in refused.error
+    assert refused.code == "lock-unsuited" and "win-64" in refused.finding("lock-unsuited")["message"]
 
 
 @scenario

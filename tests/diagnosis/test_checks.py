@@ -69,7 +69,8 @@ def on_pascal(foreign):
 
 
 def test_gpu_code_is_read_from_the_installed_files(on_pascal):
-    assert on_pascal.codes()[0] == "cudnn-gpu-too-old" and "libcudnn_ops.so.9" in on_pascal.findings[0]["evidence"][1]
+    first = on_pascal.findings[0]
+    assert first["code"] == "cudnn-gpu-too-old" and "libcudnn_ops.so.9" in " ".join(first["evidence"])
 
 
 def test_an_unsuited_environment_ends_with_the_command_that_builds_one(on_pascal):

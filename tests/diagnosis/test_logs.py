@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 
 from envbuilder.diagnosis.logs import diagnose_text
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from tests.support.logs import CREATED, NO_ALGORITHM, NO_LIBRARY, NOISE, PASCAL_LOG, SMI, TRAINED
 from tests.support.properties import damaged, share_of_examples
 
@@ -93,6 +94,6 @@ def test_a_text_that_is_no_log_is_not_guessed_at(diagnose):
 
 @share_of_examples(0.5)
 @given(text=damaged(EVERYTHING))
-def test_any_text_gives_findings_that_all_have_a_fix(catalog, text):
-    findings = diagnose_text(text, catalog).findings
+def test_any_text_gives_findings_that_all_have_a_fix(text):
+    findings = diagnose_text(text, load_catalog()).findings
     assert findings and all(item.fix for item in findings)

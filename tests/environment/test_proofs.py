@@ -25,8 +25,8 @@ def is_listed_as_verified(user, machine):
     return user.environments(env=machine)[0]["gpu_verified"]
 
 
-def test_a_pass_on_a_gpu_is_the_last_word(verified):
-    assert verified.created.out.splitlines()[-1] == "GPU verified"
+def test_a_pass_on_a_gpu_is_said_first(verified):
+    assert verified.created.out.splitlines()[0].endswith("GPU verified")
 
 
 def test_a_pass_is_reported_again_and_not_repeated(verified, driver):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuilder.machine.described import read_machines
+from envbuilder.machine.machine_file import read_machines
 from tests.support.logs import SMI
 from tests.support.samples import MACHINE
 

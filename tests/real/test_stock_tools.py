@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from envbuilder.frameworks.tensorflow import probe
-from envbuilder.registry.settings import load_settings
-from envbuilder.verify.runner import read_report
+from envbuilder.registry.configuration import load_settings
+from envbuilder.verify.report import ProbeOutput, read_report
 from tests.support.real import ON_THE_CPU, installed_from, sh
 from tests.support.user import ENVIRONMENT_FILE, LOCK, ROOT
 
@@ -51,7 +51,9 @@ def bash(classic, tools, tmp_path):
 def assert_passes_once_activated(bash, prefix):
     request = {"libraries": [[name.partition(".")[0], f"lib{name}", None] for name in LIBRARIES.split()], "gpus": []}
     output = bash(f'{ACTIVATE}; exec python "$@" 2>&1', prefix, probe.__file__, json.dumps(request))
-    assert {step.name: step.status for step in read_report(0, output, False, True, 1).steps} == ON_THE_CPU, output
+    assert {
+        step.name: step.status for step in read_report(ProbeOutput(0, output, 1), on_gpu=False, has_xla=True).steps
+    } == ON_THE_CPU, output
 
 
 def test_conda_activates_our_build(classic, bash):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuilder.model.errors import InputError
-from envbuilder.registry.settings import load_settings
+from envbuilder.registry.configuration import load_settings
 from tests.support.properties import damaged
 from tests.support.settings import configured
 

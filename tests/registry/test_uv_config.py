@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from uv import find_uv_bin
 
 from envbuilder.model.errors import UnresolvableError
-from envbuilder.registry.settings import load_settings
+from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.uv import run_uv
 from tests.support.properties import share_of_examples
 from tests.support.registry import Registry

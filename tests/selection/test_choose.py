@@ -6,9 +6,9 @@ import envbuilder
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.versions import show
-from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
-from envbuilder.selection.cover import make_plan
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.planner import make_plan
 
 SAMPLE = [("linux", (6, 1)), ("windows", (8, 6))]
 EVERY = [

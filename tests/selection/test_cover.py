@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import envbuilder
-from envbuilder.catalog.loader import load
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import Driver, show
-from envbuilder.selection.candidates import Constraints
 from envbuilder.selection.choose import select
-from envbuilder.selection.cover import make_plan
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.planner import make_plan
 from envbuilder.selection.rules import judge
 from tests.support.properties import share_of_examples
 
@@ -33,7 +33,7 @@ def servable_machines():
         for driver in ("418.99", "472.12", "536.99", "580.99")
         for system in ("linux", "windows")
     ]
-    return [machine for machine in machines if select([machine], Constraints(), load()).best]
+    return [machine for machine in machines if select([machine], Constraints(), load_catalog()).best]
 
 
 @pytest.mark.parametrize(("release", "newest"), [(None, (9, 0)), ("2.10", (8, 9)), ("1.15", (7, 5))])
@@ -60,11 +60,12 @@ def test_the_machine_that_holds_another_back_is_named(catalog):
 
 @share_of_examples(0.2)
 @given(data=st.data())
-def test_any_servable_machines_are_each_covered_once_by_a_stack_that_runs(catalog, data):
+def test_any_servable_machines_are_each_covered_once_by_a_stack_that_runs(data):
+    catalog = load_catalog()  # as an argument, hypothesis would print all of it
     machines = data.draw(st.lists(st.sampled_from(servable_machines()), min_size=2, max_size=6, unique=True))
     targets = {f"t{number}": machine for number, machine in enumerate(machines)}
     groups = make_plan(targets, Constraints(), catalog).groups
     assert sorted(name for group in groups for name in group.targets) == sorted(targets)
     for group in groups:
         for machine in group.targets.values():
-            assert errors_in(judge(machine, group.stack, catalog)) == []
+            assert errors_in(judge(machine, group.stack.as_partial(), catalog)) == []

@@ -9,11 +9,11 @@ import sys
 WATCHED = """
 import json, os, re, sys
 import envbuilder
-from envbuilder.catalog.loader import load
-from envbuilder.selection.candidates import Constraints
-from envbuilder.selection.cover import make_plan
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.planner import make_plan
 
-catalog, events, package = load(), [], os.path.dirname(envbuilder.__file__)
+catalog, events, package = load_catalog(), [], os.path.dirname(envbuilder.__file__)
 machines = [("K80", "470.82", "linux"), ("H100", "580.159", "linux"), ("GTX 960M", "376.51", "windows")]
 targets = {gpu: envbuilder.describe([gpu], driver, system) for gpu, driver, system in machines}
 

@@ -7,12 +7,12 @@ import pytest
 import envbuilder
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import errors_in
+from envbuilder.model.stack import PartialStack
 from envbuilder.selection.rules import judge
-from envbuilder.selection.stack import Stack
 
 
 def errors_for(machine, catalog):
-    return [item.code for item in errors_in(judge(machine, Stack("2.22.0"), catalog))]
+    return [item.code for item in errors_in(judge(machine, PartialStack("2.22.0"), catalog))]
 
 
 @pytest.mark.parametrize(

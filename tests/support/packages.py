@@ -8,8 +8,8 @@ import random
 import sys
 from pathlib import Path
 
-from envbuilder.catalog.loader import load
-from envbuilder.selection.stack import declared
+from envbuilder.frameworks.tensorflow.builds import declared_bounds
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from tests.support.registry import PYTHON, Registry
 
 CUBLAS = "nvidia_cublas_cu12-12.9.3.13-py3-none-any.whl"  # the download that tests watch and spoil
@@ -34,7 +34,7 @@ def enlarge_cublas(registry):
 
 def standard():
     """Enough for the wheels recipe of 2.22 and 2.21, and the classic one of 2.10 and 2.11 on Linux and Windows."""
-    registry, catalog = Registry(), load()
+    registry, catalog = Registry(), load_catalog()
     for subdir in ("linux-64", "win-64"):
         for version in {PYTHON, "3.10", "3.13"}:
             usable = (version, subdir) == (PYTHON, "linux-64")
@@ -59,7 +59,7 @@ def standard():
             registry.add_wheel("tensorflow", build.version, requires, content)
     newest = next(build for build in catalog.builds if build.platform == "linux-64")
     versions = {"cudnn": ["9.10.2.21", "9.29.0.40"], "cuda-nvcc": ["12.9.86"], "cuda-runtime": ["12.9.79"]}
-    for name, specifier in declared(newest).items():
+    for name, specifier in declared_bounds(newest).items():
         short = name.removeprefix("nvidia-").removesuffix("-cu12")
         if name.startswith("nvidia-") and short != "cublas":
             content = {f"nvidia/{short}/lib/lib{short}.so.9": "library", "nvidia/__init__.py": f"# {short}"}

@@ -10,8 +10,11 @@ builds to share files must therefore make both.
 import copy
 import functools
 import inspect
+import itertools
 import os
 import shutil
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -46,9 +49,16 @@ def scenario(steps=None, *, params=None):
     return pytest.fixture(fixture, params=params, name=steps.__name__)
 
 
+def quick_folder():
+    """A temporary folder, in memory where there is room. The tests make and delete some 200,000 small files."""
+    memory = os.statvfs("/dev/shm") if os.access("/dev/shm", os.W_OK) else None
+    is_usable = memory and memory.f_bavail * memory.f_frsize > 2**30 and not memory.f_flag & os.ST_NOEXEC
+    return tempfile.TemporaryDirectory(prefix="envbuilder-tests-", dir="/dev/shm" if is_usable else None)
+
+
 class _Recording(NamedTuple):
     value: object
-    files: os.PathLike
+    files: Path
     user: dict
     packages: Registry
 
@@ -57,9 +67,13 @@ class Stage:
     def __init__(self, folder, registry, packages, warm):
         self.folder, self.registry = folder / "now", registry
         self._packages, self._warm, self._recordings = packages, warm, {}
+        self._numbers = itertools.count()
 
-    def clear(self):
-        """Leave one user with an empty home and project, and the standard registry."""
+    def clear(self, module):
+        """Leave one user with an empty home and project, and the standard registry, for a test of `module`."""
+        for steps, param in list(self._recordings):
+            if steps.__module__ != module and not steps.__module__.endswith("conftest"):
+                shutil.rmtree(self._recordings.pop((steps, param)).files)
         shutil.rmtree(self.folder, ignore_errors=True)
         self.registry.reset(self._packages)
         self.user = self.new_user("user")
@@ -85,7 +99,7 @@ class Stage:
         return self.user if value is User else value
 
     def _record(self, value):
-        files = copy_exactly(self.folder, self.folder.with_name(str(len(self._recordings))))
+        files = copy_exactly(self.folder, self.folder.with_name(str(next(self._numbers))))
         attributes = {name: copy.copy(held) for name, held in vars(self.user).items()}
         return _Recording(User if value is self.user else value, files, attributes, Registry(self.registry))
 

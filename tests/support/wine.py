@@ -8,7 +8,7 @@ import subprocess
 from envbuilder.locking.conda_solve import solve_conda
 from envbuilder.locking.pip_solve import PipTarget
 from envbuilder.registry import download
-from envbuilder.registry.settings import load_settings
+from envbuilder.registry.configuration import load_settings
 from tests.support import simulator
 from tests.support.real import built_wheel, conda_programs, sh, uv
 from tests.support.registry import Registry

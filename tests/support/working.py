@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy
 
-from envbuilder.catalog.loader import load
-from envbuilder.selection.release_rules import library_files
+from envbuilder.cuda.names import library_files
+from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from tests.support.registry import Registry
 
 VARIABLES = {"STAND_IN_SITE": str(Path(numpy.__file__).parents[1]), "OPENBLAS_NUM_THREADS": "1"}
@@ -27,13 +27,13 @@ def _library(stem, version, folder):
 
 def working(standard, scratch):
     """`standard`, with a TensorFlow 2.22 that computes and with CUDA libraries that load."""
-    registry, catalog = Registry(standard), load()
+    registry, catalog = Registry(standard), load_catalog()
     build = next(build for build in catalog.builds if (build.version, build.platform) == ("2.22.0", "linux-64"))
     source = Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")
     requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
     registry.replace_wheel("tensorflow", build.version, requires, {"tensorflow/__init__.py": source})
 
-    files = library_files(catalog, (12, 9), (9,), "linux", parts=True)
+    files = library_files((12, 9), (9,), "linux")
     for stem in {name.partition("_")[0] for name in files}:
         package = "cuda-runtime" if stem == "cudart" else stem
         own = [file for name, file in files.items() if name.partition("_")[0] == stem]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from envbuilder.frameworks.tensorflow import probe
-from envbuilder.verify.runner import read_report
+from envbuilder.verify.report import ProbeOutput, read_report
 
 
 def output(**statuses):
@@ -28,4 +28,4 @@ ALL = dict.fromkeys(probe.STEPS, "passed")
     ],
 )
 def test_only_a_whole_pass_on_a_gpu_verifies_it(text, on_gpu, has_xla, verified):
-    assert read_report(0, text, on_gpu, has_xla, 1).gpu_verified == verified
+    assert read_report(ProbeOutput(0, text, 1), on_gpu, has_xla).gpu_verified == verified

@@ -2,11 +2,12 @@
 
 import pytest
 
+from envbuilder.frameworks.tensorflow.builds import needed_side_pins
 from envbuilder.machine.model import Machine
-from envbuilder.selection.candidates import Constraints, side_pins
+from envbuilder.model.stack import PartialStack
 from envbuilder.selection.choose import select
+from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
-from envbuilder.selection.stack import Stack
 
 
 @pytest.mark.parametrize(
@@ -21,11 +22,11 @@ from envbuilder.selection.stack import Stack
 )
 def test_an_earlier_patch_gets_the_pins_that_it_left_out(catalog, release, expected):
     best = select([Machine("linux")], Constraints.parse(release), catalog).best
-    pins = {pin["require"] for pin in side_pins(catalog, best.build, best.stack)}
+    pins = {pin.requirement for pin in needed_side_pins(catalog, best.build, release, best.stack.python)}
     assert pins - {"numpy<2", "setuptools<82"} == expected
 
 
 @pytest.mark.parametrize(("release", "severities"), [("2.6.0", ["error"]), ("2.6.2", [])])
 def test_an_installed_patch_is_judged_by_its_own_pins(catalog, release, severities):
-    found = judge(Machine("linux"), Stack(release, source="pypi", packages=(("keras", "2.15.0"),)), catalog)
+    found = judge(Machine("linux"), PartialStack(release, source="pypi", packages=(("keras", "2.15.0"),)), catalog)
     assert [item.severity for item in found if item.code == "dependency-out-of-range"] == severities
