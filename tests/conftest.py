@@ -1,6 +1,7 @@
 """The opt-in suites, and the fixtures that tests in several folders share."""
 
 import contextlib
+import gc
 import shutil
 import sys
 from pathlib import Path
@@ -24,7 +25,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     properties.configure(is_thorough="slow" in config.option.have)
+    gc.set_threshold(100_000)  # collecting tests makes many objects and no garbage
+
+
+def pytest_collection_finish():
     warm.import_envbuilder()  # hypothesis draws on the constants of what is imported, which must not vary
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):
@@ -110,8 +116,8 @@ def shared_bytecode(_scratch):
 def _stage(request, standard_packages, _scratch):
     variables = clean_variables() | {"ENVBUILDER_HOME": str(_scratch / "now/user/home/store")}
     server = contextlib.nullcontext() if request.config.option.cold else warm.serving(variables)
-    with Registry() as registry, server as warm_python:
-        yield Stage(_scratch, registry, standard_packages, warm_python)
+    with Registry() as registry, server as address:
+        yield Stage(_scratch, registry, standard_packages, address)
 
 
 @pytest.fixture

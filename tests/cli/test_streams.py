@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.marks import slowly
+from tests.support.marks import first_by_default
 
 
 def lock_with(user, redirection, status):
@@ -12,7 +12,7 @@ def lock_with(user, redirection, status):
     return result.err
 
 
-@pytest.mark.parametrize("redirection", ["<&- >&- 2>&-", *slowly(">&-", "2>&-", "2>/dev/full")])
+@pytest.mark.parametrize("redirection", first_by_default(1, ["<&- >&- 2>&-", ">&-", "2>&-", "2>/dev/full"]))
 def test_a_closed_stream_or_full_standard_error_is_no_failure(project, redirection):
     assert "Traceback" not in lock_with(project, redirection, status=0)
 

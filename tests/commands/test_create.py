@@ -133,6 +133,7 @@ def test_another_processor_still_plans_for_others(user):
     assert user("plan", "--gpu", "T4", "--json", wrapper=ON_ANOTHER_PROCESSOR).pins["tensorflow"] == "2.22.0"
 
 
+@pytest.mark.slow
 def test_another_processor_still_locks_for_others(user):
     user("lock", wrapper=ON_ANOTHER_PROCESSOR)
     assert LOCK in user.tree()

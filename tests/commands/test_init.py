@@ -4,6 +4,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.files import wait_for_a_later_time
 from tests.support.registry import PYTHON
 from tests.support.result import Result
@@ -59,12 +61,14 @@ def test_make_env_follows_the_manifest(made):
     assert made.can_import("pandas")
 
 
+@pytest.mark.slow
 def test_make_env_installs_again_after_remove(made):
     made("remove")
     make(made, "env")
     assert made.can_import()
 
 
+@pytest.mark.slow
 def test_make_env_installs_again_in_a_renamed_project(made):
     made.rename_project()
     make(made, "env")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, H100, WRONG_ON_AMPERE
 from tests.support.user import MANIFEST
@@ -11,7 +12,7 @@ from tests.support.user import MANIFEST
 ENDINGS = {"crash": ("import os; os.abort()", "60", "SIGABRT"), "hang": ("import time; time.sleep(99)", "1", "1 s")}
 
 
-@scenario(params=["crash", "hang"])
+@scenario(params=first_by_default(1, ENDINGS))
 def died(project, registry, param):
     """`create` with a TensorFlow that never finishes its import, and the word that names the reason."""
     code, limit, reason = ENDINGS[param]

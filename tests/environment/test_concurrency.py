@@ -28,6 +28,7 @@ def test_concurrent_installs_wait_for_each_other_and_share_downloads(locked, reg
     assert (len(registry.downloads(CUBLAS)), len(locked.builds())) == (1, 2)
 
 
+@pytest.mark.slow
 def test_clean_waits_for_an_install_and_gets_its_lock_when_that_dies(locked, registry):
     registry.faults = {CUBLAS: ["stall"]}
     with locked.start(*INSTALL) as holder:

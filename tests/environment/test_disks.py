@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.files import copy_exactly
+from tests.support.marks import first_by_default
 from tests.support.packages import enlarge_cublas
 from tests.support.wrappers import mounted
 
@@ -36,7 +37,7 @@ def test_a_cache_on_another_filesystem_is_copied_from_and_that_is_said(locked):
 
 
 @pytest.mark.parametrize("command", ["remove", "clean"])
-@pytest.mark.parametrize("used_up", FILLERS)
+@pytest.mark.parametrize("used_up", first_by_default(1, FILLERS))
 def test_space_is_freed_on_a_full_disk(rebuilt, command, used_up):
     for lock in (*rebuilt.store.glob("locks/*"), rebuilt.store / "cache/users/gate"):
         lock.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.files import edit_in_place
+from tests.support.marks import first_by_default
 from tests.support.real import uv
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE
@@ -18,16 +19,16 @@ def pip(user, command, *packages):
 
 BY_HAND = {
     "pandas 2.0 was added": lambda user: pip(user, "install", "pandas"),
+    "six was changed (six.py)": lambda user: edit_in_place(user.site_packages() / "six.py", "1.16", "6.66"),
     "six 1.16 was removed": lambda user: pip(user, "uninstall", "six"),
     "numpy 2.2.0 was replaced by 1.26.4": lambda user: pip(user, "install", "numpy<2"),
-    "six was changed (six.py)": lambda user: edit_in_place(user.site_packages() / "six.py", "1.16", "6.66"),
     "numpy was changed (numpy.py)": lambda user: (user.site_packages() / "numpy.py").unlink(),
     "python was changed (README.txt)": lambda user: edit_in_place(user.site_packages() / "README.txt", "here", "away"),
     "mine.pth was added": lambda user: (user.site_packages() / "mine.pth").touch(),
 }
 
 
-@scenario(params=list(BY_HAND))
+@scenario(params=first_by_default(2, BY_HAND))
 def mended(installed, param):
     """A change by hand, what `run` said of it, and the `install` that followed."""
     build = installed.prefix()
@@ -110,7 +111,7 @@ def include_folder(provable, registry):
 CHANGES = {"edited": lambda path: edit_in_place(path, "a;", "b;"), "deleted": Path.unlink}
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", first_by_default(1, CHANGES))
 def test_verify_also_checks_headers(include_folder, user, change):
     CHANGES[change](include_folder / "a.h")
     assert "lock-drift" in user("verify", "--allow-no-gpu", "--json").codes("warning")

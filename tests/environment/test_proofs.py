@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from envbuilder.environment.proofs import CPU, Hardware, Proof
+from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, H100, V100, WRONG_ON_AMPERE
 from tests.support.wrappers import read_only
@@ -53,7 +54,7 @@ def test_a_person_is_shown_that_the_proof_is_not_for_this_hardware(verified, dri
     assert "not verified here" in verified("list", env=driver | OTHERS[other]).said
 
 
-@scenario(params=list(OTHERS))
+@scenario(params=first_by_default(1, OTHERS))
 def verified_twice(verified, driver, param):
     """`verified`, after `second`, an install on the hardware `other`. `first_build` is the build before that."""
     verified.first_build, verified.other = verified.prefix(), driver | OTHERS[param]
@@ -105,6 +106,7 @@ def test_a_later_failure_makes_install_build_again(failed_later, driver):
     assert install_for_the_gpu(failed_later, driver | AMPERE).changed is True
 
 
+@pytest.mark.slow
 def test_a_read_only_home_is_verified_on_a_new_kind_of_node(verified, driver):
     ordinary_bytecode = {"PYTHONPYCACHEPREFIX": ""}
     machine = driver | H100 | ordinary_bytecode

@@ -28,10 +28,12 @@ def test_a_second_user_cannot_remove_it(second_user):
     assert second_user("remove", "--json", status=1, **second_user.as_such).code == "access-denied"
 
 
+@pytest.mark.slow
 def test_a_second_user_builds_their_own(with_a_build_of_their_own, user):
     assert user.can_import("pandas", **user.as_such)
 
 
+@pytest.mark.slow
 def test_a_second_user_removes_only_their_own(with_a_build_of_their_own, user):
     user("clean", **user.as_such)
     user("remove", **user.as_such)
@@ -44,6 +46,7 @@ def test_a_second_user_is_told_who_has_closed_a_home_to_them(installed):
     assert "no environments" not in listed.said
 
 
+@pytest.mark.slow
 def test_a_second_user_builds_beside_what_is_closed_to_them(installed):
     wrapper = as_second_user(installed.store, "go=")
     installed.install(wrapper=wrapper)

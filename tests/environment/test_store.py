@@ -3,6 +3,7 @@
 import os
 
 from tests.support.files import copy_exactly
+from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
 
 
@@ -44,7 +45,7 @@ def test_cleaning_through_the_link_takes_only_the_earlier_build(through_a_link):
     assert through_a_link.can_import() and len(through_a_link.builds()) == 1
 
 
-@scenario(params=["in the home", "with --prefix"])
+@scenario(params=first_by_default(1, ["with --prefix", "in the home"]))
 def copy_was_used(locked, param):
     """A home with two builds, `own_builds`, was copied. The copy was cleaned, installed into and emptied."""
     locked.install(*(["--prefix", "env"] if param == "with --prefix" else []))

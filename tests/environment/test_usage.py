@@ -3,14 +3,16 @@
 import subprocess
 from types import SimpleNamespace
 
+from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
 from tests.support.wrappers import mounted
 
 JOB = ("-c", "print(flush=True); input(); import six; print('whole')")
+CASES = [("remove", "by run"), ("clean", "directly"), ("remove", "directly"), ("clean", "by run")]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 
 
-@scenario(params=[(command, started) for command in ("clean", "remove") for started in ("by run", "directly")])
+@scenario(params=first_by_default(2, CASES))
 def under_a_job(installed, param):
     """While a job ran in the first build, a second was made and `command` ran. Then the job ended."""
     (command, started), build = param, installed.prefix()

@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.marks import first_by_default
 from tests.support.registry import Registry
 from tests.support.scenarios import scenario
 from tests.support.user import LOCK
 
 
-@scenario(params=["portable", "plain"])
+@scenario(params=first_by_default(1, ["portable", "plain"]))
 def behind_a_mirror(project, new_user, registry, param):
     """What came of a colleague installing and exporting our lock with a mirror of their own."""
     project("lock", *(["--portable"] if param == "portable" else []))

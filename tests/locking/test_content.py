@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuilder.locking import content
+from tests.support.marks import first_by_default
 from tests.support.properties import share_of_examples
 from tests.support.release import FORMAT_1
 from tests.support.scenarios import scenario
@@ -33,7 +34,7 @@ def as_an_editor(text):
     return text.replace("\n", " \n") + "\n"
 
 
-@scenario(params=[as_prettier, as_a_yaml_tool, as_an_editor])
+@scenario(params=first_by_default(1, [as_prettier, as_a_yaml_tool, as_an_editor]))
 def reformatted(installed, param):
     for name in LOCK_FILES:
         assert param(installed.read(name)) != installed.read(name)

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.support.marks import first_by_default
+
 PREFIXES = {
     "noisy": "sh -c 'echo Welcome; echo loading modules >&2; \"$@\"; echo bye' -",
     "parsing again, as ssh does": "sh -c 'eval \"$*\"' -",
@@ -12,7 +14,7 @@ PREFIXES = {
 ON_A_K80 = "env SIM_GPUS='Tesla K80:3.7:11441' SIM_DRIVER=470.82.01 SIM_CUDA=11040"
 
 
-@pytest.mark.parametrize("kind", PREFIXES)
+@pytest.mark.parametrize("kind", first_by_default(1, PREFIXES))
 def test_the_machine_behind_a_prefix_is_read(detect, kind):
     found = detect({}, "--via", f"{ON_A_K80} {PREFIXES[kind]}").json
     assert (found["driver"], found["gpus"][0]["compute_capability"], found["findings"]) == ("470.82.01", "3.7", [])

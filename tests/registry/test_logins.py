@@ -6,10 +6,12 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support.files import write_files, write_script
+from tests.support.marks import first_by_default
 from tests.support.packages import CUBLAS
 from tests.support.registry import Registry
 from tests.support.scenarios import scenario
 
+SETTINGS = ["PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS", "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL"]
 KEYRING = """#!/bin/sh
 for word; do user=$word; done
 [ "$1 $user" = "get alice" ] && echo 's3cr@t'
@@ -23,8 +25,8 @@ def create_export_and_bundle(user):
     return user
 
 
-@pytest.mark.parametrize("setting", ["PIP_INDEX_URL", "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL", "CONDA_CHANNEL_ALIAS"])
-@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("setting", first_by_default(2, SETTINGS))
+@pytest.mark.parametrize("status", first_by_default(1, [401, 403]))
 def test_a_login_that_is_refused_while_locking_is_called_that(project, setting, status):
     with Registry() as refusing:
         refusing.password, refusing.refusal = "alice:right", status

@@ -6,17 +6,22 @@ import graphlib
 import pytest
 
 from envbuilder.cli.main import cli as command_line
-from tests.support.source import MODULES, imports_in
-from tests.support.user import ROOT
+from tests.support.source import imports_in, modules_in, paths_in
 
 # A module imports only from its own layer and earlier ones. The package itself holds only its version until asked.
 LAYERS = ["model", "system", "registry", "machine", "catalog", "cuda", "frameworks", "selection", "project", "locking"]
 LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__main__"]
 # These two load one command and the API on demand, so that a start pays only for what it uses.
 LOADERS = {"envbuilder.cli.main", "envbuilder"}
-OWN_IMPORTS = [found for name, tree in MODULES.items() for found in imports_in(tree, name) if found.is_ours]
-EAGER_IMPORTS = [found for found in OWN_IMPORTS if (found.importer, found.module) != ("envbuilder", "envbuilder.api")]
+MODULES = paths_in("envbuilder")
 PROBES = [name for name in MODULES if name.endswith(".probe")]
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """Every import of one of our modules by another, but for the package's of the API that it loads on demand."""
+    every = (found for name, tree in modules_in("envbuilder").items() for found in imports_in(tree, name))
+    return [found for found in every if found.is_ours and found[:2] != ("envbuilder", "envbuilder.api")]
 
 
 def layer_of(module):
@@ -45,19 +50,19 @@ def test_the_layers_are_exactly_the_packages():
     assert {name.split(".")[1] for name in MODULES if "." in name} == set(LAYERS)
 
 
-def test_imports_point_only_to_the_same_or_an_earlier_layer():
-    assert [found for found in EAGER_IMPORTS if layer_of(found.module) > layer_of(found.importer)] == []
+def test_imports_point_only_to_the_same_or_an_earlier_layer(imports):
+    assert [found for found in imports if layer_of(found.module) > layer_of(found.importer)] == []
 
 
-def test_no_imports_form_a_cycle():
+def test_no_imports_form_a_cycle(imports):
     sorter = graphlib.TopologicalSorter({name: [] for name in MODULES})
-    for found in EAGER_IMPORTS:
+    for found in imports:
         sorter.add(found.importer, found.module)
     assert set(sorter.static_order()) == set(MODULES)  # a cycle raises, with its members
 
 
-def test_our_own_modules_are_imported_at_the_top():
-    assert [found for found in EAGER_IMPORTS if found.is_deferred] == []
+def test_our_own_modules_are_imported_at_the_top(imports):
+    assert [found for found in imports if found.is_deferred] == []
 
 
 def test_only_the_two_loaders_import_by_name():
@@ -65,7 +70,7 @@ def test_only_the_two_loaders_import_by_name():
         called = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
         return any(name.endswith(("import_module", "__import__", "run_module")) for name in called)
 
-    assert {name for name, tree in MODULES.items() if imports_by_name(tree)} <= LOADERS
+    assert {name for name, tree in modules_in("envbuilder").items() if imports_by_name(tree)} <= LOADERS
 
 
 @pytest.mark.parametrize("layer", ["commands", "cli"])
@@ -75,7 +80,7 @@ def test_each_command_has_a_module_of_its_name(layer):
 
 @pytest.mark.parametrize("name", PROBES)
 def test_a_probe_keeps_to_python_36_and_stands_alone(name):
-    text = (ROOT / f"{name.replace('.', '/')}.py").read_text(encoding="utf-8")
+    text = MODULES[name].read_text(encoding="utf-8")
     imported = {found.module.partition(".")[0] for found in imports_in(ast.parse(text, feature_version=(3, 6)), name)}
     assert imported.isdisjoint({"envbuilder", "__future__", "dataclasses"})
 

@@ -8,6 +8,7 @@ from envbuilder.locking.lockset import inputs_hash
 from envbuilder.project.manifest import find_manifest
 from tests.support import release
 from tests.support.files import copy_exactly, write_files
+from tests.support.marks import first_by_default
 from tests.support.release import FORMAT_1, RELEASE_1, read_lines
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE
@@ -57,7 +58,7 @@ def test_a_stored_bundle_installs_and_verifies_with_no_registry(stored, driver):
     assert stored.can_import("pandas, six", cwd=stored.folder)
 
 
-@pytest.mark.parametrize("name", release.PROJECTS)
+@pytest.mark.parametrize("name", first_by_default(1, release.PROJECTS))
 def test_a_stored_environment_runs_and_is_not_rebuilt(stored, registry, name):
     stored.project = stored.folder / name
     build = stored.prefix()
@@ -114,7 +115,7 @@ def test_a_stored_claim_is_verified_again_in_the_same_build(stored, driver):
     assert (bool(result.json["log"]), result.changed, stored.prefix()) == (True, False, build)
 
 
-@pytest.mark.parametrize("change", BY_HAND)
+@pytest.mark.parametrize("change", first_by_default(1, BY_HAND))
 def test_a_change_by_hand_in_a_stored_build_is_found(stored, change):
     BY_HAND[change](stored.site_packages())
     warned = stored.warning_of_run()

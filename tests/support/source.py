@@ -1,19 +1,23 @@
 """The repository's Python source, parsed."""
 
 import ast
+import functools
 from typing import NamedTuple
 
 from tests.support.user import ROOT
 
 
+@functools.cache
+def paths_in(package):
+    """The file of each module of a top-level package, by its dotted name."""
+    paths = sorted((ROOT / package).rglob("*.py"))
+    return {".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
+
+
+@functools.cache
 def modules_in(package):
     """The syntax tree of each module of a top-level package, by its dotted name."""
-    paths = sorted((ROOT / package).rglob("*.py"))
-    names = (".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths)
-    return {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in zip(names, paths, strict=True)}
-
-
-MODULES = modules_in("envbuilder")
+    return {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in paths_in(package).items()}
 
 
 class Import(NamedTuple):
@@ -33,7 +37,7 @@ def imports_in(node, importer, is_deferred=False):
     elif isinstance(node, ast.ImportFrom):
         assert node.level == 0, f"{importer} has a relative import"
         for name in (f"{node.module}.{alias.name}" for alias in node.names):
-            yield Import(importer, name if name in MODULES else node.module, is_deferred)
+            yield Import(importer, name if name in paths_in("envbuilder") else node.module, is_deferred)
     elif not isinstance(node, ast.expr):
         is_for_types = isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
         is_deferred = is_deferred or is_for_types or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import forking
 from tests.support.files import write_files
 from tests.support.result import Result
 
@@ -25,7 +26,7 @@ def clean_variables():
 
 
 class User:
-    """Has a home and a project in `folder`. Calling it runs envbuilder."""
+    """Has a home and a project in `folder`. Calling it runs envbuilder, through the fork server `warm` if given."""
 
     def __init__(self, folder, variables, command=(sys.executable, "-m", "envbuilder"), warm=None, registry=None):
         self.folder, self.home, self.project = folder, folder / "home", folder / "project"
@@ -46,7 +47,7 @@ class User:
         feed, earlier = feed.encode() if isinstance(feed, str) else feed, len(self._requests())
         if self._warm and not wrapper and not cold:
             words = [*self.command[1:], *map(str, arguments)]
-            ended, *streams = self._warm.run(words, feed, self.variables | (env or {}), cwd or self.project)
+            ended, *streams = forking.run(self._warm, words, feed, self.variables | (env or {}), cwd or self.project)
         else:
             stdin = subprocess.DEVNULL if feed is None else subprocess.PIPE
             child = self.start(*arguments, env=env, cwd=cwd, wrapper=wrapper, stdin=stdin)

@@ -1,15 +1,15 @@
 """A registry whose stand-in TensorFlow passes verification, so that what follows a success can be tested."""
 
+import importlib.util
 import subprocess
 from pathlib import Path
-
-import numpy
 
 from envbuilder.cuda.names import library_files
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from tests.support.registry import Registry
 
-VARIABLES = {"STAND_IN_SITE": str(Path(numpy.__file__).parents[1]), "OPENBLAS_NUM_THREADS": "1"}
+_NUMPY = Path(importlib.util.find_spec("numpy").origin).parent
+VARIABLES = {"STAND_IN_SITE": str(_NUMPY.parent), "OPENBLAS_NUM_THREADS": "1"}
 _CUDNN_VERSION = "unsigned long cudnnGetVersion(void) {{ return {0} * 10000 + {1} * 100 + {2}; }}"
 _PROPERTY = (
     "int {stem}GetProperty(int part, int *value) {{ *value = part == 0 ? {0} : part == 1 ? {1} : {2}; return 0; }}"
