@@ -65,7 +65,8 @@ def test_one_node_of_each_kind_is_detected_and_then_verified(across):
 
 
 def test_a_person_is_shown_a_table_of_nodes_and_steps(built):
-    header, row = built("verify", "--slurm", "-p", "old", status=1).out.splitlines()[:2]
+    table = built("verify", "--slurm", "-p", "old", status=1).out.split("\n\n")[1]
+    header, row = table.splitlines()
     assert (header.split()[3:5], row.split()[:2]) == (["devices", "convolution"], ["k80", "2.11.1"])
 
 

@@ -70,7 +70,7 @@ def test_offline_solves_from_the_cache_alone(locked):
 
 
 def test_check_sees_that_there_is_no_lock(project):
-    assert project("lock", "--check", "--json", status=1).codes() == ["lock-stale"]
+    assert "no lock" in project("lock", "--check", "--json", status=1).finding("lock-stale")["message"]
 
 
 def test_check_ignores_comments_in_the_manifest_and_line_ends_in_the_lock(locked):

@@ -64,7 +64,8 @@ def test_a_changed_lock_is_warned_of(behind):
 
 def test_a_branch_with_no_locks_is_warned_of(installed):
     shutil.rmtree(installed.project / "locks")
-    assert installed.warning_of_run().shown_codes == ["lock-stale"]
+    warned = installed.warning_of_run()
+    assert warned.shown_codes == ["lock-stale"] and "no lock" in warned.said
 
 
 def test_a_conflicted_lock_is_named_and_does_not_stop_the_program(installed):

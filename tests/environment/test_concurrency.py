@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
@@ -53,7 +54,11 @@ def kills(user, arguments, duration, count):
                 duration *= 0.95
                 continue
             child.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
-            child.communicate(timeout=60)
+            try:
+                child.communicate(timeout=60)
+            except subprocess.TimeoutExpired:
+                child.kill()
+                pytest.fail(f"the command outlived its interruption:\n{child.communicate()[1].decode()}")
         count -= 1
         yield
 

@@ -121,6 +121,7 @@ class Cluster:
 
     def jobs_run(self):
         """The nodes that have run a job since the last call."""
+        (self.folder / "jobs").touch()
         names = (self.folder / "jobs").read_text().split()
         (self.folder / "jobs").unlink()
         return sorted(names)

@@ -77,8 +77,9 @@ def test_cmds_deactivation_undoes_it(in_cmd):
     assert (after["XLA_FLAGS"], "AWKWARD" in after, "TF_FORCE_GPU_ALLOW_GROWTH" in after) == ("--mine", False, False)
 
 
+# Wine's cmd does not read a caret and an empty line as a line break, so that part of the quoting is not shown here.
 @share_of_examples(0.25)
-@given(texts=st.lists(awkward_text().filter(str.isascii), min_size=10, max_size=10))
+@given(texts=st.lists(awkward_text(without="\n").filter(str.isascii), min_size=10, max_size=10))
 def test_cmd_reads_an_activation_scripts_values_back(wine, tmp_path_factory, texts):
     (script, names), folder = script_that_sets(texts, "bat"), tmp_path_factory.mktemp("cmd")
     (folder / "values.bat").write_text(script, newline="\r\n")
