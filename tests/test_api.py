@@ -30,6 +30,7 @@ def test_create_installs_and_verifies(on_ampere):
     assert list(outcome.prefix.glob("lib/*/site-packages/pandas.py"))
 
 
+@pytest.mark.slow
 def test_a_failed_verification_is_an_outcome_and_no_exception(on_ampere, monkeypatch):
     monkeypatch.setenv(*next(iter(WRONG_ON_AMPERE.items())))
     assert envbuilder.create(project=on_ampere, packages=["colorama"]).failed

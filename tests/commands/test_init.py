@@ -49,6 +49,7 @@ def test_make_check_passes_once_there_is_a_lock(made):
     assert make(made, "check").shown_codes == []
 
 
+@pytest.mark.slow
 def test_make_env_does_nothing_the_second_time(made):
     assert "envbuilder lock" not in make(made, "env").out
     assert len(made.builds()) == 1

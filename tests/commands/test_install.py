@@ -5,7 +5,6 @@ import shutil
 import pytest
 import yaml
 
-from tests.support.packages import python_files
 from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, K80, PASCAL, V100
@@ -51,17 +50,6 @@ def test_a_lock_for_another_system_is_refused(user):
     user("lock", "--gpu", "RTX 3060", "--driver", "27.21.14.6172")
     refused = user.install(status=1)
     assert refused.code == "lock-unsuited" and "win-64" in refused.finding("lock-unsuited")["message"]
-
-
-@scenario
-def for_a_cluster(user, registry):
-    """Two locks: TensorFlow 2.11 with conda's CUDA for a K80, and 2.22 on Python 3.13 for a V100 and an H100."""
-    for version in ("3.10.1", "3.13.1"):
-        registry.add_conda("python", version, content=python_files())
-    targets = {"k80": ("K80", "470.82"), "v100": ("V100", "535.104"), "h100": ("H100", "580.159")}
-    user.write(MANIFEST, "".join(f'[targets.{n}]\ngpus = ["{g}"]\ndriver = "{d}"\n' for n, (g, d) in targets.items()))
-    user("lock")
-    return user
 
 
 @pytest.mark.parametrize(

@@ -94,22 +94,14 @@ def test_check_names_what_made_the_lock_stale_without_the_network(locked, reason
     assert reason in checked.finding("lock-stale")["message"] and checked.requests == []
 
 
-@scenario
-def cluster_locks(user):
-    targets = {"k80": ("K80", "470.82"), "v100": ("V100", "535.104"), "h100": ("H100", "580.159")}
-    user.write(MANIFEST, "".join(f'[targets.{n}]\ngpus = ["{g}"]\ndriver = "{d}"\n' for n, (g, d) in targets.items()))
-    user("lock")
-    return user
-
-
-def test_targets_that_share_no_stack_get_a_lock_each(cluster_locks):
-    folder = cluster_locks.project / "locks/tf-gpu"
+def test_targets_that_share_no_stack_get_a_lock_each(for_a_cluster):
+    folder = for_a_cluster.project / "locks/tf-gpu"
     assert versions_in(folder / "linux-tf2.11/conda-lock.yml")["cudnn"] == "8.1.0.77"
     assert versions_in(folder / "linux-tf2.22/conda-lock.yml")["nvidia-cudnn-cu12"] == "9.10.2.21"
 
 
-def test_the_lock_of_a_dropped_target_goes(cluster_locks):
-    cluster_locks.replace(MANIFEST, '"k80", ', "")
-    cluster_locks("lock")
-    left = sorted(path.name for path in (cluster_locks.project / "locks/tf-gpu").iterdir())
+def test_the_lock_of_a_dropped_target_goes(for_a_cluster):
+    for_a_cluster.replace(MANIFEST, '"k80", ', "")
+    for_a_cluster("lock")
+    left = sorted(path.name for path in (for_a_cluster.project / "locks/tf-gpu").iterdir())
     assert left == ["conda-lock.yml", "environment.yml"]

@@ -91,10 +91,12 @@ def edited_through_a_link(locked):
     return SimpleNamespace(other=other, run=run)
 
 
+@pytest.mark.slow
 def test_an_edit_that_reaches_another_project_is_seen_there(edited_through_a_link):
     assert edited_through_a_link.run.shown_codes == ["lock-drift"] and "six.py" in edited_through_a_link.run.err
 
 
+@pytest.mark.slow
 def test_mending_the_other_project_leaves_the_edit_where_it_was_made(edited_through_a_link, user):
     is_edited = "import six; print(hasattr(six, 'edited'))"
     assert (user.python(is_edited, cwd=edited_through_a_link.other), user.python(is_edited)) == ("False", "True")

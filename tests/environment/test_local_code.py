@@ -41,6 +41,7 @@ def test_changed_code_is_installed_once(reinstalled, user, tmp_path):
     assert user.install().changed is False
 
 
+@pytest.mark.slow
 def test_code_that_is_saved_while_it_is_installed_is_not_taken_for_installed(project):
     make_package(project.project / "lib", "near")
     project.replace("lib/backend.py", "listed = ", "open('near.py', 'w').write('value = 2'); listed = ")

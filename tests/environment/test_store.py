@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.support.files import copy_exactly
 from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
@@ -108,23 +110,18 @@ def test_a_copy_of_a_moved_home_leaves_its_builds_elsewhere(placed):
     assert placed.can_import()
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_moved_home_leaves_its_kernel(placed):
     move_home(placed).create("--kernel")
     placed("remove", env=copy_of_home(placed))
     assert list(placed.home.glob(".local/share/jupyter/kernels/*/kernel.json"))
 
 
-@scenario
-def of_unknown_home(locked):
-    """Builds whose home cannot be told, as release 1 left them with --prefix and ENVBUILDER_CACHE."""
-    locked.install("--prefix", "env", env={"ENVBUILDER_CACHE": str(locked.folder / "elsewhere")})
-    (locked.project / ".env.envbuilder/.envbuilder-owner.json").unlink()
-    return locked
-
-
-def test_builds_whose_home_cannot_be_told_are_spared_by_a_copy_and_removed_by_the_original(of_unknown_home):
-    user = of_unknown_home
-    os.utime(next(user.store.glob("envs/*/state.json")))  # the scenario was itself copied into place
+@pytest.mark.slow
+def test_builds_whose_home_cannot_be_told_are_spared_by_a_copy_and_removed_by_the_original(locked, user):
+    """As release 1 left them with --prefix and ENVBUILDER_CACHE."""
+    user.install("--prefix", "env", env={"ENVBUILDER_CACHE": str(user.folder / "elsewhere")})
+    (user.project / ".env.envbuilder/.envbuilder-owner.json").unlink()
     copy = copy_of_home(user)
     os.utime(next(user.folder.glob("copy/envs/*/state.json")), (0, 0))  # as if it had been copied some time later
     user.install(env=copy)

@@ -59,6 +59,7 @@ def test_an_awkward_login_is_shown_and_written_nowhere(with_awkward_logins, secr
     assert secret not in user.said and secret.encode() not in written
 
 
+@pytest.mark.slow
 def test_an_indexs_token_deep_in_its_path_is_used_and_written_nowhere(project, registry):
     def serve_behind_the_token(path):
         data = registry.content(path.replace("/pypi/t/SECRET", ""))

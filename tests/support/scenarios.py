@@ -50,7 +50,7 @@ def scenario(steps=None, *, params=None):
 
 
 def quick_folder():
-    """A temporary folder, in memory where there is room. The tests make and delete some 200,000 small files."""
+    """A temporary folder, in memory where there is room. Some disks take minutes to delete what the tests make."""
     memory = os.statvfs("/dev/shm") if os.access("/dev/shm", os.W_OK) else None
     is_usable = memory and memory.f_bavail * memory.f_frsize > 2**30 and not memory.f_flag & os.ST_NOEXEC
     return tempfile.TemporaryDirectory(prefix="envbuilder-tests-", dir="/dev/shm" if is_usable else None)
