@@ -19,7 +19,7 @@ from envbuilder.model.findings import Finding, Verdict, finding, findings_to_jso
 from envbuilder.model.kinds import system_of_platform
 from envbuilder.model.stack import BuildSource, PartialStack
 from envbuilder.model.versions import parse_cuda, parse_cudnn
-from envbuilder.project.declared import declared_stack
+from envbuilder.project.importers.declared import declared_stack
 from envbuilder.selection.constraints import parse_python, parse_source
 from envbuilder.selection.rules import judge
 from envbuilder.system.textio import read_text

@@ -13,7 +13,7 @@ from envbuilder.model.documents import Json
 from envbuilder.project import scaffold
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
 from envbuilder.project.edit import ManifestEditor
-from envbuilder.project.importing import import_requirements
+from envbuilder.project.importers.into_manifest import import_requirements
 from envbuilder.project.manifest import Manifest, find_manifest
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors

@@ -1,1 +1,1 @@
-"""The manifest and the files rendered from templates."""
+"""The manifest, importing other dependency files into it, and the files that `init` adds."""

@@ -72,10 +72,14 @@ def relative_to_project(package: str, root: Path) -> str:
     found = re.fullmatch(_LOCAL_PATH, package)
     if not found or os.path.splitdrive(found["path"])[0].lower() not in ("", Path.cwd().drive.lower()):
         return package
-    path = Path(os.path.relpath(os.path.abspath(found["path"]), root)).as_posix()
-    if not path.startswith("."):
-        path = f"./{path}"
+    path = as_local_path(Path(os.path.abspath(found["path"])), root)
     return parse_pip(f"{found['editable'] or ''}{path}{found['extras'] or ''}").text
+
+
+def as_local_path(path: Path, root: Path) -> str:
+    """Return `path` relative to `root`, starting with a dot so that pip does not take it for a package's name."""
+    relative = Path(os.path.relpath(path, root)).as_posix()
+    return relative if relative.startswith(".") else f"./{relative}"
 
 
 def default_targets() -> dict[str, Machine]:

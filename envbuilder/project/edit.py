@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,126 +10,173 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.project.manifest import MANIFEST_FORMAT, Manifest
+from envbuilder.project.manifest import MANIFEST_FORMAT, PYPROJECT_NAME, Manifest
 from envbuilder.system.textio import parse_toml
 
-_NEW = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
+_NEW_MANIFEST = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
 version = {MANIFEST_FORMAT}
 """
 
+# tomlkit's tables and arrays, whose own types do not allow for indexing what is in them.
+_TomlItem = Any
+
 
 class ManifestEditor:
-    """Collects changes in memory. `result` is the manifest that they give, checked like any other."""
+    """Changes to a manifest, collected in memory. `result` is the manifest that they give, checked like any other."""
 
     def __init__(self, manifest: Manifest) -> None:
         import tomlkit
 
         self._manifest = manifest
-        self._document = tomlkit.parse(manifest.text or _NEW)
+        self._document = tomlkit.parse(manifest.text or _NEW_MANIFEST)
         self._unedited = self._document.as_string()
-        self._top: Any = self._document
-        if manifest.path.name == "pyproject.toml":
+        self._top: _TomlItem = self._document
+        if manifest.path.name == PYPROJECT_NAME:
             self._top = self._top["tool"]["envbuilder"]
 
-    def _table(self, *keys: str) -> Any:
-        import tomlkit
-        from tomlkit.items import InlineTable
-
-        table = self._top
-        for depth, key in enumerate(keys):
-            key = key if depth == 1 else _spelled(table, key)  # the second key is a name, whose case counts
-            if key not in table:
-                inline = isinstance(table, InlineTable)
-                table[key] = tomlkit.inline_table() if inline else tomlkit.table(is_super_table=depth == 0)
-            table = table[key]
-        return table
-
-    def set(self, environment: str, **values: Any) -> None:
-        """Makes the environment if it is new. None leaves a key as it is."""
+    def set(self, environment: str, **values: str | bool | list[str] | None) -> None:
+        """Set keys of an environment, which is made if it is new. None leaves a key as it is."""
         table = self._table("environments", environment)
         for key, value in values.items():
-            if value is not None and table.get(_spelled(table, key)) != value:
-                table[_spelled(table, key)] = value
+            if value is not None:
+                _set_if_different(table, key, value)
 
     def set_variables(self, environment: str, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
             self._table("environments", environment, "variables")[name] = value
 
-    def _list(self, environment: str, key: str) -> Any:
-        table = self._table("environments", environment)
-        key = _spelled(table, key)
-        if not isinstance(table.get(key), list):
-            table[key] = [table[key]] if key in table else []
-        return table[key]
-
-    def add_packages(self, environment: str, manager: Manager, extras: Sequence[UserRequirement]) -> None:
-        """A package that is there already takes the new constraint, in its old place."""
-        for extra in extras:
+    def add_packages(self, environment: str, manager: Manager, requirements: Sequence[UserRequirement]) -> None:
+        """Add packages to an environment. One that is there already takes the new constraint, in its old place."""
+        for requirement in requirements:
             items = self._list(environment, manager)
-            present: Sequence[UserRequirement] = getattr(self.result().spec(environment), manager)
-            same = [index for index, old in enumerate(present) if _is_same_package(old, extra)]
-            if not same:
-                items.append(extra.text)
-            elif extra not in present:
-                items[same[0]] = extra.text
+            spec = self.result().spec(environment)
+            present = spec.pip if manager == "pip" else spec.conda
+            identities = [identity_of(each) for each in present]
+            if identity_of(requirement) not in identities:
+                items.append(requirement.text)
+            elif requirement not in present:
+                items[identities.index(identity_of(requirement))] = requirement.text
 
     def add_target(self, name: str, machine: Machine) -> str:
-        """Returns the name that it has in the manifest, which may be that of an equal target."""
+        """Add a target, and return its name in the manifest. That may be the name of an equal target."""
         known = dict(self.result().targets)
-        table = described.to_table(machine)
-        name = described.add_kind(known, name, described.from_table(table, lambda key: ""))
+        values = described.to_table(machine)
+        as_recorded = described.from_table(values, lambda key: "")
+        name = described.add_kind(known, name, as_recorded)
         if name not in self.result().targets:
-            self._table("targets", name).update(table)
+            self._table("targets", name).update(values)
         return name
 
     def replace_target(self, name: str, machine: Machine) -> None:
-        table, values = self._table("targets", name), described.to_table(machine)
-        for key in [key for key in table if key.lower() not in values]:
-            del table[key]
+        """Make a target describe `machine`. Keys whose values stay the same are not touched."""
+        table = self._table("targets", name)
+        values = described.to_table(machine)
+        for key in list(table):
+            if key.lower() not in values:
+                del table[key]
         for key, value in values.items():
-            if table.get(_spelled(table, key)) != value:
-                table[_spelled(table, key)] = value
+            _set_if_different(table, key, value)
 
     def use_targets(self, environment: str, names: Sequence[str], besides: Iterable[str]) -> None:
-        """`besides` are those that it had, which the manifest may only have implied."""
+        """List targets in an environment. `besides` are those that it had, which the manifest may only have implied."""
         items = self._list(environment, "targets")
-        items.extend([name for name in dict.fromkeys([*besides, *names]) if name not in items])
+        wanted = dict.fromkeys([*besides, *names])
+        items.extend([name for name in wanted if name not in items])
 
     def result(self) -> Manifest:
-        text, original = self._document.as_string(), self._manifest.text
-        if original and self._unedited != original:  # tomlkit gathers the scattered parts of an [[array]]
-            edited, text = text, _transplanted(self._unedited, text, original)
-            if parse_toml(text, str(self._manifest.path)) != parse_toml(edited, str(self._manifest.path)):
-                problem = "cannot be edited without moving its other tables"
-                raise UnsupportedError(problem, where=str(self._manifest.path), hint="make the change by hand")
-        manifest = self._manifest.with_text(text)
+        """Return the manifest with the changes so far. Nothing is written."""
+        manifest = self._manifest.with_text(self._edited_text())
         if manifest.has_edits:
             manifest.file.require_editable()
         return manifest
 
+    def _edited_text(self) -> str:
+        """Return the document's text, with its tables in the user's order.
 
-def _is_same_package(first: UserRequirement, second: UserRequirement) -> bool:
-    """Lines for one package under different markers are different requirements."""
-    return (first.name or first.text, first.marker) == (second.name or second.text, second.marker)
+        tomlkit gathers the scattered parts of an [[array]], even where nothing was edited.
+        """
+        original = self._manifest.text
+        edited = self._document.as_string()
+        if not original or self._unedited == original:
+            return edited
+        where = str(self._manifest.path)
+        in_original_order = _transplanted(self._unedited, edited, original)
+        if parse_toml(in_original_order, where) != parse_toml(edited, where):
+            problem = "cannot be edited without moving its other tables"
+            raise UnsupportedError(problem, where=where, hint="make the change by hand")
+        return in_original_order
+
+    def _table(self, section: str, name: str, inner_key: str | None = None) -> _TomlItem:
+        """Return the table [section.name], or one within it, making what is missing. Only the name's case counts."""
+        section_table = _child_table(self._top, _as_spelt_in(self._top, section), has_own_header=False)
+        table = _child_table(section_table, name)
+        return _child_table(table, _as_spelt_in(table, inner_key)) if inner_key else table
+
+    def _list(self, environment: str, key: str) -> _TomlItem:
+        """Return an environment's list. A single value becomes its first item."""
+        table = self._table("environments", environment)
+        key = _as_spelt_in(table, key)
+        if key not in table:
+            table[key] = []
+        elif not isinstance(table[key], list):
+            table[key] = [table[key]]
+        return table[key]
 
 
-def _spelled(table: Any, key: str) -> str:
+def identity_of(requirement: UserRequirement) -> tuple[str, str]:
+    """Return what two lines for the same requirement share. Under different markers, they are different ones."""
+    return requirement.name or requirement.text, requirement.marker
+
+
+def _child_table(parent: _TomlItem, key: str, has_own_header: bool = True) -> _TomlItem:
+    """Return the table under `key`. A missing one is made, in its parent's style."""
+    import tomlkit
+    from tomlkit.items import InlineTable
+
+    if key not in parent:
+        if isinstance(parent, InlineTable):
+            parent[key] = tomlkit.inline_table()
+        else:
+            parent[key] = tomlkit.table(is_super_table=not has_own_header)
+    return parent[key]
+
+
+def _set_if_different(table: _TomlItem, key: str, value: object) -> None:
+    key = _as_spelt_in(table, key)
+    if table.get(key) != value:
+        table[key] = value
+
+
+def _as_spelt_in(table: _TomlItem, key: str) -> str:
+    """Return `key` in the letter case that the table has it in, if it has it."""
     return next((str(known) for known in table if known.lower() == key), key)
 
 
 def _transplanted(before: str, after: str, original: str) -> str:
-    """`original` with the changes that lead from `before` to `after`, where `before` is its tables in another order.
+    """Apply the changes that lead from `before` to `after` to `original`, which has its tables in another order."""
+    import difflib
 
-    Tables move whole, so each change keeps its distance from the nearest line above it that stands only once.
-    """
-    old, new, lines = (text.splitlines(keepends=True) for text in (before, after, original))
-    changes = []
-    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
-        if change != "equal":
-            unique = (index for index in reversed(range(start)) if lines.count(old[index]) == 1)
-            anchor = next(unique, None)
-            place = start if anchor is None else lines.index(old[anchor]) + start - anchor
-            changes.append((place, place + end - start, new[new_start:new_end]))
-    for start, end, replacement in sorted(changes, reverse=True):
-        lines[start:end] = replacement
+    before_lines = before.splitlines(keepends=True)
+    after_lines = after.splitlines(keepends=True)
+    lines = original.splitlines(keepends=True)
+    matcher = difflib.SequenceMatcher(None, before_lines, after_lines, autojunk=False)
+    replacements = []
+    for operation, before_start, before_end, after_start, after_end in matcher.get_opcodes():
+        if operation != "equal":
+            start = _index_in_original(before_start, before_lines, lines)
+            end = start + before_end - before_start
+            replacements.append((start, end, after_lines[after_start:after_end]))
+    for start, end, new_lines in sorted(replacements, reverse=True):  # from the end, so that no index moves
+        lines[start:end] = new_lines
     return "".join(lines)
+
+
+def _index_in_original(index: int, reordered: list[str], original: list[str]) -> int:
+    """Return where the line at `index` of `reordered` stands in `original`.
+
+    Tables move whole, so each line keeps its distance from the nearest line above it that stands only once.
+    """
+    for anchor in reversed(range(index)):
+        if original.count(reordered[anchor]) == 1:
+            return original.index(reordered[anchor]) + index - anchor
+    return index

@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
@@ -28,10 +28,23 @@ from envbuilder.system.textio import locate, parse_toml
 
 MANIFEST_FORMAT = 1
 FILE_NAME = "envbuilder.toml"
+PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
 # The target that stands for "any GPU from Pascal to Hopper", unless the manifest defines its own.
 DEFAULT_TARGET = "default"
-_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
+LONGEST_SEARCHED = 100  # characters of a value by which its line is looked for
+
+_TOP_KEYS = ("version", "environments", "targets")
+_ENVIRONMENT_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
+_PYPROJECT_HEADER = r"(?m)^[ \t]*\[tool\.envbuilder\b"
+_NAME = r"[A-Za-z0-9]([\w.-]{0,62}\w)?"
+_WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"  # no folder can have such a name there
+_VARIABLE_NAME = r"[A-Za-z_]\w*"
+_CHANNEL = r"(https?://)?\w[\w./:%-]*"
+
+# Gives "FILE:LINE" for the keys that lead to a value.
+Locator = Callable[..., str]
+T = TypeVar("T")
 
 
 class EnvironmentSpec(NamedTuple):
@@ -49,6 +62,8 @@ class EnvironmentSpec(NamedTuple):
 
 
 class Manifest(NamedTuple):
+    """A project's environments and targets, with the text that says so."""
+
     file: UserFile  # as it was read
     text: str  # with any edits since; empty while there is no file
     environments: dict[str, EnvironmentSpec]
@@ -59,11 +74,16 @@ class Manifest(NamedTuple):
         return self.file.path
 
     @property
+    def root(self) -> Path:
+        """The project's folder."""
+        return self.path.parent
+
+    @property
     def has_edits(self) -> bool:
         return self.text != self.file.text
 
     def with_text(self, text: str) -> Manifest:
-        """This manifest as it would be with other text. Nothing is written."""
+        """Return this manifest as it would be with other text. Nothing is written."""
         return parse_manifest(text, self.file)
 
     def reread(self) -> Manifest:
@@ -78,27 +98,26 @@ class Manifest(NamedTuple):
             self.file.require_unchanged()
 
     def save(self) -> bool:
-        """Write the edits, if there are any; True if so."""
+        """Write the edits, and return whether there were any."""
         if self.has_edits:
             self.file.save_text(self.text)
         return self.has_edits
 
-    @property
-    def root(self) -> Path:
-        return self.path.parent
-
     def default_name(self) -> str:
-        if len(self.environments) > 1 and DEFAULT_NAME not in self.environments:
-            raise AmbiguousEnvironmentError(
-                "the project has several environments", hint=f"name one: {', '.join(self.environments)}"
-            )
-        return next(iter(self.environments)) if len(self.environments) == 1 else DEFAULT_NAME
+        """Return the environment that a command means when it names none."""
+        if len(self.environments) == 1:
+            return next(iter(self.environments))
+        if self.environments and DEFAULT_NAME not in self.environments:
+            hint = f"name one: {', '.join(self.environments)}"
+            raise AmbiguousEnvironmentError("the project has several environments", hint=hint)
+        return DEFAULT_NAME
 
     def name_or_default(self, name: str | None) -> str:
         """Return the environment that a command means: the one that it names, checked, or else the default."""
         return self.default_name() if name is None else check_name(name)
 
     def spec(self, name: str) -> EnvironmentSpec:
+        """Return the environment of that name, or raise."""
         if name not in self.environments:
             hint = did_you_mean(name, self.environments, f"make it with `envbuilder create {name}`")
             raise UnknownEnvironmentError(
@@ -108,125 +127,188 @@ class Manifest(NamedTuple):
 
 
 def check_name(name: str, where: str = "") -> str:
-    """Names become folders and make targets, on every system."""
-    reserved = re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name)
-    if reserved or not re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,62}\w)?", name, re.ASCII):
+    """Return `name` if it can be a folder and a make target on every system, or raise."""
+    if re.fullmatch(_WINDOWS_DEVICE, name) or not re.fullmatch(_NAME, name, re.ASCII):
         hint = "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit"
         raise InputError(f"{name!r} cannot be a name", where=where, hint=hint)
     return name
 
 
-def find_manifest(start: Path | None = None, climb: bool = True) -> Manifest:
-    """The nearest project's, or an empty one for `start`. The search stays within a git repository."""
-    start = (start or Path.cwd()).resolve()
-    for folder in (start, *(start.parents if climb else ())):
-        for path in filter(Path.is_file, (folder / FILE_NAME, folder / "pyproject.toml")):
-            file = UserFile.read(path)
-            if path.name == FILE_NAME or re.search(r"(?m)^[ \t]*\[tool\.envbuilder\b", file.text):
-                return parse_manifest(file.text, file)
-        if (folder / ".git").exists():
-            break
-    return Manifest(UserFile(start / FILE_NAME), "", {}, {})
-
-
-def parse_manifest(text: str, file: UserFile) -> Manifest:
-    path = file.path
-    document = parse_toml(text, str(path))
-    if path.name == "pyproject.toml":
-        document = document.get("tool", {}).get("envbuilder", {})
-
-    def at(*keys: str) -> str:
-        return locate(text, str(path), *keys)
-
-    if str(document.get("version", MANIFEST_FORMAT) if isinstance(document, dict) else 1) != str(MANIFEST_FORMAT):
-        raise NewerFormatError("manifest", document["version"], MANIFEST_FORMAT, where=at("version"))
-    top = _table(document, ("version", "environments", "targets"), at)
-    targets = {}
-    for name, table in _table(top.get("targets", {}), None, functools.partial(at, "targets")).items():
-        here = functools.partial(at, "targets", name)
-        targets[check_name(name, here())] = described.from_table(_table(table, described.TARGET_KEYS, here), here)
-    environments = {
-        name: _spec(name, table, targets, functools.partial(at, "environments", name))
-        for name, table in _table(top.get("environments", {}), None, functools.partial(at, "environments")).items()
-    }
-    return Manifest(file, text, environments, targets)
-
-
-def _table(value: Any, known: Sequence[str] | None, at: Callable[..., str]) -> Json:
-    """With `known` keys, letter case does not matter and any other key is an error."""
-    if not isinstance(value, dict):
-        raise InputError("expected a table", where=at())
-    seen: set[str] = set()
-    for key in value:
-        if known and key.lower() not in known:
-            hint = did_you_mean(key.lower(), known, f"the keys here are {', '.join(known)}")
-            raise InputError(f"unknown key {key!r}", where=at(key), hint=hint)
-        if known and key.lower() in seen:
-            raise InputError(f"{key!r} is given twice", where=at(key))
-        seen.add(key.lower())
-    return {key.lower() if known else key: item for key, item in value.items()}
-
-
-def _text(value: Any, where: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int):
-        raise InputError("expected text", where=where, hint="put the value in quotes")
-    return str(value)
-
-
 def check_variable(name: str, value: str, where: str = "") -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+    """Return `value` if a process can have this variable, or raise."""
+    if not re.fullmatch(_VARIABLE_NAME, name, re.ASCII) or "\0" in value:
         raise InputError(f"{name!r} cannot be an environment variable", where=where, hint="use letters, digits and _")
     return value
 
 
 def check_channel(channel: str, where: str = "") -> str:
+    """Return `channel` if it is a name or an address that can be committed, or raise."""
     hint = "give a name such as conda-forge; passwords, tokens and local folders belong in .condarc"
     if holds_credential(channel, is_conda=True):
         raise CredentialError(f"the channel {channel!r} holds a credential", where=where, hint=hint)
-    if not re.fullmatch(r"(https?://)?\w[\w./:%-]*", channel, re.ASCII):
+    if not re.fullmatch(_CHANNEL, channel, re.ASCII):
         raise InputError(f"{channel!r} cannot be a channel", where=where, hint=hint)
     return channel
 
 
-def _spec(name: str, value: Any, targets: dict[str, Machine], at: Callable[..., str]) -> EnvironmentSpec:
-    check_name(name, at())
-    table = _table(value, _KEYS, at)
+def find_manifest(start: Path | None = None, climb: bool = True) -> Manifest:
+    """Read the nearest project's manifest, or return an empty one for `start`.
 
-    def one(key: str, parse: Callable[[str, str], Any], default: Any = None) -> Any:
-        return parse(_text(table[key], at(key)), at(key)) if key in table else default
+    The search stays within a git repository.
+    """
+    start = (start or Path.cwd()).resolve()
+    folders = [start, *start.parents] if climb else [start]
+    for folder in folders:
+        if file := _manifest_file_in(folder):
+            return parse_manifest(file.text, file)
+        if (folder / ".git").exists():
+            break
+    return Manifest(UserFile(start / FILE_NAME), text="", environments={}, targets={})
 
-    def many(key: str, parse: Callable[[str, str], Any]) -> tuple[Any, ...]:
-        items = table.get(key, [])
-        texts = [_text(item, at(key)) for item in (items if isinstance(items, list) else [items])]
-        return tuple(parse(text, at(key, text[:100])) for text in texts)
 
-    def target(text: str, where: str) -> str:
-        if text not in (*targets, DEFAULT_TARGET):
-            raise InputError(
-                f"no target {text!r}", where=where, hint=did_you_mean(text, targets, f"add [targets.{text}]")
-            )
-        return text
+def _manifest_file_in(folder: Path) -> UserFile | None:
+    if (folder / FILE_NAME).is_file():
+        return UserFile.read(folder / FILE_NAME)
+    if (folder / PYPROJECT_NAME).is_file():
+        file = UserFile.read(folder / PYPROJECT_NAME)
+        if re.search(_PYPROJECT_HEADER, file.text):
+            return file
+    return None
 
-    pip = many("pip", lambda text, where: refuse_stack_package(parse_pip(text, where), where))
-    conda = many("conda", lambda text, where: refuse_stack_package(parse_conda(text, where), where))
-    variables = {}
-    for key, item in _table(table.get("variables", {}), None, functools.partial(at, "variables")).items():
-        text = str(item).lower() if isinstance(item, bool) else _text(item, at("variables", key))
-        variables[key] = check_variable(key, text, at("variables", key))
-    if not isinstance(table.get("portable", False), bool):
-        raise InputError("`portable` must be true or false", where=at("portable"))
-    chosen = (many("targets", target) if "targets" in table else tuple(targets)) or (DEFAULT_TARGET,)
-    packages = tuple(extra.bound for extra in (*pip, *conda) if extra.specifier)
-    return EnvironmentSpec(
-        name,
-        Constraints(
-            one("tensorflow", parse_specifier, ""), one("python", parse_python), one("source", parse_source), packages
-        ),
-        pip,
-        conda,
-        many("channels", check_channel),
-        variables,
-        {key: targets.get(key, Machine(os="linux")) for key in chosen},
-        table.get("portable", False),
-        "targets" in table or bool(targets),
+
+def parse_manifest(text: str, file: UserFile) -> Manifest:
+    """Check `text`, which is the file's own or an edited form of it, and return the manifest that it describes."""
+    at = functools.partial(locate, text, str(file.path))
+    document = parse_toml(text, str(file.path))
+    if file.path.name == PYPROJECT_NAME:
+        document = document.get("tool", {}).get("envbuilder", {})
+    # Before the keys are checked, since a newer format may have others.
+    if isinstance(document, dict) and str(document.get("version", MANIFEST_FORMAT)) != str(MANIFEST_FORMAT):
+        raise NewerFormatError("manifest", document["version"], MANIFEST_FORMAT, where=at("version"))
+
+    top = _Table(document, at, _TOP_KEYS)
+    targets = _read_targets(top.table("targets"))
+    section = top.table("environments")
+    environments = {}
+    for name in section.values:
+        check_name(name, section.at(name))
+        environments[name] = _read_environment(name, section.table(name, _ENVIRONMENT_KEYS), targets)
+    return Manifest(file, text, environments, targets)
+
+
+class _Table:
+    """A table of the manifest that can say on which line each of its values stands.
+
+    With `known_keys`, letter case does not matter and any other key is an error.
+    """
+
+    def __init__(self, values: object, at: Locator, known_keys: Sequence[str] = ()) -> None:
+        if not isinstance(values, dict):
+            raise InputError("expected a table", where=at())
+        self.at = at
+        self.values: Json = _with_checked_keys(values, known_keys, at) if known_keys else values
+
+    def table(self, key: str, known_keys: Sequence[str] = ()) -> _Table:
+        """Return the table under `key`, which is empty if the key is missing."""
+        return _Table(self.values.get(key, {}), functools.partial(self.at, key), known_keys)
+
+    def one(self, key: str, parse: Callable[[str, str], T]) -> T | None:
+        """Return `parse(text, where)` of the key's value; None if the key is missing."""
+        if key not in self.values:
+            return None
+        where = self.at(key)
+        return parse(_as_text(self.values[key], where), where)
+
+    def many(self, key: str, parse: Callable[[str, str], T]) -> tuple[T, ...]:
+        """Return `parse(text, where)` of each item in the key's list. A single value is a list of one."""
+        value = self.values.get(key, [])
+        items = value if isinstance(value, list) else [value]
+        texts = [_as_text(item, self.at(key)) for item in items]
+        return tuple(parse(text, self.at(key, text[:LONGEST_SEARCHED])) for text in texts)
+
+
+def _with_checked_keys(values: Json, known_keys: Sequence[str], at: Locator) -> Json:
+    """Return the values under their keys in lower case."""
+    checked = {}
+    for key, value in values.items():
+        if key.lower() not in known_keys:
+            hint = did_you_mean(key.lower(), known_keys, f"the keys here are {', '.join(known_keys)}")
+            raise InputError(f"unknown key {key!r}", where=at(key), hint=hint)
+        if key.lower() in checked:
+            raise InputError(f"{key!r} is given twice", where=at(key))
+        checked[key.lower()] = value
+    return checked
+
+
+def _as_text(value: object, where: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError("expected text", where=where, hint="put the value in quotes")
+    return str(value)
+
+
+def _read_targets(section: _Table) -> dict[str, Machine]:
+    targets = {}
+    for name in section.values:
+        table = section.table(name, described.TARGET_KEYS)
+        machine = described.from_table(table.values, table.at)
+        targets[check_name(name, table.at())] = machine
+    return targets
+
+
+def _read_environment(name: str, table: _Table, project_targets: dict[str, Machine]) -> EnvironmentSpec:
+    pip = table.many("pip", _read_pip_requirement)
+    conda = table.many("conda", _read_conda_requirement)
+    variables = _read_variables(table.table("variables"))
+    portable = table.values.get("portable", False)
+    if not isinstance(portable, bool):
+        raise InputError("`portable` must be true or false", where=table.at("portable"))
+    targets = _chosen_targets(table, project_targets)
+    constraints = Constraints(
+        releases=table.one("tensorflow", parse_specifier) or "",
+        python=table.one("python", parse_python),
+        source=table.one("source", parse_source),
+        packages=tuple(requirement.bound for requirement in (*pip, *conda) if requirement.specifier),
     )
+    return EnvironmentSpec(
+        name=name,
+        constraints=constraints,
+        pip=pip,
+        conda=conda,
+        channels=table.many("channels", check_channel),
+        variables=variables,
+        targets=targets,
+        portable=portable,
+        has_targets="targets" in table.values or bool(project_targets),
+    )
+
+
+def _read_pip_requirement(text: str, where: str) -> UserRequirement:
+    return refuse_stack_package(parse_pip(text, where), where)
+
+
+def _read_conda_requirement(text: str, where: str) -> UserRequirement:
+    return refuse_stack_package(parse_conda(text, where), where)
+
+
+def _read_variables(table: _Table) -> dict[str, str]:
+    variables = {}
+    for name, value in table.values.items():
+        where = table.at(name)
+        text = str(value).lower() if isinstance(value, bool) else _as_text(value, where)
+        variables[name] = check_variable(name, text, where)
+    return variables
+
+
+def _chosen_targets(environment: _Table, project_targets: dict[str, Machine]) -> dict[str, Machine]:
+    """Return the targets that an environment lists, or else all the project's. With none, it has the default."""
+
+    def check_target(name: str, where: str) -> str:
+        if name not in project_targets and name != DEFAULT_TARGET:
+            hint = did_you_mean(name, project_targets, f"add [targets.{name}]")
+            raise InputError(f"no target {name!r}", where=where, hint=hint)
+        return name
+
+    names = environment.many("targets", check_target) if "targets" in environment.values else tuple(project_targets)
+    if not names:
+        names = (DEFAULT_TARGET,)
+    return {name: project_targets.get(name, Machine(os="linux")) for name in names}

@@ -12,15 +12,20 @@ from envbuilder.system.textio import read_project_file
 
 MAKE_INCLUDE = "envbuilder.mk"
 _GOALS = ("env", "lock", "verify", "check")
+_NAMES_BEFORE_MAKEFILE = ("GNUmakefile", "makefile")  # in the order in which make looks for them
+_GOALS_OF_RULE = r"(?m)^([^\s#:=][^#:=\n]*):(?!=)"  # all that stands before a colon, but for `NAME := value`
+_INCLUDE_LINE = rb"(?m)^ *-?include .*\b" + re.escape(MAKE_INCLUDE).encode()
 
 
 def is_users(path: Path) -> bool:
-    """Whether replacing the file would lose something that a person wrote."""
-    return path.exists() and not (path.is_file() and generated.is_intact(read_project_file(path)))
+    """Return whether replacing the file would lose something that a person wrote."""
+    if path.is_file():
+        return not generated.is_intact(read_project_file(path))
+    return path.exists()
 
 
 def write_generated(path: Path, body: str) -> bool:
-    """True if the file changed. The caller has checked `is_users`."""
+    """Write a generated file, and return whether it changed. The caller has checked `is_users`."""
     text = generated.stamp(body)
     if path.exists() and read_project_file(path) == text:
         return False
@@ -29,30 +34,41 @@ def write_generated(path: Path, body: str) -> bool:
 
 
 def makefile_of(root: Path) -> Path:
-    """The one that make would read."""
-    present = {path.name for path in root.iterdir()}
-    return root / next((name for name in ("GNUmakefile", "makefile") if name in present), "Makefile")
+    """Return the makefile that make would read in `root`. It need not exist."""
+    present = {path.name for path in root.iterdir()}  # asking for each name would ignore case on some systems
+    for name in _NAMES_BEFORE_MAKEFILE:
+        if name in present:
+            return root / name
+    return root / "Makefile"
 
 
 def make_goals(makefile: Path) -> dict[str, str]:
-    """Our goals' names; one that the Makefile has already gets a prefix."""
+    """Return the name for each of our goals. One that the Makefile has already gets a prefix."""
     text = makefile.read_bytes().decode(errors="replace") if makefile.exists() else ""
-    rules = re.findall(r"(?m)^([^\s#:=][^#:=\n]*):(?!=)", text)
-    taken = {word for rule in rules for word in rule.split()}
+    taken = set()
+    for goals in re.findall(_GOALS_OF_RULE, text):
+        taken.update(goals.split())
     return {goal: f"envbuilder-{goal}" if goal in taken else goal for goal in _GOALS}
 
 
 def render_make_include(manifest: Path, name: str, goals: dict[str, str]) -> str:
+    """Return the body of the file that defines our goals for the environment `name`."""
     return render(MAKE_INCLUDE, manifest=manifest.name, name=name, goals=goals)
 
 
 def include_in_makefile(makefile: Path) -> bool:
-    """Append one line, leaving every byte before it alone. At the end, it cannot become the default goal."""
+    """Append the line that includes our goals, and return whether it was missing.
+
+    Every byte before it is left alone. At the end, it cannot bring the default goal.
+    """
     file = UserFile.read(makefile)
-    before = file.data or b""
-    if re.search(rb"(?m)^ *-?include .*\b" + re.escape(MAKE_INCLUDE).encode(), before):
+    content = file.data or b""
+    if re.search(_INCLUDE_LINE, content):
         return False
-    end = b"\r\n" if b"\r\n" in before else b"\n"
-    gap = b"" if not before else end if before.endswith(b"\n") else end * 2
-    file.save_bytes(before + gap + f"include {MAKE_INCLUDE}".encode() + end)
+    line_end = b"\r\n" if b"\r\n" in content else b"\n"
+    if content:
+        if not content.endswith(b"\n"):
+            content += line_end
+        content += line_end  # an empty line before ours
+    file.save_bytes(content + f"include {MAKE_INCLUDE}".encode() + line_end)
     return True

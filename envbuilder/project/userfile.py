@@ -12,8 +12,10 @@ from envbuilder.system import files
 from envbuilder.system.textio import decode_project_file, plain, read_bytes
 
 _BOM = "\ufeff"
+_LINE_END = r"\r\n|\r|\n"
 # The pieces in which an edit is compared, from the coarse to the fine. Each is the same piece once made plain.
-_LINE, _CHARACTER = r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", r"(?s)\r\n|."
+_LINE = rf"[^\r\n]*(?:{_LINE_END})|[^\r\n]+"
+_CHARACTER = r"(?s)\r\n|."
 
 
 class UserFile(NamedTuple):
@@ -24,6 +26,7 @@ class UserFile(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> UserFile:
+        """Read the file at `path`, which need not exist."""
         return cls(path, read_bytes(path) if path.exists() else None)
 
     @property
@@ -36,23 +39,28 @@ class UserFile(NamedTuple):
         self._exact_text()
 
     def has_changed(self) -> bool:
-        """Whether the file on disk is no longer what was read."""
+        """Return whether the file on disk is no longer what was read."""
         return UserFile.read(self.path) != self
 
     def require_unchanged(self) -> None:
+        """Raise if the file was saved since it was read."""
         if self.has_changed():
             problem = "was saved while this command ran, so envbuilder's change to it was not written"
             raise FileChangedError(problem, where=str(self.path), hint="your edit is safe; run the command again")
 
     def save_text(self, text: str) -> None:
         """Make the file's plain text `text`. Every character outside the change keeps its bytes."""
-        before = self._exact_text()
-        mark, before = (_BOM, before[1:]) if before.startswith(_BOM) else ("", before)
-        line_end = re.search(r"\r\n|\r|\n", before)
-        after = _spliced(before, text, line_end[0] if line_end else "\n", [_LINE, _CHARACTER])
-        self.save_bytes((mark + after).encode(self._encoding))
+        exact = self._exact_text()
+        before = exact.removeprefix(_BOM)
+        first_line_end = re.search(_LINE_END, before)
+        line_end = first_line_end[0] if first_line_end else "\n"
+        after = _spliced(before, text, line_end, [_LINE, _CHARACTER])
+        if exact.startswith(_BOM):
+            after = _BOM + after
+        self.save_bytes(after.encode(self._encoding))
 
     def save_bytes(self, data: bytes) -> None:
+        """Replace the file in one step, unless it was saved since it was read."""
         files.write_atomically(self.path, data, last_check=self.require_unchanged)
 
     @property
@@ -61,7 +69,9 @@ class UserFile(NamedTuple):
         return "utf-16-le" if (self.data or b"").startswith(codecs.BOM_UTF16_LE) else "utf-8"
 
     def _exact_text(self) -> str:
-        data, hint = self.data or b"", "save it as UTF-8, and run this again"
+        """Return the text with its own line ends and byte-order mark, or raise if that would take a guess."""
+        data = self.data or b""
+        hint = "save it as UTF-8, and run this again"
         try:
             text = data.decode(self._encoding)
         except UnicodeDecodeError as error:
@@ -72,16 +82,19 @@ class UserFile(NamedTuple):
         return text
 
 
-def _spliced(exact: str, wanted: str, line_end: str, patterns: list[str]) -> str:
-    """The text whose plain form is `wanted`, taken from `exact` wherever the two agree."""
+def _spliced(exact: str, wanted: str, line_end: str, piece_patterns: list[str]) -> str:
+    """Return the text whose plain form is `wanted`, taken from `exact` wherever the two agree."""
     import difflib
 
-    if not patterns or not exact:
+    if not piece_patterns or not exact:
         return wanted.replace("\n", line_end)
-    old, new = re.findall(patterns[0], exact), re.findall(patterns[0], wanted)
-    matcher = difflib.SequenceMatcher(None, [plain(piece) for piece in old], new, autojunk=False)
-    result = []
-    for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        was, becomes = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
-        result.append(was if change == "equal" else _spliced(was, becomes, line_end, patterns[1:]))
-    return "".join(result)
+    pattern, *finer_patterns = piece_patterns
+    old_pieces = re.findall(pattern, exact)
+    new_pieces = re.findall(pattern, wanted)
+    matcher = difflib.SequenceMatcher(None, [plain(piece) for piece in old_pieces], new_pieces, autojunk=False)
+    parts = []
+    for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        old = "".join(old_pieces[old_start:old_end])
+        new = "".join(new_pieces[new_start:new_end])
+        parts.append(old if operation == "equal" else _spliced(old, new, line_end, finer_patterns))
+    return "".join(parts)

@@ -1,0 +1,70 @@
+"""What a solver would make of a dependency file's lines about TensorFlow, as far as the catalogue can tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from envbuilder.catalog.model import Build, Catalog
+from envbuilder.frameworks.tensorflow import names
+from envbuilder.frameworks.tensorflow.builds import needed_side_pins
+from envbuilder.frameworks.tensorflow.cuda_choices import allowed_wheels
+from envbuilder.frameworks.tensorflow.releases import LAST_UNDER_GPU_NAME
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import Manager, Platform
+from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.versions import Numbers, numbers, show
+
+# How the names start of most wheels that the CUDA extra brings.
+_START_OF_CUDA_WHEELS = "nvidia-cu"
+
+
+def follows_the_release(name: str) -> bool:
+    """Return whether TensorFlow or its CUDA extra brings this package, so that a pin on it suits only one release."""
+    return names.is_brought_along(name) or name.startswith(_START_OF_CUDA_WHEELS)
+
+
+def asks_for_cuda_wheels(requirements: Iterable[UserRequirement]) -> bool:
+    """Return whether any pip requirement has the extra that brings NVIDIA's wheels."""
+    return any(names.CUDA_EXTRA in requirement.extras for requirement in requirements)
+
+
+def releases_to_try(manager: Manager, name: str, platform: Platform, python: Numbers, catalog: Catalog) -> list[str]:
+    """Return the releases of a TensorFlow package as a solver would try them: those built for `python` first."""
+    builds = [build for build in catalog.builds if build.platform == platform and build.source == "pypi"]
+    if manager == "pip" and name == names.GPU_PACKAGE:
+        builds = [build for build in builds if build.minor <= LAST_UNDER_GPU_NAME]
+    releases = [release for build in builds for release in reversed(build.patches.items())]
+    for_this_python = [version for version, pythons in releases if show(python[:2]) in pythons]
+    return for_this_python + [version for version, _ in releases]
+
+
+def cpu_build_string(conda_specs: Iterable[str]) -> str:
+    """Return the start of a build string that marks a CPU-only package; empty if the specs give none."""
+    found = re.search(f"[= ]({'|'.join(names.CPU_BUILD_STRINGS)})", " ".join(conda_specs))
+    return found[1] if found else ""
+
+
+def with_cuda_wheels(stack: PartialStack, build: Build, catalog: Catalog) -> PartialStack:
+    """Fill in the cuDNN and CUDA that the CUDA extra brings, where the stack does not pin them."""
+    if build.recipe != "wheels":
+        return stack
+    cudnn_wheels = allowed_wheels(catalog, build, "cudnn")
+    if cudnn_wheels and not stack.cudnn:
+        stack = stack._replace(cudnn=numbers(cudnn_wheels[0].version))
+    cublas_wheels = allowed_wheels(catalog, build, "cublas")
+    if cublas_wheels and not stack.cuda:
+        stack = stack._replace(cuda=cublas_wheels[0].cuda)
+    return stack
+
+
+def missing_side_pins(stack: PartialStack, build: Build, ranges: Mapping[str, str], catalog: Catalog) -> list[Finding]:
+    """Return a warning for each side pin that the release cannot do without, and that `ranges` leave open."""
+    pinned = dict(stack.packages)
+    findings = []
+    for pin in needed_side_pins(catalog, build, stack.tensorflow, stack.python, ranges):
+        if pin.is_fatal and pin.bound.name not in pinned:
+            message = f"nothing here ensures {pin.requirement}: {pin.reason}"
+            findings.append(finding("dependency-unpinned", "warning", message, f"add {pin.requirement}"))
+    return findings

@@ -1,0 +1,1 @@
+"""Dependency files that someone else wrote: a module for each format, and what envbuilder makes of them."""

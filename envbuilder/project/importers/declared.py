@@ -1,0 +1,142 @@
+"""The stack that a dependency file would install today: the newest release in each range."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from envbuilder.catalog.model import Catalog
+from envbuilder.cuda.packages import is_nvidia_wheel
+from envbuilder.frameworks.tensorflow.builds import find_build
+from envbuilder.frameworks.tensorflow.declared import (
+    asks_for_cuda_wheels,
+    cpu_build_string,
+    missing_side_pins,
+    releases_to_try,
+    with_cuda_wheels,
+)
+from envbuilder.frameworks.tensorflow.identify import identify
+from envbuilder.frameworks.tensorflow.names import is_tensorflow
+from envbuilder.model.errors import InputError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import Manager, Platform
+from envbuilder.model.requirements import UserRequirement, with_wheel_version
+from envbuilder.model.specifiers import both, bounds_on, holds, overlap, pinned_series, pinned_version, satisfies
+from envbuilder.model.stack import ListedPackage, PartialStack
+from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.project.importers.formats import read_dependency_file
+from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.project.stack_packages import is_stack_package, with_last_patch
+from envbuilder.selection.candidates import OLDEST_PYTHON
+
+# The end of an address in conda's explicit list: /NAME-VERSION-BUILD.conda.
+_EXPLICIT_FILE = r"/([^/\s]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)\b"
+
+Ranges = dict[str, str]  # for each package, a specifier with all that is asked of it
+
+
+def declared_stack(
+    path: Path, text: str, platform: Platform, given: PartialStack, catalog: Catalog
+) -> tuple[PartialStack, list[Finding]]:
+    """Read the file as a solver on `platform` would. `given` is what the command line adds."""
+    if re.search(r"(?m)^@EXPLICIT", text):
+        return _stack_of_explicit_list(text), []
+
+    imported = read_dependency_file(path, text, path.parent)
+    imported.pip = [with_wheel_version(requirement) for requirement in imported.pip]
+    imported.constraints = [with_wheel_version(constraint) for constraint in imported.constraints]
+    python = given.python or numbers(pinned_series(_python_range(imported)) or "")[:2]
+    marker_python = python if len(python) > 1 else _likely_python(imported, platform, catalog)
+    imported.pip = [requirement for requirement in imported.pip if holds(requirement.marker, platform, marker_python)]
+    if not given.tensorflow:
+        _refuse_unknown_release(imported.pip, where=str(path))
+
+    conda_ranges = bounds_on((requirement.bound for requirement in imported.conda), platform, marker_python)
+    pip_ranges = _pip_ranges(imported, platform, marker_python)
+    conda = _newest_packages("conda", conda_ranges, platform, python, catalog)
+    pip = _newest_packages("pip", pip_ranges, platform, python, catalog)
+    stack = identify([*(_with_build_string(package, imported.conda) for package in conda), *pip])
+    if contradictions := _contradictions(pip_ranges):
+        return stack, contradictions
+
+    build = find_build(catalog, stack, platform)
+    if not build or stack.source != "pypi":
+        return stack, []
+    if asks_for_cuda_wheels(imported.pip):
+        stack = with_cuda_wheels(stack, build, catalog)
+    installed_python = python or numbers(build.patches[build.version][-1])  # else the newest that it is built for
+    return stack, missing_side_pins(stack._replace(python=installed_python), build, conda_ranges | pip_ranges, catalog)
+
+
+def _stack_of_explicit_list(text: str) -> PartialStack:
+    found = re.findall(_EXPLICIT_FILE, text)
+    return identify(ListedPackage("conda", name, version, build) for name, version, build in found)
+
+
+def _python_range(imported: ImportedRequirements) -> str:
+    return both(*(requirement.specifier for requirement in imported.conda if requirement.name == "python"))
+
+
+def _likely_python(imported: ImportedRequirements, platform: Platform, catalog: Catalog) -> Numbers:
+    """Return the Python to read markers for when the file fixes none: the newest on which it asks for the framework."""
+    python_range = _python_range(imported)
+    markers = [requirement.marker for requirement in imported.pip if is_tensorflow(requirement.name)]
+    major, oldest_minor = OLDEST_PYTHON
+    _, newest_minor = catalog.newest_python
+    for minor in reversed(range(oldest_minor, newest_minor + 1)):
+        python = (major, minor)
+        is_allowed = satisfies(show(with_last_patch(python)), python_range)
+        if is_allowed and any(holds(marker, platform, python) for marker in markers):
+            return python
+    return catalog.newest_python
+
+
+def _refuse_unknown_release(requirements: list[UserRequirement], where: str) -> None:
+    for requirement in requirements:
+        if is_tensorflow(requirement.name) and requirement.url and not requirement.specifier:
+            problem = f"the address of {requirement.name} does not say which release it is"
+            raise InputError(problem, where=where, hint="give the release with --tf")
+
+
+def _pip_ranges(imported: ImportedRequirements, platform: Platform, python: Numbers) -> Ranges:
+    """Return what the requirements and the -c files together ask of each package that will be installed."""
+    ranges = bounds_on((requirement.bound for requirement in imported.pip), platform, python)
+    constraints = bounds_on((constraint.bound for constraint in imported.constraints), platform, python)
+    has_cuda_wheels = asks_for_cuda_wheels(imported.pip)
+    for name, specifier in constraints.items():
+        # A constraint installs nothing, but the framework brings NumPy and the like, and on request NVIDIA's wheels.
+        is_brought = not is_stack_package(name) or (has_cuda_wheels and is_nvidia_wheel(name))
+        if name in ranges or is_brought:
+            ranges[name] = both(ranges.get(name), specifier)
+    return ranges
+
+
+def _newest_packages(
+    manager: Manager, ranges: Ranges, platform: Platform, python: Numbers, catalog: Catalog
+) -> list[ListedPackage]:
+    """Return each package in the version that its range gives; the version is empty where that cannot be told."""
+    packages = []
+    for name, specifier in ranges.items():
+        if is_tensorflow(name):
+            known = releases_to_try(manager, name, platform, python, catalog)
+        else:
+            known = [library.version for library in catalog.libraries if library.package == name]
+        first_in_range = next((version for version in known if satisfies(version, specifier)), None)
+        version = pinned_version(specifier) or first_in_range or pinned_series(specifier) or ""
+        packages.append(ListedPackage(manager, name, version))
+    return packages
+
+
+def _with_build_string(package: ListedPackage, requirements: list[UserRequirement]) -> ListedPackage:
+    specs = [requirement.text for requirement in requirements if requirement.name == package.name]
+    return package._replace(build=cpu_build_string(specs))
+
+
+def _contradictions(ranges: Ranges) -> list[Finding]:
+    """Return an error for each range that holds no version at all."""
+    findings = []
+    for name, specifier in ranges.items():
+        if not overlap(specifier, ""):
+            message = f"no version of {name} meets all that the file asks of it: {specifier}"
+            findings.append(finding("package-conflict", "error", message, f"keep one of the requirements on {name}"))
+    return findings
