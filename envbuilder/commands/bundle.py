@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from envbuilder.environment import downloads, installer, mutex
 from envbuilder.environment.bundle import is_bundle, write_bundle
-from envbuilder.locking.lockfile import LockedPackage
 from envbuilder.locking.lockset import read_installable
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import CredentialError, PathTakenError, UnsupportedError
 from envbuilder.model.redact import holds_credential

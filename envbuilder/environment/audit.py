@@ -12,7 +12,7 @@ from pathlib import Path
 
 from envbuilder.environment.downloads import unpacked_mark
 from envbuilder.environment.listings import ListedFile, dist_infos, has_sha256, wheel_files
-from envbuilder.locking.lockfile import LockedPackage
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.specifiers import normalise
 from envbuilder.system import files
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import TracebackType
 
 from envbuilder.environment.downloads import artifact_of
-from envbuilder.locking.lockfile import LockedPackage
-from envbuilder.locking.lockset import Texts
+from envbuilder.locking.folder import Texts
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.errors import DamagedArchiveError, InputError, NewerFormatError
 from envbuilder.project.manifest import check_name
 from envbuilder.system import files

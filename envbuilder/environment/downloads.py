@@ -7,8 +7,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder.locking.addresses import reachable
-from envbuilder.locking.lockfile import Lock, LockedPackage
+from envbuilder.locking.addresses import download_addresses
+from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.errors import DiskFullError, EnvbuilderError, NotCachedError
 from envbuilder.registry.download import Artifact, fetch
 from envbuilder.registry.places import is_local
@@ -69,7 +70,7 @@ class Downloads(Progress):
             return
 
         try:
-            urls = reachable(missing, lock, settings)
+            urls = download_addresses(missing, lock, settings)
         except EnvbuilderError:
             if not settings.offline:
                 raise

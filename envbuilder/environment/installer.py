@@ -14,7 +14,8 @@ from envbuilder.environment import activation, audit, inventory, local_code
 from envbuilder.environment.downloads import Downloads, artifact_of, unpacked_mark
 from envbuilder.environment.generation import Generation, Record
 from envbuilder.environment.layout import lock_copy_of, python_of
-from envbuilder.locking.lockfile import Lock, LockedPackage
+from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
@@ -64,7 +65,7 @@ def install(
     activation.prepare(prefix, lock.variables)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
-    fingerprints = local_code.fingerprints_as_built(lock.local, root, prefix, began)
+    fingerprints = local_code.fingerprints_as_built(lock.facts.local, root, prefix, began)
     generation = Generation(prefix, Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints))
     generation.save()
     return generation
@@ -89,7 +90,7 @@ def _link_conda(
         number = package.build.rpartition("_")[2]
         fields = {"build": package.build, "build_number": int(number) if number.isdecimal() else 0, "subdir": subdir}
         fields |= {"filename": package.filename, "file": artifact_of(package).path.as_uri()}
-        fields["channel"] = lock.channel_names.get(channel, "unknown") if "$" in channel else channel
+        fields["channel"] = lock.facts.channel_names.get(channel, "unknown") if "$" in channel else channel
         records.append(package._asdict() | fields)
     ask_rattler("install", settings, packages=records, prefix=str(prefix), platform=lock.platform)
     for package in new:
@@ -143,7 +144,7 @@ def _install_pip(
     archives = [package for package in packages if package not in wheels and not package.is_git]
     sources = hashed([package for package in archives if not package.subdirectory])
     sources += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
-    for local in lock.local:
+    for local in lock.facts.local:
         if not (root / local.path).exists():
             raise PackageGoneError(f"the local package {local.path!r} does not exist in {root}")
         sources.append("-e " * local.editable + (root / local.path).resolve().as_uri())
@@ -152,7 +153,7 @@ def _install_pip(
             f"{p.name} @ {_inner_folder(p, Path(scratch, p.name)).as_uri()}" for p in archives if p.subdirectory
         ]
         # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
-        anew = [f"--reinstall-package={local.name}" for local in lock.local]
+        anew = [f"--reinstall-package={local.name}" for local in lock.facts.local]
         try:
             uv_install(sources, *anew, variables=variables)
         except PackageError:
@@ -165,7 +166,7 @@ def _install_pip(
 @contextlib.contextmanager
 def _fresh_build_folders(lock: Lock, root: Path, scratch: Path) -> Iterator[dict[str, str]]:
     """Variables that keep setuptools out of each local package's build/, where deleted modules would live on."""
-    if not lock.local or "DIST_EXTRA_CONFIG" in os.environ:
+    if not lock.facts.local or "DIST_EXTRA_CONFIG" in os.environ:
         yield {}
         return
     name = f".envbuilder-build-{os.urandom(4).hex()}"  # within each package's folder, since several build at once
@@ -173,7 +174,7 @@ def _fresh_build_folders(lock: Lock, root: Path, scratch: Path) -> Iterator[dict
     try:
         yield {"DIST_EXTRA_CONFIG": str(scratch / "setuptools.cfg")}
     finally:
-        for local in lock.local:
+        for local in lock.facts.local:
             files.remove_tree(root / local.path / name)
 
 

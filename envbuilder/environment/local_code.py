@@ -9,12 +9,12 @@ from __future__ import annotations
 import filecmp
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envbuilder.environment import listings
 from envbuilder.environment.generation import Generation
-from envbuilder.locking.lockfile import LocalPackage
+from envbuilder.locking.packages import LocalPackage
 from envbuilder.model.specifiers import normalise
 from envbuilder.system.textio import parse_toml, read_project_file
 
@@ -25,12 +25,14 @@ _BUILD_OUTPUT = ("__pycache__", "build", "dist", "target", "node_modules")
 _LARGEST_READ = 1 << 20  # larger files are data, and are known by size and time
 
 
-def fingerprints(packages: list[LocalPackage], project: Path, prefix: Path) -> dict[str, str]:
+def fingerprints(packages: Sequence[LocalPackage], project: Path, prefix: Path) -> dict[str, str]:
     """A checksum of the source of each local package that is installed in `prefix`."""
     return {package.name: _fingerprint(package, project, prefix) for package in packages}
 
 
-def fingerprints_as_built(packages: list[LocalPackage], project: Path, prefix: Path, began: float) -> dict[str, str]:
+def fingerprints_as_built(
+    packages: Sequence[LocalPackage], project: Path, prefix: Path, began: float
+) -> dict[str, str]:
     """`fingerprints` for a new build. A package that was saved during the build gets one that fits nothing."""
     found = fingerprints(packages, project, prefix)
     for package in packages:
@@ -43,8 +45,10 @@ def changed_packages(generation: Generation, project: Path) -> list[str]:
     """The local packages whose source changed after they were installed."""
     recorded, prefix = generation.record.local_code, generation.prefix
     if recorded is None:
-        return [package.name for package in generation.lock.local if _unlike_their_copies(package, project, prefix)]
-    now = fingerprints(generation.lock.local, project, prefix) if recorded else {}
+        return [
+            package.name for package in generation.lock.facts.local if _unlike_their_copies(package, project, prefix)
+        ]
+    now = fingerprints(generation.lock.facts.local, project, prefix) if recorded else {}
     return [name for name in recorded if now.get(name) != recorded[name]]
 
 

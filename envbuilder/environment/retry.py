@@ -7,6 +7,7 @@ from envbuilder.environment.generation import Pending
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
 from envbuilder.locking import lockset
+from envbuilder.locking.folder import are_same_locks, read_texts
 from envbuilder.model.findings import Finding, finding
 from envbuilder.project.lock_paths import locks_folder
 from envbuilder.project.manifest import find_manifest
@@ -34,9 +35,9 @@ def publish_retried_build(installation: Installation, progress: Progress) -> lis
 
 def _save_pending(environment: Environment, pending: Pending, progress: Progress) -> list[Finding]:
     name, manifest = environment.name, find_manifest(environment.project, climb=False)
-    texts = lockset.read_texts(locks_folder(manifest.root, name))
-    are_same_locks = pending.locks_before is None or lockset.have_same_content(texts, pending.locks_before)
-    if manifest.text != pending.manifest_before or not are_same_locks:
+    texts = read_texts(locks_folder(manifest.root, name))
+    are_locks_unchanged = pending.locks_before is None or are_same_locks(texts, pending.locks_before)
+    if manifest.text != pending.manifest_before or not are_locks_unchanged:
         message = "the manifest or the locks changed after this build failed, so its own were not written over them"
         return [finding("environment-behind", "warning", message, f"envbuilder create {name}")]
     locks = lockset.locks_in(pending.locks, manifest.root)

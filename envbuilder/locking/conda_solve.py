@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
-from envbuilder.locking.lockfile import LockedPackage
-from envbuilder.locking.pip_solve import PipTarget
+from envbuilder.locking.packages import LockedPackage
+from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import Numbers, show
 from envbuilder.registry.conda import ask_rattler
@@ -26,57 +25,102 @@ _PYPI_NAMES = {
     "python-graphviz": "graphviz",
     "brotli-python": "brotli",
 }
+# `normalise` gives the PyPI name of ml_dtypes, but nothing leads back.
+_CONDA_NAMES = {pypi: conda for conda, pypi in _PYPI_NAMES.items()} | {"ml-dtypes": "ml_dtypes"}
 # conda's pip brings these along; where pip's side wants other versions, it may replace them.
 _TOOLS = ("pip", "setuptools", "wheel", "packaging")
+_NEEDS_PYTHON = r"python( |$)"
 
 
-def virtual_packages(target: PipTarget, cuda: Numbers) -> list[tuple[str, str, str]]:
-    common = [("__cuda", show(cuda), "0"), ("__archspec", "1", "x86_64")]
-    if target.platform == "win-64":
-        return [*common, ("__win", "10", "0")]
-    return [*common, ("__unix", "0", "0"), ("__linux", "3.10", "0"), ("__glibc", show(target.glibc), "0")]
+class VirtualPackage(NamedTuple):
+    """A fact about the system, in the form in which conda's packages depend on it."""
+
+    name: str
+    version: str
+    build: str = "0"
 
 
-def solve_conda(
-    specs: list[str],
-    bounds: Mapping[str, str],
-    channels: Sequence[str],
-    target: PipTarget,
-    cuda: Numbers,
-    keep: Sequence[LockedPackage],
-    settings: Settings,
-) -> list[LockedPackage]:
-    conda_names = {pypi: conda for conda, pypi in _PYPI_NAMES.items()} | {"ml-dtypes": "ml_dtypes"}
+class CondaTarget(NamedTuple):
+    """The system that conda's packages are chosen for."""
+
+    platform: Platform
+    glibc: Numbers
+    cuda: Numbers
+
+    def virtual_packages(self) -> list[VirtualPackage]:
+        packages = [VirtualPackage("__cuda", show(self.cuda)), VirtualPackage("__archspec", "1", "x86_64")]
+        if self.platform == "win-64":
+            return [*packages, VirtualPackage("__win", "10")]
+        return [
+            *packages,
+            VirtualPackage("__unix", "0"),
+            VirtualPackage("__linux", "3.10"),
+            VirtualPackage("__glibc", show(self.glibc)),
+        ]
+
+
+class CondaRequest(NamedTuple):
+    """What rattler is asked to solve."""
+
+    specs: list[str]
+    bounds: Mapping[str, str]  # by name on PyPI; they limit versions, and install nothing
+    channels: Sequence[str]
+    target: CondaTarget
+    keep: Sequence[LockedPackage] = ()  # earlier pins, which stay where they can
+
+
+def solve_conda(request: CondaRequest, settings: Settings) -> list[LockedPackage]:
+    """Return the conda packages that meet the request."""
+    constraints = []
+    for name, specifier in request.bounds.items():
+        if name not in _TOOLS:
+            constraints.append(f"{_CONDA_NAMES.get(name, name)} {specifier}")
     records = ask_rattler(
         "solve",
         settings,
-        specs=specs,
-        constraints=[f"{conda_names.get(name, name)} {spec}" for name, spec in bounds.items() if name not in _TOOLS],
-        channels=[settings.channel_url(channel) for channel in channels],
-        platform=target.platform,
-        virtual=virtual_packages(target, cuda),
-        keep={package.name: package.filename for package in keep},
+        specs=request.specs,
+        constraints=constraints,
+        channels=[settings.channel_url(channel) for channel in request.channels],
+        platform=request.target.platform,
+        virtual=request.target.virtual_packages(),
+        keep={package.name: package.filename for package in request.keep},
     )
     return [
-        LockedPackage("conda", r["name"], r["version"], r["url"], r["sha256"], r["md5"], tuple(r["depends"]), r["size"])
-        for r in records
+        LockedPackage(
+            manager="conda",
+            name=record["name"],
+            version=record["version"],
+            url=record["url"],
+            sha256=record["sha256"],
+            md5=record["md5"],
+            depends=tuple(record["depends"]),
+            size=record["size"],
+        )
+        for record in records
     ]
 
 
+def python_packages(packages: Sequence[LockedPackage]) -> dict[str, str]:
+    """Return the versions of the Python distributions that conda installs, by their names on PyPI."""
+    versions = {}
+    for package in packages:
+        if _is_python_distribution(package) and _is_final_release(package.version):
+            pypi_name = _PYPI_NAMES.get(package.name, normalise(package.name))
+            versions[pypi_name] = package.version
+    return versions
+
+
+def _is_python_distribution(package: LockedPackage) -> bool:
+    if package.name in (*_TOOLS, "python_abi"):
+        return False
+    return any(re.match(_NEEDS_PYTHON, spec) for spec in package.depends)
+
+
 def _is_final_release(version: str) -> bool:
-    """Whether pip would read a conda version as the same release. It takes 2024a, for one, to be an alpha."""
+    """Return whether pip would read a conda version as the same release. It takes 2024a, for one, to be an alpha."""
+    from packaging.version import InvalidVersion, Version
+
     try:
         return not Version(version).is_prerelease
     except InvalidVersion:
         return False
-
-
-def python_packages(packages: Sequence[LockedPackage]) -> dict[str, str]:
-    """The versions of the Python distributions that conda installs, by their names on PyPI."""
-    return {
-        _PYPI_NAMES.get(package.name, normalise(package.name)): package.version
-        for package in packages
-        if any(re.match(r"python( |$)", spec) for spec in package.depends)
-        and package.name not in (*_TOOLS, "python_abi")
-        and _is_final_release(package.version)
-    }

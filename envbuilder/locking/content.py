@@ -11,8 +11,9 @@ import functools
 import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.system import generated
 from envbuilder.system.templates import yaml_text
@@ -22,11 +23,15 @@ if TYPE_CHECKING:
     import yaml
 
 _MARK = "# Reformatting does no harm. Content "
+_HEAD_LENGTH = 2000  # the marks stand within this many characters of the top
+_COMMENT = r"(?m)(?:^|\s)(#.*)"
+_NO_COMMENTS = "0"  # in place of their checksum
+_UNLIMITED_WIDTH = 2**20  # so that no line is folded
 
 
 @functools.lru_cache(maxsize=32)
 def content_checksum(text: str) -> str | None:
-    """A checksum of the YAML values in `text`; None if it is not YAML."""
+    """Return a checksum of the YAML values in `text`; None if it is not YAML."""
     try:
         return generated.checksum(json.dumps(parse_yaml(text, ""), sort_keys=True))
     except InputError:
@@ -34,7 +39,7 @@ def content_checksum(text: str) -> str | None:
 
 
 def have_same_content(first: str, second: str) -> bool:
-    """Whether two texts are the same, or are YAML with the same values."""
+    """Return whether two texts are the same, or are YAML with the same values."""
     if first == second:
         return True
     checksum = content_checksum(first)
@@ -43,41 +48,48 @@ def have_same_content(first: str, second: str) -> bool:
 
 def stamp(body: str) -> str:
     """Put the checksums of its bytes, its content and its comments above `body`."""
-    return generated.stamp(f"{_MARK}{content_checksum(body)}, comments {_comments_checksum(body) or 0}\n{body}")
+    comments = _comments_checksum(body) or _NO_COMMENTS
+    return generated.stamp(f"{_MARK}{content_checksum(body)}, comments {comments}\n{body}")
 
 
 def _comments_checksum(text: str) -> str | None:
-    """A checksum of the words in the comments below our first two lines; None if there are none."""
+    """Return a checksum of the words in the comments below our first two lines; None if there are none."""
     body = re.sub(f"{_MARK}.*", "", generated.body_of(text))
-    words = " ".join(re.findall(r"(?m)(?:^|\s)(#.*)", body)).split()
+    words = " ".join(re.findall(_COMMENT, body)).split()
     return generated.checksum(" ".join(words))[:8] if words else None
 
 
 def has_users_comments(text: str) -> bool:
-    """Whether replacing the file would lose a comment of the user's. That is no edit, but it is worth a copy."""
-    stated = re.search(rf"{_MARK}\w+, comments (\w+)", text[:2000])
-    return stated is not None and _comments_checksum(text) not in (None, stated[1])
+    """Return whether replacing the file would lose a comment of the user's. That is no edit, but is worth a copy."""
+    stated = re.search(rf"{_MARK}\w+, comments (?P<checksum>\w+)", text[:_HEAD_LENGTH])
+    if not stated:
+        return False
+    checksum = _comments_checksum(text)
+    return checksum is not None and checksum != stated["checksum"]
 
 
-def dump_lock(document: Any) -> str:
+def dump_lock(document: Json) -> str:
+    """Return a conda-lock.yml's values as YAML, in our layout."""
     import yaml
 
-    return yaml.dump(document, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, width=2**20)
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)  # the fast one is not in every build of PyYAML
+    return yaml.dump(document, Dumper=dumper, sort_keys=False, width=_UNLIMITED_WIDTH)
 
 
 def is_edited(text: str) -> bool:
-    """Whether `text` is a lock file of ours whose content is no longer what was written."""
+    """Return whether `text` is a lock file of ours whose content is no longer what was written."""
     if not generated.is_generated(text) or generated.is_intact(text):
         return False
-    if (content := content_checksum(text)) is None:
+    checksum = content_checksum(text)
+    if checksum is None:
         return True
-    if stated := re.search(rf"{_MARK}(\w+)", text[:2000]):
-        return stated[1] != content
+    if stated := re.search(rf"{_MARK}(?P<checksum>\w+)", text[:_HEAD_LENGTH]):
+        return stated["checksum"] != checksum
     return generated.stated_checksum(text) != generated.checksum(_as_release_1_wrote(text))
 
 
 def _as_release_1_wrote(text: str) -> str:
-    """The body of a conda-lock.yml or an environment.yml, in its first layout."""
+    """Return the body of a conda-lock.yml or an environment.yml, in its first layout."""
     import yaml
 
     body = generated.body_of(text)
@@ -91,26 +103,33 @@ def _as_release_1_wrote(text: str) -> str:
 
 
 def _environment_layout(body: str, root: yaml.Node | None) -> str:
-    """One entry a line, each with the comments that stand above and beside it in `body`."""
-    source, lines, next_line = body.split("\n"), [], 0
-    for indent, entry, first, last in _entries(root, ""):
-        above = (line.strip() for line in source[next_line : first.start_mark.line])
-        lines += [indent + line for line in above if line.startswith("#")]
-        _, has_comment, comment = source[last.end_mark.line][last.end_mark.column :].partition("#")
-        lines.append(indent + entry + (f"  #{comment.rstrip()}" if has_comment else ""))
-        next_line = last.end_mark.line + 1
+    """Return an environment.yml with one value a line, each with the comments above and beside it in `body`."""
+    source_lines = body.split("\n")
+    lines = []
+    first_unread = 0
+    for indent, text, first_node, last_node in _layout_lines(root, indent=""):
+        for above in source_lines[first_unread : first_node.start_mark.line]:
+            if above.strip().startswith("#"):
+                lines.append(indent + above.strip())
+        end = last_node.end_mark
+        _, has_comment, comment = source_lines[end.line][end.column :].partition("#")
+        beside = f"  #{comment.rstrip()}" if has_comment else ""
+        lines.append(indent + text + beside)
+        first_unread = end.line + 1
     return "".join(f"{line}\n" for line in lines)
 
 
-def _entries(node: yaml.Node | None, indent: str, dash: str = "") -> Iterator[tuple[str, str, yaml.Node, yaml.Node]]:
-    """For each line of the layout: its indentation, its text, and its first and last value."""
+def _layout_lines(
+    node: yaml.Node | None, indent: str, dash: str = ""
+) -> Iterator[tuple[str, str, yaml.Node, yaml.Node]]:
+    """Yield each line of the layout: its indentation, its text, and its first and last value."""
     import yaml
 
     if isinstance(node, yaml.ScalarNode):
         yield indent, dash + yaml_text(node.value), node, node
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            yield from _entries(item, indent, dash="- ")
+            yield from _layout_lines(item, indent, dash="- ")
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
             label = f"{dash}{yaml_text(str(key.value))}:"
@@ -118,4 +137,4 @@ def _entries(node: yaml.Node | None, indent: str, dash: str = "") -> Iterator[tu
                 yield indent, f"{label} {yaml_text(value.value)}", key, value
             else:
                 yield indent, label, key, key
-                yield from _entries(value, indent + " " * (len(dash) + 2))
+                yield from _layout_lines(value, indent + " " * len(dash) + "  ")

@@ -41,10 +41,11 @@ def best_stack(stacks: Mapping[str, PartialStack], machine: Machine) -> Match:
 def best_lock(locks: Mapping[str, Lock], machine: Machine) -> Match:
     """Return the best of the locks whose packages the machine's C library can load. All are of its platform."""
     glibc = machine.glibc
-    loadable = {group: lock for group, lock in locks.items() if not glibc or lock.glibc <= glibc}
+    loadable = {group: lock for group, lock in locks.items() if not glibc or lock.facts.glibc <= glibc}
     match = best_stack({group: lock.stack for group, lock in (loadable or locks).items()}, machine)
     if glibc and not loadable and not any(item.code == "glibc-too-old" for item in match.findings):
-        message = f"the lock's packages need glibc {show(locks[match.group].glibc)}; the machine has {show(glibc)}"
+        needed = locks[match.group].facts.glibc
+        message = f"the lock's packages need glibc {show(needed)}; the machine has {show(glibc)}"
         match.findings.insert(0, finding("glibc-too-old", "error", message, "add this machine as a target"))
     return match
 

@@ -8,10 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.locking import lockset, solve
+from envbuilder.locking import lockset
+from envbuilder.locking.folder import are_same_locks, require_replaceable
+from envbuilder.locking.groups import lock_groups
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
-from envbuilder.locking.solve import Solver
+from envbuilder.locking.solve import LockJob, Solver
 from envbuilder.model.errors import InputError, NoStackError, did_you_mean
 from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest
@@ -43,7 +45,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     if not current.stale and not options.upgrade:
         return None
     spec = current.manifest.spec(current.name)
-    lockset.refuse_foreign(current.texts, current.folder)
+    require_replaceable(current.texts, current.folder)
     earlier = _locks_to_keep_from(current, options)
     _refuse_unknown_upgrades(options.upgrade, earlier)
 
@@ -62,7 +64,7 @@ def solve_locks(current: LockSet, plan: Plan, options: LockOptions, progress: Pr
     """Return the locks of a plan, with every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
     root = current.manifest.root
-    job = solve.LockJob(
+    job = LockJob(
         spec=current.manifest.spec(current.name),
         root=root,
         catalog=load_catalog(),
@@ -72,8 +74,8 @@ def solve_locks(current: LockSet, plan: Plan, options: LockOptions, progress: Pr
         upgrade=options.upgrade,
         solver=options.solver,
     )
-    texts = solve.lock_groups(plan.groups, job)
-    if not lockset.edited(current.texts) and lockset.have_same_content(texts, current.texts):
+    texts = lock_groups(plan.groups, job)
+    if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
     changes = _changes(_readable_locks(current), locks)
@@ -108,6 +110,24 @@ def _changes(before: list[Lock], after: dict[str, Lock]) -> list[str]:
     for group, lock in after.items():
         same_file = [old for old in before if old.path == lock.path]
         counterpart = next(iter(same_file or before), None)
-        prefix = f"{group}: " if group else ""
-        lines += [prefix + line for line in solve.describe_changes(counterpart, lock)]
+        if counterpart:
+            prefix = f"{group}: " if group else ""
+            lines += [prefix + line for line in _package_changes(counterpart, lock)]
+    return lines
+
+
+def _package_changes(before: Lock, after: Lock) -> list[str]:
+    """Return a line for each package that was added (+), removed (-) or changed (~)."""
+    old = {(package.name, package.manager): package for package in before.packages}
+    new = {(package.name, package.manager): package for package in after.packages}
+    lines = []
+    for key in sorted(old.keys() | new.keys()):
+        name, _ = key
+        if key not in old:
+            lines.append(f"+ {name} {new[key].version}")
+        elif key not in new:
+            lines.append(f"- {name} {old[key].version}")
+        elif old[key].sha256 != new[key].sha256:
+            becomes = "another build" if old[key].version == new[key].version else new[key].version
+            lines.append(f"~ {name} {old[key].version} -> {becomes}")
     return lines

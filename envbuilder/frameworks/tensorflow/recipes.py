@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Candidate, Catalog, GpuCode
+from envbuilder.catalog.model import Build, Candidate, Catalog, GpuCode
 from envbuilder.cuda.gpu_code import gpus_served_by
 from envbuilder.cuda.names import needs_zlibwapi
 from envbuilder.cuda.packages import CONDA_MARKER, CONDA_TOOLKIT, is_classic_package, is_cuda_package, is_wheel_for
@@ -131,3 +131,13 @@ def is_foreign_part(candidate: Candidate, recipe: Recipe, manager: Manager, name
     if build.recipe == "conda":
         return name not in (names.PACKAGE, names.CONDA_CONTENTS) and not is_cuda_package(name)
     return not (build.recipe == "classic" and is_classic_package(name))
+
+
+def short_name(build: Build) -> str:
+    """Return a name such as tf2.11, for a folder."""
+    return f"tf{show(build.minor)}"
+
+
+def misses_conda_libraries(build: Build) -> bool:
+    """Return whether the build takes CUDA from conda's lib/, and does not look there by itself."""
+    return build.recipe == "classic" and build.platform == "linux-64"

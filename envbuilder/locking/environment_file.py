@@ -1,0 +1,36 @@
+"""The environment.yml beside each lock: the requirements of its stack, each with its reason, and the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES, misses_conda_libraries, recipe_for
+from envbuilder.model.requirements import UserRequirement
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME
+from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.selection.planner import Group
+from envbuilder.system.templates import render
+
+
+def render_environment_file(
+    group: Group, spec: EnvironmentSpec, channels: Sequence[str], catalog: Catalog, to_root: str
+) -> str:
+    """Return the file's body. `to_root` leads from its folder to the project's, and is empty or ends in a slash."""
+    return render(
+        ENVIRONMENT_NAME,
+        spec=spec,
+        group=group,
+        channels=channels,
+        recipe=recipe_for(group.candidate, catalog),
+        users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
+        defaults={name: default for name, default in DEFAULT_VARIABLES.items() if name not in spec.variables},
+        misses_conda_libraries=misses_conda_libraries(group.candidate.build),
+    )
+
+
+def _pip_line(requirement: UserRequirement, to_root: str) -> str:
+    if not requirement.path:
+        return requirement.text
+    location = to_root + requirement.text.removeprefix("-e ")
+    return f"-e {location}" if requirement.editable else location

@@ -1,0 +1,102 @@
+"""What envbuilder records in a lock beyond conda-lock's own fields. It is kept in `custom_metadata`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from envbuilder.locking.packages import LocalPackage
+from envbuilder.model.documents import Json
+from envbuilder.model.errors import NewerFormatError
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.project.manifest import check_variable
+from envbuilder.system.textio import parse_json
+
+FACTS_FORMAT = 1
+ONLY_GROUP = ""  # the name of the group in a set of locks that has just one
+_KEY_PREFIX = "envbuilder."
+
+
+class LockFacts(NamedTuple):
+    """The facts of one lock. A lock from stock conda-lock has the defaults."""
+
+    inputs: str = ""  # the hash of what the manifest asked for
+    stack: PartialStack | None = None
+    # As a manifest has them. `Lock.targets` parses them, which few commands need.
+    target_tables: Mapping[str, Json] = {}
+    groups: Sequence[str] = (ONLY_GROUP,)  # all that its set has
+    glibc: Numbers = ()  # the oldest that can load all its packages
+    channel_names: Mapping[str, str] = {}  # by the address that the lock stores for each channel
+    variables: Mapping[str, str] = {}
+    local: Sequence[LocalPackage] = ()
+    direct: Sequence[str] = ()  # the pip packages that come from an address of their own, not from an index
+    git_requirements: Sequence[str] = ()  # as the manifest had them
+    sizes: Mapping[str, int] = {}  # of the large packages, by name
+
+    @classmethod
+    def from_metadata(cls, custom_metadata: object, where: str) -> LockFacts:
+        """Read the facts. One of the wrong shape raises whatever Python raises for it."""
+        texts = _texts_by_key(custom_metadata)
+
+        def parsed(key: str, default: object) -> Any:
+            return parse_json(texts[key], where) if key in texts else default
+
+        return cls(
+            inputs=str(texts.get("inputs", "")),
+            groups=[str(name) for name in parsed("groups", [ONLY_GROUP])],
+            glibc=numbers(texts.get("glibc", "")),
+            variables={
+                name: check_variable(name, str(value), where) for name, value in parsed("variables", {}).items()
+            },
+            local=[LocalPackage(str(name), str(path), bool(editable)) for name, path, editable in parsed("local", [])],
+            direct=[str(name) for name in parsed("direct", [])],
+            git_requirements=[str(text) for text in parsed("git", [])],
+            channel_names={address: str(name) for address, name in parsed("channels", {}).items()},
+            sizes={name: int(size) for name, size in parsed("sizes", {}).items()},
+            target_tables={name: dict(table) for name, table in parsed("targets", {}).items()},
+            stack=_read_stack(parsed("stack", None)),
+        )
+
+    def to_metadata(self) -> dict[str, str]:
+        """Return the facts as conda-lock allows them, which is as text. Empty ones are left out."""
+        values = {
+            "format": str(FACTS_FORMAT),
+            "inputs": self.inputs,
+            "stack": {**self.stack.pins(), "source": self.stack.source} if self.stack else None,
+            "targets": self.target_tables,
+            "groups": None if list(self.groups) == [ONLY_GROUP] else self.groups,
+            "glibc": show(self.glibc),
+            "channels": self.channel_names,
+            "variables": self.variables,
+            "local": self.local,
+            "direct": self.direct,
+            "git": self.git_requirements,
+            "sizes": self.sizes,
+        }
+        metadata = {}
+        for key, value in values.items():
+            if value:
+                metadata[_KEY_PREFIX + key] = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+        return metadata
+
+
+def require_known_format(custom_metadata: object, where: str) -> None:
+    """Raise if the facts are in a format that this release does not know."""
+    stated = _texts_by_key(custom_metadata).get("format", str(FACTS_FORMAT))
+    if stated != str(FACTS_FORMAT):
+        raise NewerFormatError("envbuilder lock", stated, FACTS_FORMAT, where=where)
+
+
+def _texts_by_key(custom_metadata: object) -> dict[str, str]:
+    if not isinstance(custom_metadata, dict):
+        return {}
+    return {key.removeprefix(_KEY_PREFIX): text for key, text in custom_metadata.items()}
+
+
+def _read_stack(stored: Json | None) -> PartialStack | None:
+    if not stored:
+        return None
+    pins = {name: str(version) if version else None for name, version in stored.items()}
+    return PartialStack.from_pins(pins, stored["source"])

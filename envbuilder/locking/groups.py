@@ -1,0 +1,95 @@
+"""From the groups of a plan to the texts of their conda-lock.yml and environment.yml files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from envbuilder.frameworks.tensorflow.recipes import short_name
+from envbuilder.locking import addresses, content
+from envbuilder.locking.environment_file import render_environment_file
+from envbuilder.locking.facts import ONLY_GROUP, LockFacts
+from envbuilder.locking.folder import Texts
+from envbuilder.locking.inputs import inputs_hash
+from envbuilder.locking.lockfile import render_lock
+from envbuilder.locking.packages import LockedPackage
+from envbuilder.locking.solve import LockJob, Solution, solve_group
+from envbuilder.machine import described
+from envbuilder.model.errors import InputError
+from envbuilder.model.versions import Numbers, glibc_floor, numbers
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
+from envbuilder.selection.planner import Group
+from envbuilder.system.processes import Background, gather
+
+
+def lock_groups(groups: Sequence[Group], job: LockJob) -> Texts:
+    """Solve every group, and return the files of the whole set."""
+    for requirement in job.spec.pip:
+        if requirement.path and not (job.root / requirement.path).exists():
+            raise InputError(f"the local package {requirement.path!r} does not exist in {job.root}")
+    # The solvers are other processes, so they run side by side.
+    solving = [Background(solve_group, group, job) for group in groups]
+    names = group_names(groups)
+    inputs = inputs_hash(job.spec, job.root)
+
+    texts = {}
+    for name, group, solution in zip(names, groups, gather(solving), strict=True):
+        to_root = "../../" if name == ONLY_GROUP else "../../../"  # from locks/NAME/ or locks/NAME/GROUP/
+        texts[str(PurePosixPath(name, LOCK_NAME))] = _lock_text(group, solution, job, inputs, names)
+        environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root)
+        texts[str(PurePosixPath(name, ENVIRONMENT_NAME))] = content.stamp(environment)
+    return texts
+
+
+def group_names(groups: Sequence[Group]) -> list[str]:
+    """Return each group's folder name, such as linux-tf2.11. Where two would share one, each adds a target's name."""
+    if len(groups) == 1:
+        return [ONLY_GROUP]
+    builds = [group.candidate.build for group in groups]
+    plain_names = [f"{build.platform.removesuffix('-64')}-{short_name(build)}" for build in builds]
+    names = []
+    for name, group in zip(plain_names, groups, strict=True):
+        is_shared = plain_names.count(name) > 1
+        names.append(f"{name}-{min(group.targets)}" if is_shared else name)
+    return names
+
+
+def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_groups: list[str]) -> str:
+    spec = job.spec
+    packages = _as_stored(solution, job)
+    channel_names = {addresses.stored_channel(name, job.settings, spec.portable): name for name in job.channels}
+    facts = LockFacts(
+        inputs=inputs,
+        stack=group.stack.as_partial(),
+        target_tables={name: described.to_table(machine) for name, machine in group.targets.items()},
+        groups=all_groups,
+        glibc=_glibc_needed(packages),
+        channel_names=channel_names,
+        variables=spec.variables,
+        local=sorted(solution.pip.local),
+        direct=sorted(solution.pip.direct),
+        git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
+    )
+    # conda-lock fills a variable into the packages' addresses only if a channel names it.
+    channels = [address if address.startswith("$") else name for address, name in channel_names.items()]
+    return render_lock(packages, group.candidate.build.platform, channels, facts)
+
+
+def _as_stored(solution: Solution, job: LockJob) -> list[LockedPackage]:
+    """Return the packages with the addresses that a lock may hold. One that the user gave stays as it is."""
+    packages = []
+    for package in (*solution.conda, *solution.pip.packages):
+        if package.manager == "pip" and package.name in solution.pip.direct:
+            packages.append(package)
+        else:
+            packages.append(addresses.as_stored(package, job.channels, job.settings, job.spec.portable))
+    return packages
+
+
+def _glibc_needed(packages: list[LockedPackage]) -> Numbers:
+    """Return the oldest glibc that every package accepts; empty if none says."""
+    needed: Numbers = ()
+    for package in packages:
+        if floor := glibc_floor(" ".join([package.filename, *package.depends])):
+            needed = max(needed, numbers(floor))
+    return needed

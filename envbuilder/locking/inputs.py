@@ -1,0 +1,54 @@
+"""The hash of what a set of locks is made from. The locks are stale once it changes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+
+from envbuilder.machine import described
+from envbuilder.model.documents import Json
+from envbuilder.project.manifest import PYPROJECT_NAME, EnvironmentSpec
+from envbuilder.system.textio import parse_toml, read_project_file
+
+_PROJECT_KEYS = ("name", "dependencies", "optional-dependencies", "requires-python")
+_SETUPTOOLS_FILES = ("setup.py", "setup.cfg", "requirements.txt")
+
+
+def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
+    """Return a hash of what the user asked for, and of nothing else: a new catalogue or driver never changes it."""
+    constraints = spec.constraints
+    local_paths = [requirement.path for requirement in spec.pip if requirement.path]
+    inputs = {
+        "constraints": [constraints.releases, constraints.python, constraints.source],
+        "pip": sorted(requirement.text for requirement in spec.pip),
+        "conda": sorted(requirement.text for requirement in spec.conda),
+        "channels": spec.channels,
+        "variables": spec.variables,
+        "targets": {name: described.to_table(machine) for name, machine in spec.targets.items()},
+        "portable": spec.portable,
+        "local": {path: _stated_dependencies(root / path) for path in local_paths},
+    }
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def read_pyproject(folder: Path) -> Json:
+    """Read a local package's pyproject.toml; empty if it has none."""
+    path = folder / PYPROJECT_NAME
+    return parse_toml(read_project_file(path), str(path)) if path.is_file() else {}
+
+
+def _stated_dependencies(path: Path) -> object:
+    """Return the parts of a local package that state its dependencies; for an archive, its hash.
+
+    Files are decoded as locks are, since no guess may change the hash.
+    """
+    if path.is_file():
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    pyproject = read_pyproject(path)
+    project = pyproject.get("project", {})
+    if project and not any("dependencies" in key for key in project.get("dynamic", ())):
+        return [project.get(key) for key in _PROJECT_KEYS]
+    poetry = pyproject.get("tool", {}).get("poetry")
+    setuptools_texts = [read_project_file(path / name) for name in _SETUPTOOLS_FILES if (path / name).is_file()]
+    return [str(poetry), *setuptools_texts]
