@@ -3,147 +3,118 @@
 from __future__ import annotations
 
 import os
-import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from envbuilder.cuda.names import ALL_LIBRARIES
-from envbuilder.environment.layout import OWN_FOLDER, site_packages_of
+from envbuilder.environment.cuda_links import LIBRARY_FOLDER, XLA_FOLDER, gather_cuda
+from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
+from envbuilder.frameworks.tensorflow import xla
 from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES
 from envbuilder.system.templates import load, render
 
-WINDOWS = sys.platform == "win32"
+SCRIPT_STEM = "envbuilder"  # of our scripts among those of conda's packages
 _PHASES = ("activate", "deactivate")
-_SCRIPT_KINDS = ("bat", "ps1") if WINDOWS else ("sh", "fish")
-_DLL_HOOK = (
-    "import os, sys; sys._envbuilder_dlls = [os.add_dll_directory(p) "
-    "for p in [os.path.join(sys.prefix, 'Library', 'bin')]"
-    " if hasattr(os, 'add_dll_directory') and os.path.isdir(p)]\n"
-)
+_SCRIPT_SUFFIXES = ("bat", "ps1") if WINDOWS else ("sh", "fish")
+_WINDOWS_PROGRAM_FOLDERS = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 
 
 class VariableChange(NamedTuple):
-    how: str  # set, default (only if unset) or prepend
+    """One thing that activation does to a variable."""
+
+    action: Literal["set", "default", "prepend"]  # a default is set only where the variable is unset or empty
     name: str
     value: str
-    separator: str = ""
+    separator: str = ""  # between a prepended value and the earlier one
 
-
-def _xla_quoted(path: Path) -> str:
-    """XLA splits its flags at spaces, and reads quotes much as a shell does."""
-    text = path.as_posix()
-    if not re.search(r"""[\s'"]""", text):
-        return text
-    return f"'{text}'" if "'" not in text else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
-
-
-def _plain_changes(variables: Mapping[str, str]) -> list[VariableChange]:
-    found = [VariableChange("set", name, value) for name, value in variables.items()]
-    return found + [
-        VariableChange("default", name, default.value)
-        for name, default in DEFAULT_VARIABLES.items()
-        if name not in variables
-    ]
+    def applied_to(self, earlier: str) -> str:
+        """Return the variable's new value. `earlier` is empty if it was unset."""
+        if self.action == "set" or not earlier:
+            return self.value
+        if self.action == "default":
+            return earlier
+        return self.value + self.separator + earlier
 
 
 def variable_changes(prefix: Path, variables: Mapping[str, str]) -> list[VariableChange]:
-    own, found = prefix / OWN_FOLDER, _plain_changes(variables)
+    """Return what our activation adds to conda's own. `variables` are the manifest's."""
+    changes = _changes_for_any_prefix(variables)
     if not WINDOWS:
-        found.append(VariableChange("prepend", "LD_LIBRARY_PATH", str(own / "lib"), ":"))
-    if (own / "cuda").is_dir():
-        found.append(
-            VariableChange("prepend", "XLA_FLAGS", f"--xla_gpu_cuda_data_dir={_xla_quoted(own / 'cuda')}", " ")
-        )
-    return found
+        changes.append(VariableChange("prepend", "LD_LIBRARY_PATH", str(prefix / LIBRARY_FOLDER), ":"))
+    if (prefix / XLA_FOLDER).is_dir():
+        changes.append(VariableChange("prepend", xla.FLAGS_VARIABLE, xla.data_folder_flag(prefix / XLA_FOLDER), " "))
+    return changes
+
+
+def _changes_for_any_prefix(variables: Mapping[str, str]) -> list[VariableChange]:
+    changes = [VariableChange("set", name, value) for name, value in variables.items()]
+    for name, default in DEFAULT_VARIABLES.items():
+        if name not in variables:
+            changes.append(VariableChange("default", name, default.value))
+    return changes
 
 
 def program_folders(prefix: Path) -> list[str]:
-    """What conda itself puts on PATH."""
-    windows = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
-    return [str(prefix / folder) for folder in (windows if WINDOWS else ["bin"])]
+    """Return the folders that conda itself puts on PATH."""
+    folders = _WINDOWS_PROGRAM_FOLDERS if WINDOWS else ("bin",)
+    return [str(prefix / folder) for folder in folders]
 
 
 def activated(prefix: Path, variables: Mapping[str, str], base: Mapping[str, str]) -> dict[str, str]:
-    env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
-    path = VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep)
-    for how, name, value, separator in (
+    """Return the variables in `base` as they would be with the prefix activated."""
+    changes = [
         *variable_changes(prefix, variables),
-        path,
+        VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep),
         VariableChange("set", "CONDA_PREFIX", str(prefix)),
-    ):
-        name = name.upper() if WINDOWS else name
-        if how == "prepend" and env.get(name):
-            env[name] = value + separator + env[name]
-        elif how != "default" or not env.get(name):
-            env[name] = value
+    ]
+    env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
+    for change in changes:
+        name = change.name.upper() if WINDOWS else change.name
+        env[name] = change.applied_to(env.get(name, ""))
     return env
 
 
-def _link(source: Path, link: Path) -> None:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    if os.path.lexists(link):
-        return
-    if WINDOWS:
-        import shutil
-
-        shutil.copy2(source, link)  # a symbolic link needs a privilege there
-    else:
-        link.symlink_to(os.path.relpath(source.parent.resolve() / source.name, link.parent.resolve()))
-
-
-def stock_script(variables: Mapping[str, str]) -> str:
-    """A shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
-
-    listed = _plain_changes(variables)
-    names = [*(change.name for change in listed), "LD_LIBRARY_PATH", "XLA_FLAGS"]
-    scripts = {phase: render("activation.sh", phase=phase, changes=listed, names=names) for phase in _PHASES}
-    scripts["activate"] += (
-        'export LD_LIBRARY_PATH="$CONDA_PREFIX/.envbuilder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"\n'
-        "export XLA_FLAGS=\"--xla_gpu_cuda_data_dir='$CONDA_PREFIX/.envbuilder/cuda'${XLA_FLAGS:+ $XLA_FLAGS}\"\n"
-    )
-    return render("link-cuda.sh", stems=ALL_LIBRARIES, scripts=scripts)
-
-
 def load_templates() -> None:
-    """Worth calling while something else is waited for: Jinja is slow to import and to compile."""
-
-    for kind in _SCRIPT_KINDS:
-        load(f"activation.{kind}")
+    """Load what `prepare` renders. Jinja is slow to import and to compile, so call this while waiting for something."""
+    for suffix in _SCRIPT_SUFFIXES:
+        load(f"activation.{suffix}")
 
 
 def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
-    """Gather the CUDA libraries and XLA's tools under .envbuilder/, and write the scripts."""
+    """Make a prefix ready to be activated: gather its CUDA under .envbuilder/, and write the scripts."""
+    (prefix / OWN_FOLDER).mkdir(exist_ok=True)
+    gather_cuda(prefix)
+    _write_scripts(prefix, variable_changes(prefix, variables))
+    if not WINDOWS:
+        (prefix / OWN_FOLDER / "bashrc").write_text(render("bashrc"))
 
-    own, sites = prefix / OWN_FOLDER, site_packages_of(prefix)
-    own.mkdir(exist_ok=True)
-    vendor = [folder for site in sites for folder in sorted(site.glob("nvidia/*"))]
-    for folder in () if WINDOWS else (*(package / "lib" for package in vendor), prefix / "lib"):
-        for library in folder.iterdir() if folder.is_dir() else ():
-            if re.match(rf"lib({'|'.join(ALL_LIBRARIES)}).*\.so", library.name):
-                _link(library, own / "lib" / library.name)
-    roots = [prefix / "Library", prefix, *vendor]
-    program = ".exe" if WINDOWS else ""
-    for tool in (root / "bin" / (name + program) for root in roots for name in ("ptxas", "nvlink")):
-        if tool.is_file():
-            _link(tool, own / "cuda" / "bin" / tool.name)
-            _link(tool, prefix / ("Library/bin" if WINDOWS else "bin") / tool.name)
-    for bitcode in (root / place / "libdevice.10.bc" for root in roots for place in ("lib", "bin", "nvvm/libdevice")):
-        if bitcode.is_file():
-            _link(bitcode, own / "cuda" / "nvvm" / "libdevice" / bitcode.name)
-    for site in sites if WINDOWS else ():
-        (site / "envbuilder-dlls.pth").write_text(_DLL_HOOK)  # from 3.8, Python ignores PATH for extensions' DLLs
-    listed = variable_changes(prefix, variables)
-    values = {"changes": listed, "names": list(dict.fromkeys(change.name for change in listed)), "prefix": prefix}
+
+def _write_scripts(prefix: Path, changes: list[VariableChange]) -> None:
+    """Write the scripts that conda runs when it activates and deactivates the prefix."""
+    names = list(dict.fromkeys(change.name for change in changes))
     for phase in _PHASES:
         folder = prefix / "etc" / "conda" / f"{phase}.d"
         folder.mkdir(parents=True, exist_ok=True)
-        for kind in _SCRIPT_KINDS:
-            text = render(f"activation.{kind}", phase=phase, **values)
+        for suffix in _SCRIPT_SUFFIXES:
+            text = render(f"activation.{suffix}", phase=phase, changes=changes, names=names, prefix=prefix)
             # Windows PowerShell reads a script without a byte-order mark in the legacy code page.
-            (folder / f"envbuilder.{kind}").write_text(
-                text, "utf-8-sig" if kind == "ps1" else "utf-8", "surrogateescape"
-            )
-    if not WINDOWS:
-        (own / "bashrc").write_text(render("bashrc"))
+            encoding = "utf-8-sig" if suffix == "ps1" else "utf-8"
+            (folder / f"{SCRIPT_STEM}.{suffix}").write_text(text, encoding, errors="surrogateescape")
+
+
+def stock_script(variables: Mapping[str, str]) -> str:
+    """Return a shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
+    changes = _changes_for_any_prefix(variables)
+    names = [*(change.name for change in changes), "LD_LIBRARY_PATH", xla.FLAGS_VARIABLE]
+    scripts = {phase: render("activation.sh", phase=phase, changes=changes, names=names) for phase in _PHASES}
+    # The prefix is not known yet, so these two are left for the shell to expand.
+    xla_flag = f"{xla.DATA_FOLDER_FLAG}='$CONDA_PREFIX/{XLA_FOLDER}'"
+    scripts["activate"] += _line_that_prepends("LD_LIBRARY_PATH", f"$CONDA_PREFIX/{LIBRARY_FOLDER}", ":")
+    scripts["activate"] += _line_that_prepends(xla.FLAGS_VARIABLE, xla_flag, " ")
+    return render("link-cuda.sh", stems=ALL_LIBRARIES, scripts=scripts)
+
+
+def _line_that_prepends(name: str, shell_text: str, separator: str) -> str:
+    earlier_if_any = "${" + f"{name}:+{separator}${name}" + "}"
+    return f'export {name}="{shell_text}{earlier_if_any}"\n'

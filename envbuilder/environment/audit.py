@@ -5,84 +5,96 @@ Every file's size is checked. Only a file written since its package was last fou
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envbuilder.environment.downloads import unpacked_mark
-from envbuilder.environment.listings import ListedFile, dist_infos, has_sha256, wheel_files
+from envbuilder.environment.listings import (
+    ListedFile,
+    dist_infos,
+    has_sha256,
+    is_outside_site_packages,
+    unpacked_conda_files,
+    wheel_files,
+)
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.specifiers import normalise
 from envbuilder.system import files
 
 
-def _is_sound(package: LockedPackage, folder: Path, listed: Iterable[ListedFile]) -> bool:
-    mark = unpacked_mark(package)
-    sound_at = mark.stat().st_mtime_ns if mark.exists() else None
-    base, rehashed = files.long_path(folder) + os.sep, False
-    for name, size, digest in listed:
-        path = base + (name if os.sep == "/" else name.replace("/", os.sep))
-        try:
-            status = os.stat(path)
-        except OSError:
-            return False
-        if status.st_size != size:
-            return False
-        if sound_at and status.st_mtime_ns > sound_at:
-            rehashed = True
-            if not has_sha256(Path(path), digest):
-                return False
-    if rehashed or not sound_at:
-        mark.touch()
-    return True
-
-
-def conda_cache_folders(package: LockedPackage) -> list[Path]:
-    stem = package.filename.removesuffix(".conda").removesuffix(".tar.bz2")
-    return [path for path in (files.cache() / "conda").glob(f"{stem}*") if path.is_dir()]
-
-
-def _conda_listing(info: Path) -> list[ListedFile] | None:
-    if (info / "files").exists() and not (info / "paths.json").exists():
-        return []  # the oldest packages list only names
-    try:
-        paths = json.loads((info / "paths.json").read_bytes())["paths"]
-        return [
-            ListedFile(p["_path"], p["size_in_bytes"], p["sha256"])
-            for p in paths
-            if p["path_type"] == "hardlink" and "sha256" in p
-        ]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
 def damaged_conda(packages: Sequence[LockedPackage]) -> list[LockedPackage]:
-    """Looks at the cache, whose files have not had a prefix patched into them."""
+    """Return the conda packages whose unpacked copies are damaged.
+
+    It looks at the cache, whose files have not had a prefix patched into them.
+    """
     damaged = []
     for package in packages:
         for folder in conda_cache_folders(package):
-            listed = _conda_listing(folder / "info")
-            if listed is None or not _is_sound(package, folder, listed):
+            listed = unpacked_conda_files(folder)
+            if listed is None or not _check_and_mark(package, folder, listed):
                 damaged.append(package)
     return damaged
 
 
+def conda_cache_folders(package: LockedPackage) -> list[Path]:
+    """Return the folders into which rattler has unpacked a package."""
+    return [path for path in (files.cache() / "conda").glob(f"{package.stem}*") if path.is_dir()]
+
+
 def damaged_wheels(packages: Sequence[LockedPackage], prefix: Path) -> list[LockedPackage]:
-    """Looks at the prefix, since the layout of uv's cache is its own affair."""
+    """Return the wheels that are missing from the prefix or damaged in it.
+
+    It does not look at uv's cache, whose layout is uv's own affair.
+    """
     folders = dist_infos(prefix)
-    installed = {package: folder for package in packages if (folder := folders.get(normalise(package.name)))}
-    listings = {package: wheel_files(folder) for package, folder in installed.items()}
+    installed = {
+        package: folders[normalise(package.name)] for package in packages if normalise(package.name) in folders
+    }
+    listings = {package: wheel_files(dist_info) for package, dist_info in installed.items()}
+    shared = _shared_paths(listings.values())
+    damaged = []
+    for package in packages:
+        listed = listings.get(package, [])
+        checkable = [file for file in listed if _is_checkable(file) and file.path not in shared]
+        if not listed or not _check_and_mark(package, installed[package].parent, checkable):
+            damaged.append(package)
+    return damaged
+
+
+def _shared_paths(listings: Iterable[list[ListedFile]]) -> set[str]:
+    """Return the files that several wheels ship, such as a namespace's __init__.py. Any of them may have won."""
     seen: set[str] = set()
-    shared = set()  # two wheels may both ship a file, such as nvidia/__init__.py, and either may win
-    for listing in listings.values():
+    shared = set()
+    for listing in listings:
         paths = {file.path for file in listing}
         shared |= seen & paths
         seen |= paths
-    damaged = []
-    for package in packages:
-        own = (file for file in listings.get(package, ()) if file.path not in shared and not file.path.startswith(".."))
-        hashed = (file for file in own if file.sha256 and file.size is not None)
-        if not listings.get(package) or not _is_sound(package, installed[package].parent, hashed):
-            damaged.append(package)
-    return damaged
+    return shared
+
+
+def _is_checkable(file: ListedFile) -> bool:
+    return bool(file.sha256) and file.size is not None and not is_outside_site_packages(file.path)
+
+
+def _check_and_mark(package: LockedPackage, folder: Path, listed: Iterable[ListedFile]) -> bool:
+    """Return whether the files in `folder` are as listed. If so, that is remembered, to spare later checks."""
+    mark = unpacked_mark(package)
+    last_sound_at = mark.stat().st_mtime_ns if mark.exists() else None
+    base = files.long_path(folder) + os.sep
+    has_hashed = False
+    for file in listed:
+        path = base + file.path.replace("/", os.sep)
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        if status.st_size != file.size:
+            return False
+        if last_sound_at and status.st_mtime_ns > last_sound_at:
+            has_hashed = True
+            if not has_sha256(Path(path), file.sha256):
+                return False
+    if has_hashed or not last_sound_at:
+        mark.touch()
+    return True

@@ -17,8 +17,12 @@ from envbuilder.environment.inventory import Inventory, describes_package, packa
 from envbuilder.environment.listings import has_sha256
 from envbuilder.model.findings import Finding, finding
 
+_CHANGES_SHOWN = 4
+
 
 class Drift(NamedTuple):
+    """How a build differs from what was installed."""
+
     changes: list[str]  # in words, one for each package
     is_slow: bool  # checking had to read many files, which a new inventory would spare the next check
 
@@ -28,47 +32,70 @@ def find_drift(generation: Generation, every_file: bool = False) -> Drift:
     prefix = generation.prefix
     stored = inventory.read_inventory(prefix, inventory.MAIN)
     main = stored or inventory.inventory_in_hindsight(generation)
-    headers = inventory.read_inventory(prefix, inventory.HEADERS) if every_file else None
-    present, is_slow = inventory.entries_of(prefix), not stored
-    changed_files: dict[str, list[str]] = {}
-    for taken in filter(None, [main, headers]):
-        for entry in (entry for entry in taken.sizes if entry in present):
-            wrong, written = _suspects(prefix, taken.sizes[entry], taken.taken_at)
-            is_slow = is_slow or bool(written)
-            if paths := wrong + _with_other_content(prefix, written, taken):
-                changed_files.setdefault(package_of(entry)[0], []).extend(paths)
+    inventories = [main]
+    if every_file and (headers := inventory.read_inventory(prefix, inventory.HEADERS)):
+        inventories.append(headers)
+    present = inventory.entries_of(prefix)
+
+    is_slow = stored is None
+    changed_files: dict[str, list[str]] = {}  # by package
+    for taken in inventories:
+        for entry, sizes in taken.sizes.items():
+            if entry not in present:
+                continue
+            wrong, rewritten = _suspects(prefix, sizes, taken.taken_at)
+            if rewritten:
+                is_slow = True
+                wrong += _with_other_content(prefix, rewritten, taken)
+            if wrong:
+                changed_files.setdefault(package_of(entry).name, []).extend(wrong)
+
     changes = _package_changes(main.entries, present)
-    for name, paths in changed_files.items():
-        example, others = paths[0].rpartition("site-packages/")[2], len(set(paths)) - 1
-        changes.append(f"{name} was changed ({example}" + (f" and {others} more)" if others else ")"))
+    changes += [_describe_changed_files(name, paths) for name, paths in changed_files.items()]
     return Drift(changes, is_slow)
 
 
 def drift_finding(name: str, changes: list[str], fix: str) -> Finding:
-    """A warning of one line that names the first few changes; the rest are its evidence."""
-    shown, rest = changes[:4], changes[4:]
-    message = f"{name} differs from its lock: {'; '.join(shown)}" + (f"; and {len(rest)} more" if rest else "")
+    """Return a warning of one line that names the first few changes; the rest are its evidence."""
+    message = f"{name} differs from its lock: {'; '.join(changes[:_CHANGES_SHOWN])}"
+    rest = changes[_CHANGES_SHOWN:]
+    if rest:
+        message += f"; and {len(rest)} more"
     return finding("lock-drift", "warning", message, fix, *rest)
 
 
+def _describe_changed_files(package: str, paths: list[str]) -> str:
+    _, _, example = paths[0].rpartition("site-packages/")
+    other_count = len(set(paths)) - 1
+    which = f"{example} and {other_count} more" if other_count else example
+    return f"{package} was changed ({which})"
+
+
 def _versions_in(entries: Iterable[str]) -> dict[str, str]:
-    return dict(package_of(entry) for entry in entries if describes_package(entry))
+    packages = [package_of(entry) for entry in entries if describes_package(entry)]
+    return {package.name: package.version for package in packages}
 
 
 def _package_changes(before: list[str], now: list[str]) -> list[str]:
+    """Describe each package that was replaced, removed or added between two lists of entries."""
     added_entries = sorted(set(now) - set(before))
-    added, removed = _versions_in(added_entries), _versions_in(sorted(set(before) - set(now)))
+    removed_entries = sorted(set(before) - set(now))
+    added = _versions_in(added_entries)
+    removed = _versions_in(removed_entries)
     changes = [f"{name} {removed[name]} was replaced by {added[name]}" for name in removed if name in added]
     changes += [f"{name} {removed[name]} was removed" for name in removed if name not in added]
-    changes += [f"{name} {added[name]}".strip() + " was added" for name in added if name not in removed]
+    for name, version in added.items():
+        if name not in removed:
+            changes.append(f"{name} {version} was added" if version else f"{name} was added")
     if not added:  # a new package would explain new files
         changes += [f"{posixpath.basename(entry)} was added to site-packages" for entry in added_entries]
     return changes
 
 
 def _suspects(prefix: Path, sizes: dict[str, int], since: int) -> tuple[list[str], list[str]]:
-    """The files that are gone or have another size, and those that only a newer time speaks against."""
-    wrong, written = [], []
+    """Return the files that are gone or have another size, and those that only a newer time speaks against."""
+    wrong = []
+    rewritten = []
     with inventory.status_reader(prefix) as status_of:
         for path, size in sizes.items():
             try:
@@ -79,14 +106,12 @@ def _suspects(prefix: Path, sizes: dict[str, int], since: int) -> tuple[list[str
             if status.st_size != size:
                 wrong.append(path)
             elif status.st_mtime_ns > since:
-                written.append(path)
-    return wrong, written
+                rewritten.append(path)
+    return wrong, rewritten
 
 
 def _with_other_content(prefix: Path, paths: list[str], taken: Inventory) -> list[str]:
-    """Those of `paths` whose content no package lists. Several wheels may ship one file, and any may have won."""
-    if not paths:
-        return []
+    """Return those of `paths` whose content no package lists. Of several wheels that ship a file, any may have won."""
     owners = [entry for entry, sizes in taken.sizes.items() if not sizes.keys().isdisjoint(paths)]
     listings = [inventory.listed_hashes(prefix, entry) for entry in owners]
     differing = []

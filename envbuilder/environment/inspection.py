@@ -13,7 +13,9 @@ from envbuilder.model.findings import Finding, finding
 
 
 class Inspection(NamedTuple):
-    reusable: Generation | None
+    """What is to become of a group's current build."""
+
+    reusable: Generation | None  # None if a new one must be built
     mended: list[Finding]  # what to tell the user once a new build has replaced this one
 
 
@@ -22,17 +24,18 @@ def inspect_build(environment: Environment, group: str, lock: Lock) -> Inspectio
     generation = environment.current().get(group)
     if not generation:
         return Inspection(None, [])
-    found = drift.find_drift(generation)
-    mended = _mended(environment, generation, found.changes)
+    drifted = drift.find_drift(generation)
+    mended = _mended(environment, generation, drifted.changes)
     if mended or not environment.is_placed(generation) or not generation.is_made_from(lock):
         return Inspection(None, mended)
-    if found.is_slow:
+    if drifted.is_slow:
         with contextlib.suppress(OSError):  # a read-only prefix stays slow to check
             inventory.take_inventory(generation.prefix)
     return Inspection(generation, [])
 
 
 def _mended(environment: Environment, generation: Generation, changes: list[str]) -> list[Finding]:
+    """Return a finding for each fault of this build that a new one will not have."""
     findings = []
     if generation.is_moved:
         message = "the home was copied or moved, so the environment was built again"
@@ -43,7 +46,6 @@ def _mended(environment: Environment, generation: Generation, changes: list[str]
         findings.append(finding("lock-drift", "warning", message, fix))
     if packages := local_code.changed_packages(generation, environment.project):
         message = f"the code of the local package {', '.join(packages)} had changed, so it was installed again"
-        findings.append(
-            finding("local-package-changed", "note", message, "`envbuilder add -e PATH` follows every edit")
-        )
+        fix = "`envbuilder add -e PATH` follows every edit"
+        findings.append(finding("local-package-changed", "note", message, fix))
     return findings

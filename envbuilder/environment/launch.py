@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 import shutil
+import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from envbuilder.cuda.layout import DEFAULT_JIT_CACHE, JIT_CACHE_VARIABLE
 from envbuilder.environment import activation
 from envbuilder.environment.generation import Generation
-from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.environment.store import Environment
 from envbuilder.model.errors import CommandNotFoundError, NotExecutableError
 
+_FIRST_WITH_BYTECODE_FOLDER = (3, 8)  # the first Python to read PYTHONPYCACHEPREFIX
+_WINDOWS_MODULE_FOLDERS = 2  # how many Windows itself puts in PSModulePath
+
 
 def writable(folder: Path, purpose: str) -> Path:
-    """`folder` if it can be made and written to, else a private one among the temporary files."""
-    try:
+    """Return `folder` if it can be made and written to, or else a private one among the temporary files."""
+    with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    except OSError:
-        pass
+    return _private_temporary_folder(purpose)
+
+
+def _private_temporary_folder(purpose: str) -> Path:
     import tempfile
 
     if sys.platform == "win32":
         return Path(tempfile.mkdtemp(prefix="envbuilder-"))
     base = Path(tempfile.gettempdir(), f"envbuilder-{os.getuid()}")
-    base.mkdir(0o700, exist_ok=True)
+    base.mkdir(mode=0o700, exist_ok=True)
     # Compiled code is loaded from here, so a folder that another user made will not do.
     if base.is_symlink() or base.stat().st_uid != os.getuid():
         base = Path(tempfile.mkdtemp(prefix="envbuilder-"))
@@ -38,77 +47,102 @@ def writable(folder: Path, purpose: str) -> Path:
 
 
 def variables_for(environment: Environment, generation: Generation, warming: bool = False) -> dict[str, str]:
-    """`warming` lets an old Python, which can keep bytecode only beside the source, write it this once."""
+    """Return all the variables for a program that runs in a build.
+
+    `warming` lets an old Python, which can keep bytecode only beside the source, write it this once.
+    """
     env = activation.activated(generation.prefix, generation.record.variables, os.environ)
     env["ENVBUILDER_ENV"] = environment.name
-    if generation.stack.python >= (3, 8):
+    if generation.stack.python >= _FIRST_WITH_BYTECODE_FOLDER:
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
-        if not activation.WINDOWS and not env.get("PYTHONPYCACHEPREFIX"):
+        if not WINDOWS and not env.get("PYTHONPYCACHEPREFIX"):
             env["PYTHONPYCACHEPREFIX"] = str(writable(environment.bytecode_folder, "bytecode"))
     elif not warming:
         env.setdefault("PYTHONDONTWRITEBYTECODE", "1")
-    if not activation.WINDOWS and not os.access(os.path.expanduser("~"), os.W_OK):
-        env.setdefault("CUDA_CACHE_PATH", str(writable(Path("~/.nv/ComputeCache").expanduser(), "jit")))
+    if not WINDOWS and not os.access(os.path.expanduser("~"), os.W_OK):
+        jit_cache = writable(Path(DEFAULT_JIT_CACHE).expanduser(), "jit")
+        env.setdefault(JIT_CACHE_VARIABLE, str(jit_cache))
     return env
 
 
 def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours_too: bool = False) -> list[str]:
-    """`command` with its program found, behind the activation scripts of packages such as GDAL, if there are any."""
-    program = shutil.which(command[0], path=env["PATH"])
-    if not program:
-        if os.path.isfile(command[0]):
-            hint = f"run `chmod +x {shlex.quote(command[0])}`, or put its interpreter first, as in `python train.py`"
-            raise NotExecutableError(
-                f"{command[0]} is not executable", hint="put `python` before it" if activation.WINDOWS else hint
-            )
-        raise CommandNotFoundError(f"{command[0]}: no such command in the environment or on PATH")
-    suffix = "bat" if activation.WINDOWS else "sh"
-    scripts = [
-        str(p) for p in sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}")) if ours_too or p.stem != "envbuilder"
-    ]
-    if scripts and activation.WINDOWS:
+    """Return `command` with its program found, behind the activation scripts of packages such as GDAL.
+
+    `ours_too` adds envbuilder's own script. On Windows the scripts are run here, and `env` is changed.
+    """
+    name, *arguments = command
+    program = _find_program(name, env["PATH"])
+    scripts = _activation_scripts(prefix, ours_too)
+    if not scripts:
+        return [program, *arguments]
+    if WINDOWS:
         env.update(_after_batch_files(scripts, env))
-    elif scripts:
-        source = "".join(f". {shlex.quote(script)} >&2; " for script in scripts) + 'exec "$@"'
-        return [shutil.which("bash") or "/bin/sh", "-c", source, "envbuilder", program, *command[1:]]
-    return [program, *command[1:]]
+        return [program, *arguments]
+    sourcing = "".join(f". {shlex.quote(script)} >&2; " for script in scripts)
+    shell = shutil.which("bash") or "/bin/sh"
+    return [shell, "-c", sourcing + 'exec "$@"', "envbuilder", program, *arguments]
+
+
+def _find_program(name: str, search_path: str) -> str:
+    if program := shutil.which(name, path=search_path):
+        return program
+    if not os.path.isfile(name):
+        raise CommandNotFoundError(f"{name}: no such command in the environment or on PATH")
+    if WINDOWS:
+        hint = "put `python` before it"
+    else:
+        hint = f"run `chmod +x {shlex.quote(name)}`, or put its interpreter first, as in `python train.py`"
+    raise NotExecutableError(f"{name} is not executable", hint=hint)
+
+
+def _activation_scripts(prefix: Path, ours_too: bool) -> list[str]:
+    suffix = "bat" if WINDOWS else "sh"
+    scripts = sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}"))
+    return [str(script) for script in scripts if ours_too or script.stem != activation.SCRIPT_STEM]
 
 
 def _after_batch_files(scripts: list[str], env: dict[str, str]) -> dict[str, str]:
-    """The variables that batch files leave behind. The user's command itself never goes through cmd."""
-    import subprocess
-
-    names = {f"_ENVBUILDER_SCRIPT{index}": script for index, script in enumerate(scripts)}
-    calls = " & ".join(f'call "%{name}%" >nul' for name in names)
-    done = subprocess.run(f'cmd /d /u /s /c "{calls} & set"', env=env | names, capture_output=True, check=False)
-    pairs = (line.partition("=") for line in done.stdout.decode("utf-16-le", "replace").splitlines())
-    changed = {name.upper(): value for name, equals, value in pairs if name and equals and name not in names}
-    return {name: value for name, value in changed.items() if "\n" not in env.get(name, "")}
+    """Return the variables that batch files leave behind. The user's command itself never goes through cmd."""
+    script_variables = {f"_ENVBUILDER_SCRIPT{index}": script for index, script in enumerate(scripts)}
+    calls = " & ".join(f'call "%{name}%" >nul' for name in script_variables)
+    command = f'cmd /d /u /s /c "{calls} & set"'  # /u makes it print UTF-16
+    finished = subprocess.run(command, env=env | script_variables, capture_output=True, check=False)
+    variables = {}
+    for line in finished.stdout.decode("utf-16-le", "replace").splitlines():
+        name, equals, value = line.partition("=")
+        is_cut_short = "\n" in env.get(name.upper(), "")  # this is only the first line of its value
+        if name and equals and name not in script_variables and not is_cut_short:
+            variables[name.upper()] = value
+    return variables
 
 
 def shell_command(prefix: Path) -> list[str]:
-    if activation.WINDOWS:
-        # PowerShell adds the user's own module folder to the two that Windows sets.
-        in_powershell = len(os.environ.get("PSMODULEPATH", "").split(";")) > 2 and "PROMPT" not in os.environ
-        return ["powershell", "-NoLogo"] if in_powershell else [os.environ.get("COMSPEC", "cmd.exe")]
+    """Return the command that starts the user's own kind of shell, to be run in the environment."""
+    if WINDOWS:
+        return ["powershell", "-NoLogo"] if _is_in_powershell() else [os.environ.get("COMSPEC", "cmd.exe")]
     shell = os.environ.get("SHELL") or "/bin/sh"
-    return [shell, "--rcfile", str(prefix / OWN_FOLDER / "bashrc")] if Path(shell).name == "bash" else [shell]
+    if Path(shell).name == "bash":
+        return [shell, "--rcfile", str(prefix / OWN_FOLDER / "bashrc")]
+    return [shell]
+
+
+def _is_in_powershell() -> bool:
+    """Return whether PowerShell started us. It adds the user's own module folder, and only cmd sets PROMPT."""
+    module_folders = os.environ.get("PSMODULEPATH", "").split(";")
+    return len(module_folders) > _WINDOWS_MODULE_FOLDERS and "PROMPT" not in os.environ
 
 
 def exec_command(command: list[str], env: dict[str, str]) -> int:
     """Replace this process, so that signals and the exit status are the program's own. Windows cannot, and waits."""
-    import signal
-
     sys.stdout.flush()
     if sys.platform != "win32":
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
             signal.signal(number, signal.SIG_DFL)
+        program = command[0]
         try:
-            os.execve(command[0], command, env)
+            os.execve(program, command, env)
         except OSError as error:  # the file is there, so what is missing or wrong is its interpreter
             hint = "check its #! line and that its line ends are not Windows', or put `python` before it"
-            raise NotExecutableError(f"{command[0]} cannot be started: {error.strerror}", hint=hint) from None
-    import subprocess
-
-    signal.signal(signal.SIGINT, lambda *_: None)
+            raise NotExecutableError(f"{program} cannot be started: {error.strerror}", hint=hint) from None
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program to act on
     return subprocess.call(command, env=env)

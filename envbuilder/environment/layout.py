@@ -11,37 +11,42 @@ from envbuilder.model.errors import NewerFormatError
 from envbuilder.project.lock_paths import LOCK_NAME
 from envbuilder.system import files
 
-STATE_FORMAT = 1
+WINDOWS = sys.platform == "win32"
+STORE_FORMAT = 1
+# Both lie at the top of a prefix.
 OWN_FOLDER = ".envbuilder"
+CONDA_META = "conda-meta"
 
 
 def python_of(prefix: Path) -> Path:
-    return prefix / "python.exe" if sys.platform == "win32" else prefix / "bin" / "python"
+    """Return the prefix's interpreter."""
+    return prefix / "python.exe" if WINDOWS else prefix / "bin" / "python"
 
 
 def site_packages_of(prefix: Path) -> list[Path]:
-    """The prefix's site-packages folders, each once. conda links lib/python3.1 to lib/python3.10."""
+    """Return the prefix's site-packages folders, each once. conda links lib/python3.1 to lib/python3.10."""
     found = [*prefix.glob("lib/python*/site-packages"), prefix / "Lib" / "site-packages"]
     return [path for path in found if path.is_dir() and not path.parent.is_symlink()]
 
 
 def lock_copy_of(prefix: Path) -> Path:
-    """The lock that a prefix was installed from. It is written once, when the packages are in."""
+    """Return the file with the lock that a prefix was installed from. It is written once the packages are in."""
     return prefix / OWN_FOLDER / LOCK_NAME
 
 
-def read_state(path: Path) -> Json | None:
-    """One of our JSON files; None if it is missing, damaged or someone else's."""
+def read_versioned(path: Path) -> Json | None:
+    """Read one of our JSON files; None if it is missing, damaged or someone else's. A newer format raises."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return None
     if not isinstance(content, dict) or "version" not in content:
         return None
-    if content["version"] != STATE_FORMAT:
-        raise NewerFormatError("environment", content["version"], STATE_FORMAT, where=str(path))
+    if content["version"] != STORE_FORMAT:
+        raise NewerFormatError("environment", content["version"], STORE_FORMAT, where=str(path))
     return content
 
 
-def write_state(path: Path, content: Json) -> None:
-    files.write_atomically(path, json.dumps({"version": STATE_FORMAT, **content}))
+def write_versioned(path: Path, content: Json) -> None:
+    """Write one of our JSON files in one step, with the version of its format."""
+    files.write_atomically(path, json.dumps({"version": STORE_FORMAT, **content}))

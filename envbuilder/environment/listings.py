@@ -1,9 +1,7 @@
-"""The files that each installed package says it has."""
+"""The files that each installed or unpacked package says it has."""
 
 from __future__ import annotations
 
-import base64
-import csv
 import hashlib
 import json
 from pathlib import Path
@@ -13,46 +11,84 @@ from envbuilder.environment.layout import site_packages_of
 from envbuilder.model.specifiers import normalise
 from envbuilder.system import files
 
+_RECORD_COLUMNS = 3  # path, hash and size
+
 
 class ListedFile(NamedTuple):
+    """One file of a package."""
+
     path: str  # with forward slashes, from site-packages for a wheel and from the prefix for conda
     size: int | None
     sha256: str  # in hex or in a RECORD's base64; empty if none is listed
 
 
+def is_outside_site_packages(path: str) -> bool:
+    """Return whether a wheel's listed path is that of a script or of data, which lie elsewhere in the prefix."""
+    return path.startswith("..")
+
+
 def has_sha256(path: Path, listed: str) -> bool:
+    """Return whether a file has this hash, in either spelling."""
+    import base64
+
     hasher = hashlib.sha256()
     for chunk in files.read_chunks(path):
         hasher.update(chunk)
-    return listed in (hasher.hexdigest(), base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("="))
+    as_in_record = base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=")
+    return listed in (hasher.hexdigest(), as_in_record)
 
 
 def dist_infos(prefix: Path) -> dict[str, Path]:
-    """The metadata folder of each Python package in the prefix, by the package's name."""
-    folders = (folder for site in site_packages_of(prefix) for folder in site.glob("*.dist-info"))
-    return {normalise(folder.name.partition("-")[0]): folder for folder in folders}
+    """Return the metadata folder of each Python package in the prefix, by the package's name."""
+    folders = {}
+    for site in site_packages_of(prefix):
+        for folder in site.glob("*.dist-info"):
+            name, _, _ = folder.name.partition("-")
+            folders[normalise(name)] = folder
+    return folders
 
 
 def wheel_files(dist_info: Path) -> list[ListedFile]:
-    """What a wheel's RECORD lists; nothing if that is gone."""
+    """Read what a wheel's RECORD lists; nothing if that is gone."""
+    import csv
+
     try:
         lines = (dist_info / "RECORD").read_text(encoding="utf-8", errors="replace").splitlines()
     except OSError:
         return []
-    return [
-        ListedFile(path, int(size) if size.isdecimal() else None, digest.partition("sha256=")[2])
-        for path, digest, size in (row for row in csv.reader(lines) if len(row) == 3)
-    ]
+    listed = []
+    for row in csv.reader(lines):
+        if len(row) == _RECORD_COLUMNS:
+            path, digest, size = row
+            _, _, sha256 = digest.partition("sha256=")
+            listed.append(ListedFile(path, int(size) if size.isdecimal() else None, sha256))
+    return listed
 
 
 def conda_files(meta_file: Path) -> list[ListedFile]:
-    """What a file in conda-meta lists, with the hashes that the files had once the prefix was patched into them."""
+    """Read what a file in conda-meta lists, with the hashes that the files had once the prefix was patched in."""
     try:
-        entries = json.loads(meta_file.read_bytes())["paths_data"]["paths"]
+        rows = json.loads(meta_file.read_bytes())["paths_data"]["paths"]
         return [
-            ListedFile(entry["_path"], None, entry.get("sha256_in_prefix") or entry.get("sha256") or "")
-            for entry in entries
-            if entry["path_type"] != "directory"
+            ListedFile(row["_path"], None, row.get("sha256_in_prefix") or row.get("sha256") or "")
+            for row in rows
+            if row["path_type"] != "directory"
         ]
     except (OSError, ValueError, KeyError, TypeError):
         return []
+
+
+def unpacked_conda_files(folder: Path) -> list[ListedFile] | None:
+    """Read the plain files that an unpacked conda package lists with hashes; None if its list is damaged."""
+    info = folder / "info"
+    if (info / "files").exists() and not (info / "paths.json").exists():
+        return []  # the oldest packages list only names
+    try:
+        rows = json.loads((info / "paths.json").read_bytes())["paths"]
+        return [
+            ListedFile(row["_path"], row["size_in_bytes"], row["sha256"])
+            for row in rows
+            if row["path_type"] == "hardlink" and "sha256" in row
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

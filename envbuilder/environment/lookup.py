@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from envbuilder.environment.generation import Generation
-from envbuilder.environment.store import Environment, environments_in
+from envbuilder.environment.store import Environment, environments_in, without_project_id
 from envbuilder.model.errors import (
     AmbiguousEnvironmentError,
     MovedEnvironmentError,
@@ -19,28 +18,34 @@ from envbuilder.system import files
 
 
 def _homes() -> list[Path]:
-    """This user's home, then the shared one that it lies in, whose environments can be used and not changed."""
+    """Return this user's home, then the shared one that it lies in, whose environments can be used, not changed."""
     return list(dict.fromkeys([files.home(), files.shared_home()]))
 
 
 def all_environments() -> list[Environment]:
+    """Return every environment that this user can use, their own first."""
     return [environment for home in _homes() for environment in environments_in(home)]
 
 
 def environment_of(project: Path, name: str) -> Environment:
-    """The project's environment: this user's own, else one that another user built in the shared home."""
+    """Return the project's environment: this user's own, else one that another user built in the shared home."""
     own, *shared = (Environment.of(project, name, home) for home in _homes())
     return next((environment for environment in (own, *shared) if environment.exists), own)
 
 
 def find_environment(name: str | None, manifest: Manifest) -> Environment:
-    """The nearest project's environment of that name, else the only one. The `id` in `list` is a name too."""
+    """Return the nearest project's environment of that name, else the only one. The `id` in `list` is a name too."""
     name = manifest.default_name() if name is None else name
-    check_name(re.sub(r"-[0-9a-f]{8}$", "", name))
-    if (own := environment_of(manifest.root, name)).exists:
+    check_name(without_project_id(name))
+    own = environment_of(manifest.root, name)
+    if own.exists:
         return own
     if name in manifest.environments:
         raise NotInstalledError(f"{name} is not installed for this project", hint=f"envbuilder install {name}")
+    return _find_in_any_project(name)
+
+
+def _find_in_any_project(name: str) -> Environment:
     everything = all_environments()
     found = [environment for environment in everything if name in (environment.name, environment.folder.name)]
     if not found:
@@ -56,7 +61,7 @@ def find_environment(name: str | None, manifest: Manifest) -> Environment:
 
 
 def unmoved(environment: Environment, generations: dict[str, Generation]) -> dict[str, Generation]:
-    """Those of `generations` that can be used. Raises if there is none."""
+    """Return those of `generations` that can be used, or raise if there is none."""
     name = environment.name
     usable = {group: generation for group, generation in generations.items() if not generation.is_moved}
     if generations and not usable:

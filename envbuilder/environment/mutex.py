@@ -16,7 +16,7 @@ from envbuilder.system.storage import storage_errors
 
 @contextlib.contextmanager
 def _exclusive_if_possible(path: Path, what: str, progress: Progress) -> Iterator[None]:
-    """`files.exclusive` for a command that frees space. Nobody holds a lock whose file cannot even be made."""
+    """Hold a lock unless the disk is full, for a command that frees space. Nobody holds one that cannot be made."""
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(files.exclusive(path, what, progress))
@@ -30,13 +30,18 @@ def project_lock(
     root: Path, progress: Progress, to_free_space: bool = False
 ) -> contextlib.AbstractContextManager[None]:
     """Lock a project's manifest, its locks and all its environments."""
-    lock = _exclusive_if_possible if to_free_space else files.exclusive
-    return lock(files.home() / "locks" / f"{project_id(root)}.lock", str(root), progress)
+    path = files.home() / "locks" / f"{project_id(root)}.lock"
+    if to_free_space:
+        return _exclusive_if_possible(path, str(root), progress)
+    return files.exclusive(path, str(root), progress)
 
 
 @contextlib.contextmanager
 def using_cache(progress: Progress) -> Iterator[None]:
-    """Keep `clean` away from the cache. Any number of commands may do so at once."""
+    """Keep `clean` away from the cache. Any number of commands may do so at once.
+
+    Each holds a lock of its own, which it can take only while it holds the gate.
+    """
     files.require_utf8(files.cache(), "set ENVBUILDER_HOME or ENVBUILDER_CACHE to another folder")
     users = files.cache() / "users"
     own = users / f"{os.getpid()}-{threading.get_ident()}-{os.urandom(4).hex()}.lock"
@@ -49,12 +54,12 @@ def using_cache(progress: Progress) -> Iterator[None]:
 
 @contextlib.contextmanager
 def owning_cache(progress: Progress) -> Iterator[None]:
-    """Wait until no command uses the cache, and keep them all out."""
+    """Wait until no command uses the cache, and keep them all out by holding the gate."""
     users = files.cache() / "users"
     with _exclusive_if_possible(users / "gate", "the cache", progress):
         for other in users.glob("[0-9]*-*-*.lock"):
             with _exclusive_if_possible(other, "the cache", progress):
-                pass
+                pass  # getting it shows that its holder is done
             with contextlib.suppress(OSError):
                 other.unlink()
         yield

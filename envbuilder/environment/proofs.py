@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment.layout import OWN_FOLDER, read_state, write_state
+from envbuilder.environment.layout import OWN_FOLDER, read_versioned, write_versioned
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.steps import Step
@@ -24,23 +24,31 @@ class Hardware(NamedTuple):
 
     @classmethod
     def of(cls, gpus: Sequence[Gpu], machine: Machine) -> Hardware:
-        """The hardware of a run on these GPUs of `machine`; with none, the CPU."""
+        """Return the hardware of a run on these GPUs of `machine`; with none, the CPU."""
         if not gpus:
             return CPU
         driver = machine.driver.text if machine.driver else None
-        return cls(frozenset(map(str, gpus)), driver, show(machine.max_cuda) if machine.max_cuda else None)
+        max_cuda = show(machine.max_cuda) if machine.max_cuda else None
+        return cls(frozenset(map(str, gpus)), driver, max_cuda)
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Hardware:
+        return cls(frozenset(stored["gpus"]), stored["driver"], stored["max_cuda"])
 
     def includes(self, other: Hardware) -> bool:
-        """Whether `other` is this, or some of its GPUs under the same driver."""
+        """Return whether `other` is this, or some of its GPUs under the same driver."""
         if CPU in (self, other):
             return self == other
-        return (self.driver, self.max_cuda) == (other.driver, other.max_cuda) and self.gpus >= other.gpus
+        has_same_driver = self.driver == other.driver and self.max_cuda == other.max_cuda
+        return has_same_driver and self.gpus >= other.gpus
 
     def to_json(self) -> Json:
         return {"gpus": sorted(self.gpus), "driver": self.driver, "max_cuda": self.max_cuda}
 
     def __str__(self) -> str:
-        return f"{' and '.join(sorted(self.gpus))}, driver {self.driver or 'unknown'}" if self.gpus else "the CPU"
+        if not self.gpus:
+            return "the CPU"
+        return f"{' and '.join(sorted(self.gpus))}, driver {self.driver or 'unknown'}"
 
 
 CPU = Hardware()
@@ -53,12 +61,24 @@ class Proof(NamedTuple):
     passed: bool
     steps: list[Step]
 
+    @classmethod
+    def from_json(cls, stored: Json) -> Proof:
+        steps = [Step.from_json(step) for step in stored["steps"]]
+        return cls(Hardware.from_json(stored), stored["passed"] is True, steps)
+
+    def to_json(self) -> Json:
+        return {**self.hardware.to_json(), "passed": self.passed, "steps": [step.to_json() for step in self.steps]}
+
     @property
     def verifies_gpu(self) -> bool:
+        """Whether it is a pass on a GPU."""
         return self.passed and self.hardware != CPU
 
     def speaks_for(self, hardware: Hardware) -> bool:
-        """A pass holds for any of the GPUs that gave it. A failure holds wherever all of them are."""
+        """Return whether this result holds on `hardware`.
+
+        A pass holds for any of the GPUs that gave it. A failure holds wherever all of them are.
+        """
         return self.hardware.includes(hardware) if self.passed else hardware.includes(self.hardware)
 
 
@@ -67,21 +87,20 @@ def _folder(prefix: Path) -> Path:
 
 
 def read_proofs(prefix: Path) -> list[Proof]:
-    """Newest first."""
+    """Read a build's proofs, newest first."""
+    paths = sorted(_folder(prefix).glob("*.json"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
     proofs = []
-    for path in sorted(_folder(prefix).glob("*.json"), key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        stored = read_state(path) or {}
+    for path in paths:
+        stored = read_versioned(path) or {}
         with contextlib.suppress(KeyError, TypeError):  # a damaged proof proves nothing
-            hardware = Hardware(frozenset(stored["gpus"]), stored["driver"], stored["max_cuda"])
-            proofs.append(Proof(hardware, stored["passed"] is True, [Step.from_json(step) for step in stored["steps"]]))
+            proofs.append(Proof.from_json(stored))
     return proofs
 
 
 def write_proof(prefix: Path, proof: Proof) -> None:
-    """Each kind of hardware has a file of its own, so nodes that verify at the same time lose nothing."""
-    hardware = proof.hardware.to_json()
-    name = hashlib.sha256(repr(hardware).encode()).hexdigest()[:16]
-    write_state(
-        _folder(prefix) / f"{name}.json",
-        hardware | {"passed": proof.passed, "steps": [step.to_json() for step in proof.steps]},
-    )
+    """Write a proof over the last one for its hardware.
+
+    Each kind of hardware has a file of its own, so nodes that verify at the same time lose nothing.
+    """
+    hardware_id = hashlib.sha256(repr(proof.hardware.to_json()).encode()).hexdigest()[:16]
+    write_versioned(_folder(prefix) / f"{hardware_id}.json", proof.to_json())

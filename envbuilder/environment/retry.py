@@ -8,6 +8,7 @@ from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
 from envbuilder.locking import lockset
 from envbuilder.locking.folder import are_same_locks, read_texts
+from envbuilder.locking.lockset import LockSet
 from envbuilder.model.findings import Finding, finding
 from envbuilder.project.lock_paths import locks_folder
 from envbuilder.project.manifest import find_manifest
@@ -24,7 +25,7 @@ def publish_retried_build(installation: Installation, progress: Progress) -> lis
     if environment.state.failed.get(group) != generation.prefix:
         return []
     with storage_errors(), mutex.project_lock(environment.project, progress):
-        latest = environment.reread()
+        latest = environment.reread()  # another command may have run while this one waited
         if latest.state.failed.get(group) != generation.prefix:
             return []
         pending = generation.record.pending
@@ -34,12 +35,15 @@ def publish_retried_build(installation: Installation, progress: Progress) -> lis
 
 
 def _save_pending(environment: Environment, pending: Pending, progress: Progress) -> list[Finding]:
-    name, manifest = environment.name, find_manifest(environment.project, climb=False)
+    """Save the files that waited with the build, or return a warning if the project's have changed since."""
+    name = environment.name
+    manifest = find_manifest(environment.project, climb=False)
     texts = read_texts(locks_folder(manifest.root, name))
     are_locks_unchanged = pending.locks_before is None or are_same_locks(texts, pending.locks_before)
     if manifest.text != pending.manifest_before or not are_locks_unchanged:
         message = "the manifest or the locks changed after this build failed, so its own were not written over them"
         return [finding("environment-behind", "warning", message, f"envbuilder create {name}")]
     locks = lockset.locks_in(pending.locks, manifest.root)
-    lockset.LockSet(name, manifest.with_text(pending.manifest), pending.locks, locks, as_read=texts).save(progress)
+    lock_set = LockSet(name, manifest.with_text(pending.manifest), pending.locks, locks, as_read=texts)
+    lock_set.save(progress)
     return []

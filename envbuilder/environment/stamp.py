@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from pathlib import Path
 
-from envbuilder.environment.layout import OWN_FOLDER
+from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 
 
 def write_stamp(path: Path, prefix: Path) -> None:
@@ -15,7 +14,8 @@ def write_stamp(path: Path, prefix: Path) -> None:
     The link leads through its own folder's full path, so it dangles once the environment or the project is gone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if sys.platform == "win32" or (path.exists() and not path.is_symlink()):
+    is_plain_file = path.exists() and not path.is_symlink()
+    if WINDOWS or is_plain_file:
         path.touch()
         return
     target = prefix / OWN_FOLDER / "stamp"

@@ -29,16 +29,18 @@ def using(prefix: Path) -> Iterator[None]:
             stream = stack.enter_context(lock_copy_of(prefix).open("rb"))
             if sys.platform != "win32":
                 fcntl.flock(stream, fcntl.LOCK_SH)
-                stack.callback(os.close, fcntl.fcntl(stream, fcntl.F_DUPFD, _HIGH_DESCRIPTOR))  # stays open over exec
+                duplicate = fcntl.fcntl(stream, fcntl.F_DUPFD, _HIGH_DESCRIPTOR)  # which stays open over exec
+                stack.callback(os.close, duplicate)
         yield
 
 
 def is_in_use(prefix: Path) -> bool:
-    """Whether the build is marked, or a program on this machine was started in it without `envbuilder run`."""
+    """Return whether the build is marked, or a program on this machine was started in it without `envbuilder run`."""
     return _is_marked(prefix) or any(files.is_same(prefix, used) for used in _prefixes_of_processes())
 
 
 def _is_marked(prefix: Path) -> bool:
+    """Return whether anything holds the mark that `using` makes."""
     mark = lock_copy_of(prefix)
     try:
         if sys.platform == "win32":
@@ -47,38 +49,48 @@ def _is_marked(prefix: Path) -> bool:
             with mark.open("r+b") as stream:  # NFS gives an exclusive lock only to a writer
                 fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
-        return isinstance(error, PermissionError if sys.platform == "win32" else BlockingIOError)
+        error_if_held = PermissionError if sys.platform == "win32" else BlockingIOError
+        return isinstance(error, error_if_held)
     return False
 
 
 if sys.platform == "win32":
+    _QUERY_LIMITED_INFORMATION = 0x1000
+    _MOST_PROCESSES = 65536
+    _LONGEST_PATH = 32768
 
     def _prefixes_of_processes() -> Iterator[Path]:
-        """The folder of each running program; python.exe lies at the top of its prefix."""
+        """Yield the folder of each running program; python.exe lies at the top of its prefix."""
         import ctypes
         from ctypes import wintypes
 
-        kernel, query_limited_information = ctypes.WinDLL("kernel32"), 0x1000
-        kernel.OpenProcess.restype = wintypes.HANDLE
-        ids, used = (wintypes.DWORD * 65536)(), wintypes.DWORD()
-        kernel.K32EnumProcesses(ids, ctypes.sizeof(ids), ctypes.byref(used))
-        for process_id in ids[: used.value // ctypes.sizeof(wintypes.DWORD)]:
-            if process := wintypes.HANDLE(kernel.OpenProcess(query_limited_information, False, process_id)):
-                image, length = ctypes.create_unicode_buffer(32768), wintypes.DWORD(32768)
-                is_known = kernel.QueryFullProcessImageNameW(process, 0, image, ctypes.byref(length))
-                kernel.CloseHandle(process)
-                if is_known:
-                    yield Path(image.value).parent
+        kernel32 = ctypes.WinDLL("kernel32")
+        kernel32.OpenProcess.restype = wintypes.HANDLE
+        process_ids = (wintypes.DWORD * _MOST_PROCESSES)()
+        bytes_filled = wintypes.DWORD()
+        kernel32.K32EnumProcesses(process_ids, ctypes.sizeof(process_ids), ctypes.byref(bytes_filled))
+        process_count = bytes_filled.value // ctypes.sizeof(wintypes.DWORD)
+        for process_id in process_ids[:process_count]:
+            process = wintypes.HANDLE(kernel32.OpenProcess(_QUERY_LIMITED_INFORMATION, False, process_id))
+            if not process:
+                continue
+            program = ctypes.create_unicode_buffer(_LONGEST_PATH)
+            length = wintypes.DWORD(_LONGEST_PATH)
+            is_known = kernel32.QueryFullProcessImageNameW(process, 0, program, ctypes.byref(length))
+            kernel32.CloseHandle(process)
+            if is_known:
+                yield Path(program.value).parent
 
 else:
 
     def _prefixes_of_processes() -> Iterator[Path]:
-        """The prefix that each running program lies in, and the one that was active when it started."""
+        """Yield the prefix that each running program lies in, and the one that was active when it started."""
         for process in Path("/proc").glob("[0-9]*"):
             if process.name == str(os.getpid()):
                 continue
             with contextlib.suppress(OSError):  # it has ended, or is another user's
-                yield Path(os.readlink(process / "exe")).parent.parent
+                program = Path(os.readlink(process / "exe"))
+                yield program.parent.parent  # of PREFIX/bin/PROGRAM
                 for variable in (process / "environ").read_bytes().split(b"\0"):
                     if variable.startswith(b"CONDA_PREFIX="):
-                        yield Path(os.fsdecode(variable.partition(b"=")[2]))
+                        yield Path(os.fsdecode(variable.removeprefix(b"CONDA_PREFIX=")))

@@ -1,0 +1,152 @@
+"""Install a lock's pip packages with uv: wheels from the cache, and then all that has to be built."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from envbuilder.environment import audit
+from envbuilder.environment.downloads import artifact_of, unpacked_mark
+from envbuilder.environment.layout import python_of
+from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.packages import LocalPackage, LockedPackage
+from envbuilder.model.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
+from envbuilder.registry.settings import Settings
+from envbuilder.registry.uv import run_uv
+from envbuilder.system import files
+from envbuilder.system.progress import Progress
+
+_DAMAGED_SHOWN = 5
+_SETUPTOOLS_CONFIG_VARIABLE = "DIST_EXTRA_CONFIG"
+
+
+class PipInstaller:
+    """The pip side of installing one lock at one prefix, which has its Python already."""
+
+    def __init__(self, lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress) -> None:
+        self._local = lock.facts.local
+        self._prefix = prefix
+        self._root = root
+        self._settings = settings
+        self._progress = progress
+
+    def install(self, packages: Sequence[LockedPackage]) -> None:
+        """Install these packages, and the lock's local ones."""
+        wheels = [package for package in packages if _is_wheel(package)]
+        self._install_wheels(wheels)
+        self._build_from_source([package for package in packages if not _is_wheel(package)])
+
+    def _install_wheels(self, wheels: Sequence[LockedPackage]) -> None:
+        """Install the wheels, and once more any whose unpacked copy in the cache turns out to be damaged."""
+        lines = [_hashed_line(wheel) for wheel in wheels]
+        try:
+            self._run_uv(lines, "--require-hashes")
+            damaged = audit.damaged_wheels(wheels, self._prefix)
+        except PackageError:
+            damaged = [wheel for wheel in wheels if unpacked_mark(wheel).exists()]  # any of them may be the cause
+            if not damaged:
+                raise
+        if not damaged:
+            return
+
+        names = ", ".join(wheel.name for wheel in damaged[:_DAMAGED_SHOWN])
+        self._progress.note(f"the cached copy of {names} is damaged; unpacking it again")
+        for wheel in damaged:
+            # uv knows a local wheel by its time, so this makes it unpack anew, and other installs are not disturbed.
+            artifact_of(wheel).path.touch()
+            unpacked_mark(wheel).unlink(missing_ok=True)
+        self._run_uv(lines, "--require-hashes", *(f"--reinstall-package={wheel.name}" for wheel in damaged))
+        # Only to mark them as sound. They come straight from archives with the right hash, so a difference now is a
+        # fault of a wheel's own RECORD.
+        audit.damaged_wheels(damaged, self._prefix)
+
+    def _build_from_source(self, packages: Sequence[LockedPackage]) -> None:
+        """Install source archives, git repositories and the local packages."""
+        import tempfile
+
+        archives = [package for package in packages if not package.is_git]
+        lines = [_hashed_line(archive) for archive in archives if not archive.subdirectory]
+        lines += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
+        lines += [self._local_line(package) for package in self._local]
+        # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
+        options = [f"--reinstall-package={package.name}" for package in self._local]
+
+        with tempfile.TemporaryDirectory() as scratch, self._fresh_build_folders(Path(scratch)) as variables:
+            for archive in archives:
+                if archive.subdirectory:
+                    folder = _unpack_subdirectory(archive, Path(scratch, archive.name))
+                    lines.append(f"{archive.name} @ {folder.as_uri()}")
+            try:
+                self._run_uv(lines, *options, variables=variables)
+            except PackageError:
+                if not self._settings.offline:
+                    raise
+                # With the setuptools that conda's pip brought.
+                self._run_uv(lines, *options, "--no-build-isolation", variables=variables)
+
+    def _local_line(self, package: LocalPackage) -> str:
+        path = self._root / package.path
+        if not path.exists():
+            raise PackageGoneError(f"the local package {package.path!r} does not exist in {self._root}")
+        return package.requirement_at(path.resolve().as_uri())
+
+    @contextlib.contextmanager
+    def _fresh_build_folders(self, scratch: Path) -> Iterator[dict[str, str]]:
+        """Yield variables that keep setuptools out of each local package's build/, where deleted modules live on."""
+        if not self._local or _SETUPTOOLS_CONFIG_VARIABLE in os.environ:
+            yield {}
+            return
+        name = f".envbuilder-build-{os.urandom(4).hex()}"  # within each package's folder, since several build at once
+        config = scratch / "setuptools.cfg"
+        config.write_text(f"[build]\nbuild_base = {name}\n")
+        try:
+            yield {_SETUPTOOLS_CONFIG_VARIABLE: str(config)}
+        finally:
+            for package in self._local:
+                files.remove_tree(self._root / package.path / name)
+
+    def _run_uv(self, lines: Sequence[str], *options: str, variables: Mapping[str, str] | None = None) -> None:
+        """Install exactly these requirements, if there are any."""
+        import tempfile
+
+        if not lines:
+            return
+        command = ["pip", "install", f"--python={python_of(self._prefix)}", "--no-deps", "--requirements=-", *options]
+        with tempfile.TemporaryDirectory() as empty_folder:
+            run_uv(command, self._settings, feed="\n".join(lines), cwd=Path(empty_folder), variables=variables)
+
+
+def _is_wheel(package: LockedPackage) -> bool:
+    return package.filename.endswith(".whl") and not package.is_git
+
+
+def _hashed_line(package: LockedPackage) -> str:
+    """Return the requirement for the package's file in the cache, with its hash."""
+    artifact = artifact_of(package)
+    algorithm = "sha256" if package.sha256 else "md5"
+    return f"{package.name} @ {artifact.path.as_uri()} --hash={algorithm}:{artifact.digest}"
+
+
+def _unpack_subdirectory(package: LockedPackage, folder: Path) -> Path:
+    """Unpack an archive, and return the package's part of it. uv ignores a local archive's #subdirectory."""
+    import tarfile
+    import zipfile
+
+    archive = artifact_of(package).path
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+        elif hasattr(tarfile, "data_filter"):
+            with tarfile.open(archive) as packed:
+                packed.extractall(folder, filter="data")
+        else:
+            hint = "run envbuilder on Python 3.10.12, 3.11.4 or later"
+            raise UnsupportedError(f"this Python cannot unpack {archive.name} safely", hint=hint)
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
+        raise DamagedArchiveError(f"{archive.name} cannot be unpacked: {error}") from None
+    contents = list(folder.iterdir())
+    top = contents[0] if len(contents) == 1 else folder  # most archives wrap everything in one folder
+    return top / package.subdirectory
