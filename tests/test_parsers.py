@@ -15,7 +15,7 @@ from envbuilder.machine.model import Gpu
 from envbuilder.model.errors import EnvbuilderError
 from envbuilder.model.requirements import parse_conda, parse_pip
 from envbuilder.model.versions import Driver, parse_cuda, parse_cudnn
-from envbuilder.project.foreign import read_foreign
+from envbuilder.project.importers.formats import read_dependency_file
 from envbuilder.project.manifest import find_manifest, parse_manifest
 from envbuilder.project.userfile import UserFile
 from envbuilder.selection.constraints import Constraints
@@ -60,7 +60,9 @@ def test_a_machine_as_people_save_it(form):
 @pytest.mark.parametrize("name", ["environment.yml", "requirements.txt"])
 def test_a_dependency_file_as_people_save_it(tmp_path, form, name):
     path, text = tmp_path / name, ENVIRONMENT if name == "environment.yml" else REQUIREMENTS
-    assert read_foreign(path, saved_and_read(form, name, text), tmp_path) == read_foreign(path, text, tmp_path)
+    assert read_dependency_file(path, saved_and_read(form, name, text), tmp_path) == read_dependency_file(
+        path, text, tmp_path
+    )
 
 
 @pytest.mark.parametrize("form", [form for form in SAVED if form != "numbers"])
@@ -83,8 +85,8 @@ def scan_as(name):
 
 PARSERS = {
     "manifest": (lambda text: parse_manifest(text, UserFile(Path("envbuilder.toml"))), MANIFEST),
-    "environment": (lambda text: read_foreign(Path("e.yml"), text, Path()), ENVIRONMENT),
-    "requirements": (lambda text: read_foreign(Path("r.txt"), text, Path()), REQUIREMENTS),
+    "environment": (lambda text: read_dependency_file(Path("e.yml"), text, Path()), ENVIRONMENT),
+    "requirements": (lambda text: read_dependency_file(Path("r.txt"), text, Path()), REQUIREMENTS),
     "lock": (whole_lock, LOCK),
     "stock lock": (whole_lock, LOCK.partition("\n")[2].replace("envbuilder.", "")),
     "machine": (lambda text: read_machines(text, ""), MACHINE),

@@ -3,7 +3,7 @@
 import pytest
 
 from envbuilder.environment.local_code import fingerprints
-from envbuilder.locking.lockfile import LocalPackage
+from envbuilder.locking.packages import LocalPackage
 from tests.support.files import write_files
 from tests.support.local import make_package
 from tests.support.scenarios import scenario

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuilder.locking.lockfile import Lock, LockedPackage, write_lock
+from envbuilder.locking.facts import LockFacts
+from envbuilder.locking.lockfile import Lock, render_lock
+from envbuilder.locking.packages import LockedPackage
 from tests.support import samples
 from tests.support.locks import as_conda_lock_reads
 from tests.support.properties import awkward_text
@@ -35,14 +37,14 @@ def as_conda_lock_writes(path):
 @pytest.mark.parametrize("platform", ["linux-64", "win-64"])
 def test_every_kind_of_package_is_written_as_conda_lock_would(platform):
     channels = ["conda-forge", "${ENVBUILDER_CHANNEL}/c"]
-    text = write_lock(KINDS, platform, channels, "a1" * 32, {"direct": ["far"]})
+    text = render_lock(KINDS, platform, channels, LockFacts("a1" * 32, direct=["far"]))
     Path("ours.yml").write_text(text, encoding="utf-8")
     assert without_comments(text) == as_conda_lock_writes(Path("ours.yml"))
 
 
 @given(st.lists(st.sampled_from(KINDS), unique=True), st.dictionaries(st.sampled_from("AB"), awkward_text()))
 def test_what_is_written_is_read_back(packages, variables):
-    lock = Lock(write_lock(packages, "linux-64", ["c"], "x", {"variables": variables}), Path("lock"))
+    lock = Lock(render_lock(packages, "linux-64", ["c"], LockFacts("x", variables=variables)), Path("lock"))
     in_order = [package._replace(depends=tuple(sorted(package.depends))) for package in sorted(packages)]
     assert (lock.packages, lock.variables) == (in_order, variables)
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from envbuilder.locking.lockset import inputs_hash
+from envbuilder.locking.inputs import inputs_hash
 from envbuilder.project.manifest import find_manifest
 from tests.support import release
 from tests.support.files import copy_exactly, write_files

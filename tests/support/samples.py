@@ -2,7 +2,10 @@
 
 import json
 
-from envbuilder.locking.lockfile import LockedPackage, write_lock
+from envbuilder.locking.facts import LockFacts
+from envbuilder.locking.lockfile import render_lock
+from envbuilder.locking.packages import LocalPackage, LockedPackage
+from envbuilder.model.stack import PartialStack
 
 MANIFEST = """version = 1
 # café
@@ -42,7 +45,10 @@ PACKAGES = [
     ),
     LockedPackage("pip", "tensorflow", "2.10.1", "https://example.org/tensorflow-2.10.1-py3-none-any.whl", "c" * 64),
 ]
-STACK = {"tensorflow": "2.10.1", "python": "3.10", "cuda": "11.2", "cudnn": "8.1", "source": "pypi"}
-LOCK = write_lock(
-    PACKAGES, "linux-64", ["c"], "x", {"stack": STACK, "targets": {"a": {"gpus": ["3.7"]}}, "local": [["a", ".", True]]}
+FACTS = LockFacts(
+    inputs="x",
+    stack=PartialStack("2.10.1", (3, 10), (11, 2), (8, 1), "pypi"),
+    target_tables={"a": {"gpus": ["3.7"]}},
+    local=[LocalPackage("a", ".", editable=True)],
 )
+LOCK = render_lock(PACKAGES, "linux-64", ["c"], FACTS)

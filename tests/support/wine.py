@@ -5,8 +5,7 @@ import os
 import shutil
 import subprocess
 
-from envbuilder.locking.conda_solve import solve_conda
-from envbuilder.locking.pip_solve import PipTarget
+from envbuilder.locking.conda_solve import CondaRequest, CondaTarget, solve_conda
 from envbuilder.registry import download
 from envbuilder.registry.configuration import load_settings
 from tests.support import simulator
@@ -104,10 +103,9 @@ class Wine:
     def channel(self):
         """conda-forge's real Windows Python, served on loopback beside the stand-ins for CUDA."""
         registry, settings = Registry(), load_settings()
-        target = PipTarget("win-64", (3, 10), ())
-        for package in solve_conda(
-            ["python=3.10", "pip", "vs2015_runtime"], {}, ["conda-forge"], target, (11, 2), [], settings
-        ):
+        target = CondaTarget("win-64", glibc=(), cuda=(11, 2))
+        request = CondaRequest(["python=3.10", "pip", "vs2015_runtime"], {}, ["conda-forge"], target)
+        for package in solve_conda(request, settings):
             subdir = package.url.split("/")[-2]
             path = download.fetch(download.Artifact(package.filename, package.sha256), package.url, settings.conda)
             registry.files[f"{subdir}/{package.filename}"] = path.read_bytes()
