@@ -38,6 +38,8 @@ Cause = Literal[
 
 
 class Meaning(NamedTuple):
+    """What a code stands for."""
+
     cause: Cause
     explanation: str
 

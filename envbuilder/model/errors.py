@@ -304,7 +304,7 @@ class FileChangedError(FileError):
 
 
 def error_types(root: type[EnvbuilderError] = EnvbuilderError) -> list[type[EnvbuilderError]]:
-    """Every class below `root` that has a code of its own."""
+    """Return every class below `root` that has a code of its own."""
     found = []
     for kind in root.__subclasses__():
         if "code" in vars(kind):
@@ -314,7 +314,10 @@ def error_types(root: type[EnvbuilderError] = EnvbuilderError) -> list[type[Envb
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Return a hint that offers the known words closest to `word`, or `otherwise` if none is close."""
     import difflib
 
     close = difflib.get_close_matches(word, list(known), n=3)
-    return f"did you mean {' or '.join(map(repr, close))}?" if close else otherwise
+    if not close:
+        return otherwise
+    return f"did you mean {' or '.join(map(repr, close))}?"

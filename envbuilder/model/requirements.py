@@ -12,6 +12,26 @@ from envbuilder.model.errors import CredentialError, InputError
 from envbuilder.model.redact import Address, holds_credential
 from envbuilder.model.specifiers import Bound, both, normalise
 
+_MAX_LENGTH = 2000
+_QUOTED_LENGTH = 80  # how much of a refused text a message repeats
+
+_EDITABLE_OPTION = r"(-e|--editable)[ =]+"
+_ROOT = r"/|~|[A-Za-z]:[\\/]"  # of a filesystem, a home or a Windows drive
+_PATH_START = rf"\.|{_ROOT}|file:|[^:]*@ *file:"
+_ABSOLUTE_PATH_START = rf"{_ROOT}|(.*@ *)?file:"
+_ARCHIVE_PATH = r"[^:@]+\.(whl|tar\.gz)"
+_TRAILING_EXTRAS = r"\[[\w, -]*\]$"
+_BARE_ADDRESS = r"(git\+\w+|https?)://\S+"
+
+_CONDA_PACKAGE = (
+    r"(?:[\w-]+::)?"  # a channel
+    r"(?P<name>\w[\w.-]*)"
+    r"(?P<constraint>(?:[ =<>!~][\w .,*+|=<>!~]*)?)"
+)
+_SPACE_INSIDE_CONSTRAINT = r"(?<=[=<>,]) +| +(?=,)"
+_CONDA_PIN = r"(?P<operator>={0,2})(?P<version>\d+(?:\.\d+)*)(?P<wildcard>\.?\*)?(?P<build>[= ]\S+)?"
+_COMPARISONS = r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+"
+
 
 class UserRequirement(NamedTuple):
     """A package that the user asks for."""
@@ -27,42 +47,52 @@ class UserRequirement(NamedTuple):
 
     @property
     def bound(self) -> Bound:
+        """The versions that it allows, and where."""
         return Bound(self.name, self.specifier, self.marker)
 
 
-def _one_line(text: str, where: str) -> str:
-    if not text.strip() or len(text) > 2000 or not text.replace("\t", " ").isprintable():
-        raise InputError(f"{text[:80]!r} is not a package", where=where, hint="give one package, on one line")
+def _checked_line(text: str, where: str) -> str:
+    """Return `text` stripped, after refusing all but one printable line without a credential."""
+    if not text.strip() or len(text) > _MAX_LENGTH or not text.replace("\t", " ").isprintable():
+        problem = f"{text[:_QUOTED_LENGTH]!r} is not a package"
+        raise InputError(problem, where=where, hint="give one package, on one line")
     if holds_credential(text):
-        raise CredentialError(
-            "a package's address holds a credential", where=where, hint="keep it in .netrc or git's helper"
-        )
+        hint = "keep it in .netrc or git's helper"
+        raise CredentialError("a package's address holds a credential", where=where, hint=hint)
     return text.strip()
 
 
 @functools.cache
 def parse_pip(text: str, where: str = "") -> UserRequirement:
-    """A requirement, a git or archive address, or a local path, which -e makes editable."""
-    text = _one_line(text, where)
-    editable = re.match(r"(-e|--editable)[ =]+", text)
-    rest = text[editable.end() :] if editable else text
-    if "${" in rest or " #" in rest or " -" in rest.partition(";")[0] or rest.endswith("\\"):
+    """Parse a requirement, a git or archive address, or a local path, which -e makes editable."""
+    text = _checked_line(text, where)
+    editable_option = re.match(_EDITABLE_OPTION, text)
+    rest = text[editable_option.end() :] if editable_option else text
+    if _has_requirements_file_syntax(rest):
         raise InputError(f"{text!r} is not a package", where=where, hint="leave out options, comments and variables")
-    if re.match(r"\.|/|~|[A-Za-z]:[\\/]|file:|[^:]*@ *file:", rest) or re.fullmatch(r"[^:@]+\.(whl|tar\.gz)", rest):
-        if re.match(r"/|~|[A-Za-z]:[\\/]|(.*@ *)?file:", rest):
-            raise InputError(
-                f"{rest!r} is an absolute path", where=where, hint="write it relative to the project: ./lib"
-            )
-        return UserRequirement(
-            "-e " * bool(editable) + rest, path=re.sub(r"\[[\w, -]*\]$", "", rest), editable=bool(editable)
-        )
-    if re.fullmatch(r"(git\+\w+|https?)://\S+", rest):
+    if re.match(_PATH_START, rest) or re.fullmatch(_ARCHIVE_PATH, rest):
+        return _parse_path(rest, where, editable=editable_option is not None)
+    if re.fullmatch(_BARE_ADDRESS, rest):
         return UserRequirement(rest, url=rest)
     return parse_named(text, where)
 
 
+def _has_requirements_file_syntax(text: str) -> bool:
+    """Return whether `text` has a variable, a comment, an option or a continued line, all of which uv would obey."""
+    before_marker, _, _ = text.partition(";")
+    return "${" in text or " #" in text or " -" in before_marker or text.endswith("\\")
+
+
+def _parse_path(written: str, where: str, *, editable: bool) -> UserRequirement:
+    if re.match(_ABSOLUTE_PATH_START, written):
+        hint = "write it relative to the project: ./lib"
+        raise InputError(f"{written!r} is an absolute path", where=where, hint=hint)
+    text = f"-e {written}" if editable else written
+    return UserRequirement(text, path=re.sub(_TRAILING_EXTRAS, "", written), editable=editable)
+
+
 def parse_named(text: str, where: str = "") -> UserRequirement:
-    """A requirement in the standard form, which starts with the package's name."""
+    """Parse a requirement in the standard form, which starts with the package's name."""
     from packaging.requirements import Requirement
 
     try:
@@ -70,9 +100,13 @@ def parse_named(text: str, where: str = "") -> UserRequirement:
     except (ValueError, RecursionError):
         hint = "write it like pandas, 'pandas>=2', '-e .', ./lib or 'name @ git+https://example.org/repo@v1'"
         raise InputError(f"{text!r} is not a package", where=where, hint=hint) from None
-    name, extras = normalise(parsed.name), frozenset(map(normalise, parsed.extras))
     return UserRequirement(
-        text, name, str(parsed.specifier), marker=str(parsed.marker or ""), url=parsed.url or "", extras=extras
+        text,
+        name=normalise(parsed.name),
+        specifier=str(parsed.specifier),
+        marker=str(parsed.marker or ""),
+        url=parsed.url or "",
+        extras=frozenset(map(normalise, parsed.extras)),
     )
 
 
@@ -89,28 +123,37 @@ def with_wheel_version(requirement: UserRequirement) -> UserRequirement:
 
 
 def narrowed(requirement: UserRequirement, specifier: str = "", marker: str = "") -> UserRequirement:
-    """A named requirement from an index that must also meet `specifier`, and holds only where `marker` does too."""
+    """Return a named requirement that must also meet `specifier`, and holds only where `marker` does too."""
     from packaging.specifiers import SpecifierSet
 
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    markers = list(dict.fromkeys(filter(None, [requirement.marker, marker])))
-    condition = " and ".join(f"({each})" for each in markers) if len(markers) > 1 else "".join(markers)
     clauses = sorted({str(clause) for clause in SpecifierSet(both(requirement.specifier, specifier))})
     text = requirement.name + extras + ",".join(clauses)
-    return parse_named(f"{text}; {condition}" if condition else text)
+    if condition := _both_markers(requirement.marker, marker):
+        text += f"; {condition}"
+    return parse_named(text)
+
+
+def _both_markers(first: str, second: str) -> str:
+    if first and second and first != second:
+        return f"({first}) and ({second})"
+    return first or second
 
 
 def parse_conda(text: str, where: str = "") -> UserRequirement:
-    text = _one_line(text, where)
-    found = re.fullmatch(r"(?:[\w-]+::)?(\w[\w.-]*)((?:[ =<>!~][\w .,*+|=<>!~]*)?)", text, re.ASCII)
+    """Parse a conda package, with or without a channel and a version."""
+    text = _checked_line(text, where)
+    found = re.fullmatch(_CONDA_PACKAGE, text, re.ASCII)
     if not found:
         raise InputError(f"{text!r} is not a conda package", where=where, hint="write it like ffmpeg or 'ffmpeg>=6'")
-    return UserRequirement(text, found[1].lower(), _as_specifier(found[2]))
+    return UserRequirement(text, found["name"].lower(), _as_specifier(found["constraint"]))
 
 
 def _as_specifier(constraint: str) -> str:
-    """conda's version constraint as pip would write it; empty where it has no such form."""
-    constraint = re.sub(r"(?<=[=<>,]) +| +(?=,)", "", constraint.strip())
-    if exact := re.fullmatch(r"(={0,2})(\d+(?:\.\d+)*)(\.?\*)?([= ]\S+)?", constraint):
-        return f"=={exact[2]}" + (".*" if exact[3] or (exact[1] != "==" and not exact[4]) else "")
-    return constraint if re.fullmatch(r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+", constraint) else ""
+    """Return conda's version constraint as pip would write it; empty where it has no such form."""
+    constraint = re.sub(_SPACE_INSIDE_CONSTRAINT, "", constraint.strip())
+    if pin := re.fullmatch(_CONDA_PIN, constraint):
+        # To conda, =1.2 means any 1.2.x. Only == or a build string makes it exact.
+        is_exact = not pin["wildcard"] and (pin["operator"] == "==" or pin["build"] is not None)
+        return f"=={pin['version']}" if is_exact else f"=={pin['version']}.*"
+    return constraint if re.fullmatch(_COMPARISONS, constraint) else ""

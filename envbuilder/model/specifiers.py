@@ -13,11 +13,11 @@ from typing import NamedTuple
 from envbuilder.model.kinds import Platform
 from envbuilder.model.versions import Numbers, show
 
-_SYSTEM_MARKERS = {
+_SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
     "win-64": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"},
 }
-_LAST_PATCH = 99  # conda installs a minor's last patch
+_LAST_PATCH = 99  # later than any real one
 _OLDEST_AND_NEWEST_PYTHON = ((3, 6), (3, 99))
 
 
@@ -29,8 +29,13 @@ class Bound(NamedTuple):
     marker: str = ""
 
 
+def with_last_patch(python: Numbers) -> Numbers:
+    """Return a Python version in three parts. A bare minor stands for its last patch, which conda installs."""
+    return (*python, _LAST_PATCH)[:3]
+
+
 def normalise(name: str) -> str:
-    """A package's name in the one spelling that indexes use."""
+    """Return a package's name in the one spelling that indexes use."""
     from packaging.utils import canonicalize_name
 
     return canonicalize_name(name)
@@ -38,6 +43,7 @@ def normalise(name: str) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def satisfies(version: str, specifier: str) -> bool:
+    """Return whether `version` meets `specifier`. A pre-release may; an invalid version never does."""
     from packaging.specifiers import SpecifierSet
     from packaging.version import InvalidVersion, Version
 
@@ -48,26 +54,30 @@ def satisfies(version: str, specifier: str) -> bool:
 
 
 def pinned_version(specifier: str) -> str | None:
-    """The one version that `specifier` allows, if it names one."""
+    """Return the one version that `specifier` allows, if it names one."""
     from packaging.specifiers import SpecifierSet
 
-    exact = (part.version for part in SpecifierSet(specifier) if part.operator in ("==", "==="))
-    return next((version for version in exact if not version.endswith(".*")), None)
+    for clause in SpecifierSet(specifier):
+        if clause.operator in ("==", "===") and not clause.version.endswith(".*"):
+            return clause.version
+    return None
 
 
 def pinned_series(specifier: str) -> str | None:
-    """The version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
+    """Return the version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
     from packaging.specifiers import SpecifierSet
 
     if version := pinned_version(specifier):
         return version
-    series = (part.version for part in SpecifierSet(specifier) if part.operator == "==")
-    return next((version.removesuffix(".*") for version in series), None)
+    for clause in SpecifierSet(specifier):
+        if clause.operator == "==":
+            return clause.version.removesuffix(".*")
+    return None
 
 
 @functools.lru_cache(maxsize=4096)
 def overlap(first: str, second: str) -> bool:
-    """Whether some version meets both specifiers."""
+    """Return whether some version meets both specifiers."""
     from packaging.specifiers import SpecifierSet
 
     return not SpecifierSet(first).to_range().is_disjoint(SpecifierSet(second).to_range())
@@ -75,27 +85,27 @@ def overlap(first: str, second: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def implies(given: str, needed: str) -> bool:
-    """Whether every version that meets `given` meets `needed`."""
+    """Return whether every version that meets `given` meets `needed`."""
     from packaging.specifiers import SpecifierSet
 
     return SpecifierSet(given).to_range().is_subset(SpecifierSet(needed).to_range())
 
 
 def both(*specifiers: str | None) -> str:
-    """The specifier that asks for all of these."""
+    """Return the specifier that asks for all of these."""
     return ",".join(filter(None, specifiers))
 
 
 @functools.lru_cache(maxsize=4096)
 def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = "") -> bool:
-    """Whether a marker is true on the target, whatever this machine is. With no Python, it must be true on any."""
+    """Return whether a marker is true on the target, whatever this machine is. With no Python, on every Python."""
     if not marker:
         return True
     if not python:
         return all(holds(marker, platform, each, extra) for each in _OLDEST_AND_NEWEST_PYTHON)
     from packaging.markers import Marker
 
-    full_version = show((*python, _LAST_PATCH)[:3])
+    full_version = show(with_last_patch(python))
     environment = {
         **_SYSTEM_MARKERS[platform],
         "platform_release": "",
@@ -123,7 +133,7 @@ def bound_of(requirement: str) -> Bound:
 
 
 def declared_by(requirements: Iterable[str]) -> list[Bound]:
-    """The requirements in a package's metadata. One that cannot be parsed says nothing."""
+    """Parse the requirements in a package's metadata. One that cannot be parsed says nothing."""
     bounds = []
     for requirement in requirements:
         with contextlib.suppress(ValueError):
@@ -132,7 +142,7 @@ def declared_by(requirements: Iterable[str]) -> list[Bound]:
 
 
 def bounds_on(bounds: Iterable[Bound], platform: Platform, python: Numbers | None, extra: str = "") -> dict[str, str]:
-    """For each package, all that `bounds` ask of it on the target."""
+    """Return, for each package, all that `bounds` ask of it on the target."""
     found: dict[str, str] = {}
     for bound in bounds:
         if holds(bound.marker, platform, python, extra):

@@ -39,6 +39,7 @@ class Stack(NamedTuple):
         return PartialStack(self.tensorflow, self.python, self.cuda, self.cudnn, self.source, is_activated=True)
 
     def pins(self) -> Pins:
+        """Return the versions as JSON gives them."""
         return self.as_partial().pins()
 
     def __str__(self) -> str:
@@ -97,6 +98,7 @@ class PartialStack(NamedTuple):
         return self._replace(**{name: value for name, value in other._asdict().items() if value})
 
     def pins(self) -> Pins:
+        """Return the versions as JSON gives them; None for one that is unknown."""
         return {
             "tensorflow": self.tensorflow or None,
             "python": show(self.python) or None,

@@ -10,6 +10,8 @@ StepStatus = Literal["passed", "failed", "warning", "skipped"]
 
 
 class Step(NamedTuple):
+    """A step's name and outcome."""
+
     name: str
     status: StepStatus
     detail: str = ""

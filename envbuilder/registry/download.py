@@ -3,149 +3,210 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+from typing import NamedTuple
 
-from envbuilder.model.errors import EnvbuilderError, NetworkError, PackageGoneError
+from envbuilder.model.errors import NetworkError, PackageGoneError
 from envbuilder.model.redact import public_url
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Access
 from envbuilder.registry.web import get
 from envbuilder.system import files
-from envbuilder.system.files import read_chunks
 from envbuilder.system.progress import SILENT, Progress
 
 ATTEMPTS = 5
-_CHUNK = 1 << 20
+_FIRST_PAUSE_SECONDS = 0.1  # doubled with each failure
+_LONGEST_ASKED_PAUSE_SECONDS = 60
+_MD5_DIGITS = 32
+_FOLDER_DIGITS = 32
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(NamedTuple):
     """A file known by its hash. Old conda packages have only an md5."""
 
     filename: str
     digest: str
-    size: int = 0
+    size: int = 0  # where it is known
 
     @property
     def path(self) -> Path:
-        return files.cache() / "files" / self.digest[:32] / self.filename
+        """Where the cache keeps it."""
+        return files.cache() / "files" / self.digest[:_FOLDER_DIGITS] / self.filename
 
-    def hasher(self) -> hashlib._Hash:
-        return hashlib.md5(usedforsecurity=False) if len(self.digest) == 32 else hashlib.sha256()
+    def hasher(self) -> files.Hasher:
+        """Return a fresh hash object of the kind that made `digest`."""
+        import hashlib
+
+        if len(self.digest) == _MD5_DIGITS:
+            return hashlib.md5(usedforsecurity=False)
+        return hashlib.sha256()
 
     def matches(self, path: Path) -> bool:
-        hasher = self.hasher()
-        for chunk in read_chunks(path):
-            hasher.update(chunk)
-        return hasher.hexdigest() == self.digest
-
-    def _stamp(self) -> str:
-        status = self.path.stat()
-        return f"{self.digest} {status.st_size} {status.st_mtime_ns}"
+        """Return whether the file at `path` has this hash."""
+        return files.hash_file(path, self.hasher()) == self.digest
 
     def is_cached(self) -> bool:
-        """Hashing gigabytes on each install is slow, so a file is hashed again only if it was written since."""
+        """Return whether the cache has the file, undamaged.
+
+        Hashing gigabytes on each install is slow, so a file is hashed again only if it was written since.
+        """
         with contextlib.suppress(OSError, ValueError):
-            if self.path.with_name("checked").read_text() == self._stamp():
+            if self._stamp_path.read_text() == self._stamp():
                 return True
         if not (self.path.is_file() and self.matches(self.path)):
             return False
-        self.path.with_name("checked").write_text(self._stamp())
+        self._stamp_path.write_text(self._stamp())
         return True
 
     def admit(self, checked: Path) -> None:
         """Move a file whose hash was just checked into the cache."""
         os.replace(checked, self.path)
-        self.path.with_name("checked").write_text(self._stamp())
+        self._stamp_path.write_text(self._stamp())
 
+    @property
+    def _stamp_path(self) -> Path:
+        return self.path.with_name("checked")
 
-class _Retry(Exception):
-    def __init__(self, reason: str, wait: float = 0) -> None:
-        super().__init__(reason)
-        self.wait = wait
-
-
-def _gone(artifact: Artifact, url: str) -> EnvbuilderError:
-    return PackageGoneError(
-        f"{artifact.filename} is gone from the registry ({public_url(url)})",
-        hint="choose builds that exist with `envbuilder lock --upgrade`, or install a colleague's `envbuilder bundle`",
-    )
-
-
-def _open(artifact: Artifact, url: str, access: Access, start: int) -> tuple[int, int, Iterator[bytes]]:
-    """The offset at which the answer starts, the whole file's size, and the bytes."""
-
-    if url.startswith("file:"):
-        if not local_path(url).is_file():
-            raise _gone(artifact, url)
-        return 0, local_path(url).stat().st_size, read_chunks(local_path(url))
-    response = get(url, access, {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {}))
-    status = response.status_code
-    if status in (200, 206):
-        offset = start if status == 206 else 0
-        return offset, offset + (response.raw.length_remaining or 0), response.iter_content(_CHUNK)
-    response.close()
-    if status == 416:
-        return start, start, iter(())
-    if status in (404, 410):
-        raise _gone(artifact, url)
-    if status in (408, 429) or status >= 500:
-        asked = response.headers.get("Retry-After", "")
-        raise _Retry(f"HTTP {status}", min(int(asked), 60) if asked.isdecimal() else 0)
-    raise NetworkError(
-        f"the registry refused {artifact.filename} with HTTP {status} ({public_url(url)})",
-        hint="check the mirror and the proxy in your .condarc, pip.conf or uv.toml",
-    )
+    def _stamp(self) -> str:
+        """Return a text that changes whenever the cached file is written."""
+        status = self.path.stat()
+        return f"{self.digest} {status.st_size} {status.st_mtime_ns}"
 
 
 def fetch(artifact: Artifact, url: str, access: Access, progress: Progress = SILENT) -> Path:
-    """The caller has already announced `artifact.size` to `progress`."""
-    import requests
+    """Return the file's path in the cache, after downloading it if it is not there.
 
+    The caller has already announced `artifact.size` to `progress`.
+    """
     with files.exclusive(artifact.path.with_name("lock"), artifact.filename):
         if artifact.is_cached():
             progress.advance(artifact.size)
-            return artifact.path
-        partial = artifact.path.with_name("partial")
-        partial.touch()
-        announced, shown, failures, furthest = artifact.size, 0, 0, 0
-        while True:
-            try:
-                offset, size, chunks = _open(artifact, url, access, partial.stat().st_size)
-                if not announced:
-                    announced = size
-                    progress.expect(size)
-                progress.advance(offset - shown)
-                shown, hasher = offset, artifact.hasher()
-                for chunk in read_chunks(partial) if offset else ():
-                    hasher.update(chunk)
-                with partial.open("ab" if offset else "wb") as stream:
-                    for chunk in chunks:
-                        stream.write(chunk)
-                        hasher.update(chunk)
-                        shown += len(chunk)
-                        progress.advance(len(chunk))
-                if hasher.hexdigest() == artifact.digest:
-                    artifact.admit(partial)
-                    return artifact.path
-                partial.write_bytes(b"")
-                raise _Retry(f"its hash is {hasher.hexdigest()}, not the locked {artifact.digest}")
-            except requests.RequestException as error:
-                # The library's own text repeats the address, token and all.
-                problem = _Retry(f"the connection failed or stalled ({type(error).__name__})")
-            except _Retry as retry:
-                problem = retry
+        else:
+            _Download(artifact, url, access, progress).complete()
+    return artifact.path
+
+
+class _TransientError(Exception):
+    """A failure that another attempt may not meet."""
+
+    def __init__(self, reason: str, pause: float = 0) -> None:
+        super().__init__(reason)
+        self.pause = pause  # the seconds that the registry asked us to wait
+
+
+class _Body(NamedTuple):
+    """The bytes that a registry sends of a file."""
+
+    offset: int  # where in the file they start
+    file_size: int
+    chunks: Iterator[bytes]
+
+
+class _Download:
+    """One file on its way into the cache. What has arrived is kept from one attempt to the next."""
+
+    def __init__(self, artifact: Artifact, url: str, access: Access, progress: Progress) -> None:
+        self._artifact = artifact
+        self._url = url
+        self._access = access
+        self._progress = progress
+        self._partial = artifact.path.with_name("partial")
+        self._bytes_announced = artifact.size
+        self._bytes_reported = 0
+
+    def complete(self) -> None:
+        """Try until the file is in the cache, or too many attempts in a row have got no further."""
+        self._partial.touch()
+        failures = 0
+        furthest = 0
+        while problem := self._attempt():
+            received = self._partial.stat().st_size
             # A line that keeps dropping but gets further each time is worth staying with.
-            failures = 1 if partial.stat().st_size > furthest else failures + 1
-            furthest = max(furthest, partial.stat().st_size)
+            failures = 1 if received > furthest else failures + 1
+            furthest = max(furthest, received)
             if failures >= ATTEMPTS:
-                raise NetworkError(
-                    f"could not download {artifact.filename} from {public_url(url)} in {ATTEMPTS} attempts: {problem}",
-                    hint="check the network, proxy or mirror and run the command again; finished files are kept",
-                )
-            time.sleep(max(problem.wait, 0.1 * 2**failures))
+                what = f"{self._artifact.filename} from {public_url(self._url)}"
+                hint = "check the network, proxy or mirror and run the command again; finished files are kept"
+                raise NetworkError(f"could not download {what} in {ATTEMPTS} attempts: {problem}", hint=hint)
+            time.sleep(max(problem.pause, _FIRST_PAUSE_SECONDS * 2**failures))
+
+    def _attempt(self) -> _TransientError | None:
+        """Fetch the rest of the file and put it into the cache, or return what went wrong."""
+        import requests
+
+        try:
+            digest = self._receive(self._open(start=self._partial.stat().st_size))
+        except requests.RequestException as error:
+            # The library's own text repeats the address, token and all.
+            return _TransientError(f"the connection failed or stalled ({type(error).__name__})")
+        except _TransientError as error:
+            return error
+        if digest != self._artifact.digest:
+            self._partial.write_bytes(b"")
+            return _TransientError(f"its hash is {digest}, not the locked {self._artifact.digest}")
+        self._artifact.admit(self._partial)
+        return None
+
+    def _receive(self, body: _Body) -> str:
+        """Write `body` into the partial file, and return the digest of that whole file."""
+        if not self._bytes_announced:
+            self._bytes_announced = body.file_size
+            self._progress.expect(body.file_size)
+        self._report(body.offset - self._bytes_reported)  # negative if the registry starts over
+        hasher = self._artifact.hasher()
+        if body.offset:
+            files.hash_file(self._partial, hasher)
+        with self._partial.open("ab" if body.offset else "wb") as stream:
+            for chunk in body.chunks:
+                stream.write(chunk)
+                hasher.update(chunk)
+                self._report(len(chunk))
+        return hasher.hexdigest()
+
+    def _report(self, size: int) -> None:
+        self._bytes_reported += size
+        self._progress.advance(size)
+
+    def _open(self, start: int) -> _Body:
+        """Ask for the file from byte `start` on. The answer may begin at 0 all the same."""
+        if self._url.startswith("file:"):
+            path = local_path(self._url)
+            if not path.is_file():
+                raise self._gone()
+            return _Body(0, path.stat().st_size, files.read_chunks(path))
+
+        headers = {"Accept-Encoding": "identity"}
+        if start:
+            headers["Range"] = f"bytes={start}-"
+        response = get(self._url, self._access, headers)
+        status = response.status_code
+        if status in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
+            offset = start if status == HTTPStatus.PARTIAL_CONTENT else 0
+            remaining = response.raw.length_remaining or 0
+            return _Body(offset, offset + remaining, response.iter_content(files.CHUNK_BYTES))
+        response.close()
+        if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # we have all of it
+            return _Body(start, start, iter(()))
+        raise self._refusal(status, response.headers.get("Retry-After", ""))
+
+    def _refusal(self, status: int, retry_after: str) -> Exception:
+        """Return the error for an answer without the file."""
+        if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+            return self._gone()
+        is_busy = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+        if is_busy or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            asked_pause = int(retry_after) if retry_after.isdecimal() else 0
+            return _TransientError(f"HTTP {status}", min(asked_pause, _LONGEST_ASKED_PAUSE_SECONDS))
+        return NetworkError(
+            f"the registry refused {self._artifact.filename} with HTTP {status} ({public_url(self._url)})",
+            hint="check the mirror and the proxy in your .condarc, pip.conf or uv.toml",
+        )
+
+    def _gone(self) -> PackageGoneError:
+        problem = f"{self._artifact.filename} is gone from the registry ({public_url(self._url)})"
+        hint = "choose builds that exist with `envbuilder lock --upgrade`, or install a colleague's `envbuilder bundle`"
+        return PackageGoneError(problem, hint=hint)

@@ -2,88 +2,107 @@
 
 from __future__ import annotations
 
-import base64
 import json
-import shutil
 from collections.abc import Iterable
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from envbuilder.model.errors import EnvbuilderError, LoginRefusedError
 from envbuilder.model.redact import public_url
 from envbuilder.registry import web
-from envbuilder.registry.places import is_local
+from envbuilder.registry.places import host_and_port, is_local
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import run_uv
 from envbuilder.system import processes
 
-Login = tuple[str, str]
+
+class _Login(NamedTuple):
+    user: str
+    password: str
+
+    def __str__(self) -> str:
+        return f"{quote(self.user, safe='')}:{quote(self.password, safe='')}"
 
 
-def _host(parts: SplitResult) -> str:
-    return parts.netloc.rpartition("@")[2]
-
-
-def _from_netrc(index: str, user: str) -> Login | None:
+def _from_netrc(index: str, user: str) -> _Login | None:
+    """Return the login in .netrc, unless it is another user's than the one that the address names."""
     import requests  # the package itself: importing a part of it races with another thread that imports the whole
 
-    login = requests.utils.get_netrc_auth(index)
-    return login if login and user in ("", login[0]) else None
+    found = requests.utils.get_netrc_auth(index)
+    if not found:
+        return None
+    login = _Login(*found)
+    return login if user in ("", login.user) else None
 
 
-def _from_uv(index: str, settings: Settings) -> Login | None:
-    """What `uv auth login` stored."""
+def _from_uv(index: str, settings: Settings) -> _Login | None:
+    """Return what `uv auth login` stored."""
+    import base64
+
     try:
         answer = run_uv(["auth", "helper", "--protocol=bazel", "get"], settings, feed=json.dumps({"uri": index}))
     except EnvbuilderError:  # such as a read-only home, where uv cannot open its store either
         return None
-    scheme, _, value = json.loads(answer)["headers"].get("Authorization", [""])[0].partition(" ")
+    authorizations = json.loads(answer)["headers"].get("Authorization", [""])
+    scheme, _, encoded = authorizations[0].partition(" ")
     if scheme != "Basic":
         return None
-    user, _, password = base64.b64decode(value).decode().partition(":")
-    return user, password
+    user, _, password = base64.b64decode(encoded).decode().partition(":")
+    return _Login(user, password)
 
 
-def _from_keyring(index: str, user: str, settings: Settings) -> Login | None:
-    if user and settings.keyring and (program := shutil.which("keyring")):
-        for service in (public_url(index), _host(urlsplit(index))):
-            status, password, _ = processes.run([program, "get", "--", service, user])
-            if status == 0:
-                return user, password.rstrip("\r\n")
+def _from_keyring(index: str, user: str, settings: Settings) -> _Login | None:
+    """Return the user's password from the keyring program, filed under the index or under its host."""
+    import shutil
+
+    if not (user and settings.keyring):
+        return None
+    program = shutil.which("keyring")
+    if not program:
+        return None
+    for service in (public_url(index), host_and_port(index)):
+        done = processes.run([program, "get", "--", service, user])
+        if done.status == 0:
+            return _Login(user, done.output.rstrip("\r\n"))
     return None
 
 
-def _netloc(index: str, settings: Settings) -> str:
+def _netloc_with_login(index: str, settings: Settings) -> str:
+    """Return the index's host, after the password in its address or the first stored login for it."""
     parts = urlsplit(index)
+    if parts.password is not None:
+        return parts.netloc
     user = unquote(parts.username or "")
-    if parts.password is None and (
-        login := _from_netrc(index, user) or _from_uv(index, settings) or _from_keyring(index, user, settings)
-    ):
-        return ":".join(quote(part, safe="") for part in login) + "@" + _host(parts)
-    return parts.netloc
+    login = _from_netrc(index, user) or _from_uv(index, settings) or _from_keyring(index, user, settings)
+    return f"{login}@{host_and_port(index)}" if login else parts.netloc
 
 
 def with_logins(urls: Iterable[str], settings: Settings) -> list[str]:
-    """Each address with the login of a configured index that has the same scheme, host and port."""
-    wanted = [urlsplit(url) for url in urls]
-    netlocs: dict[tuple[str, str], str] = {}
+    """Return each address with the login of a configured index that has the same scheme, host and port."""
+    addresses = [urlsplit(url) for url in urls]
+    # For each scheme and host, what is to stand in the host's place.
+    netlocs = {(address.scheme, address.netloc): address.netloc for address in addresses}
     for index in settings.registries():
-        parts = urlsplit(index)
-        realm = (parts.scheme, _host(parts))
-        if realm[1] and "@" not in netlocs.get(realm, "") and any(realm == (u.scheme, u.netloc) for u in wanted):
-            netlocs[realm] = _netloc(index, settings)
-    return [url._replace(netloc=netlocs.get((url.scheme, url.netloc), url.netloc)).geturl() for url in wanted]
+        host = host_and_port(index)
+        origin = (urlsplit(index).scheme, host)
+        lacks_login = origin in netlocs and "@" not in netlocs[origin]
+        if host and lacks_login:
+            netlocs[origin] = _netloc_with_login(index, settings)
+    return [address._replace(netloc=netlocs[address.scheme, address.netloc]).geturl() for address in addresses]
 
 
 def refusing_index(settings: Settings) -> str | None:
     """Ask each index whether it accepts our login, and say which does not; None if all do."""
     if settings.offline or settings.no_index:
         return None
-    for index in filter(None, [settings.index, *settings.extra_indexes]):
-        if is_local(index):
+    for index in (settings.index, *settings.extra_indexes):
+        if not index or is_local(index):
             continue
-        # An extra index that is kept in a storage bucket answers 403 for each package that it lacks.
-        pages = ["pip/"] if index == settings.index else ["pip/", ""]
-        if all(_is_refused(url, settings) for url in with_logins((f"{index}/{page}" for page in pages), settings)):
+        pages = [f"{index}/pip/"]
+        if index != settings.index:
+            # An extra index that is kept in a storage bucket answers 403 for each package that it lacks.
+            pages.append(f"{index}/")
+        if all(_is_refused(page, settings) for page in with_logins(pages, settings)):
             return f"the index {public_url(index)} refused the login"
     return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
@@ -11,39 +12,91 @@ from urllib.parse import unquote, urlsplit
 from envbuilder.model.errors import LoginRefusedError, UnsupportedError, UntrustedCertificateError
 from envbuilder.model.redact import public_url
 from envbuilder.registry.failures import LOGIN_HINT, REFUSALS
+from envbuilder.registry.places import host_and_port
 from envbuilder.registry.settings import Access, stall_limit
 
 if TYPE_CHECKING:
-    import requests
-
-
-def _system_store() -> requests.adapters.HTTPAdapter:
     import ssl
 
     import requests
 
-    class _SystemStore(requests.adapters.HTTPAdapter):
-        """Trusts what the operating system trusts, which is where companies put their own authority."""
 
+def _system_context() -> ssl.SSLContext:
+    """Return a context that trusts what the system trusts, which is where companies put their own authority."""
+    import ssl
+
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_default_certs()  # by itself, truststore heeds OpenSSL's variables only on Linux
+    for folder in filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)):
+        for path in Path(folder).glob("*"):  # uv reads every file there, OpenSSL only those named by hash
+            with contextlib.suppress(OSError):
+                context.load_verify_locations(path)
+    return context
+
+
+def _adapters_to_try(access: Access) -> Iterator[requests.adapters.HTTPAdapter]:
+    """Yield requests' own adapter and then, unless the user names a bundle, one for the system's store."""
+    import requests
+
+    class SystemStoreAdapter(requests.adapters.HTTPAdapter):
         def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
             host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.load_default_certs()
-            for folder in filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)):
-                for path in Path(folder).glob("*"):  # uv reads every file there, OpenSSL only those named by hash
-                    with contextlib.suppress(OSError):
-                        context.load_verify_locations(path)
-            return host, {**pool, "ssl_context": context}
+            return host, {**pool, "ssl_context": _system_context()}
 
-    return _SystemStore()
+    yield requests.adapters.HTTPAdapter()
+    if not access.ca_bundle:
+        yield SystemStoreAdapter()
 
 
-def _is_trusted(url: str, access: Access) -> bool:
-    """pip writes a host or host:port; uv also allows a scheme before it, a path after it, and `*`."""
+def _is_trusted_host(url: str, access: Access) -> bool:
+    """Return whether the user has said that this host's certificate need not be checked.
+
+    pip writes a host or host:port; uv also allows a scheme before it, a path after it, and `*`.
+    """
     parts = urlsplit(url)
-    host = parts.netloc.rpartition("@")[2].lower()
-    names = {"*", host, parts.hostname, *([] if parts.port else [f"{host}:443"])}
-    return any(entry.lower().removeprefix("https://").partition("/")[0] in names for entry in access.trusted_hosts)
+    host = host_and_port(url).lower()
+    spellings = {"*", host, parts.hostname}
+    if not parts.port:
+        spellings.add(f"{host}:443")
+    for entry in access.trusted_hosts:
+        trusted, _, _ = entry.lower().removeprefix("https://").partition("/")
+        if trusted in spellings:
+            return True
+    return False
+
+
+def _verification(url: str, access: Access) -> str | bool:
+    """Return requests' `verify`: no check, the user's bundle, or the adapter's own authorities."""
+    if _is_trusted_host(url, access):
+        return False
+    return access.ca_bundle or True
+
+
+def _proxies(url: str, access: Access) -> dict[str, str]:
+    import requests
+
+    exceptions = access.proxy_exceptions()
+    proxies = {}
+    if not requests.utils.should_bypass_proxies(url, exceptions or None):
+        proxies.update(access.proxies)
+    if exceptions:
+        proxies["no_proxy"] = exceptions
+    return proxies
+
+
+def _login_in(url: str) -> requests.auth.HTTPBasicAuth | None:
+    """Return the login that an address holds.
+
+    Left to requests, .netrc would win over the address, and a token given as the user alone would not be sent.
+    """
+    import requests
+
+    parts = urlsplit(url)
+    user = unquote(parts.username or "").encode()
+    password = unquote(parts.password or "").encode()
+    return requests.auth.HTTPBasicAuth(user, password) if user or password else None
 
 
 def _send(
@@ -51,20 +104,16 @@ def _send(
 ) -> requests.Response:
     import requests
 
-    parts, exceptions = urlsplit(url), access.proxy_exceptions()
-    proxies = {} if requests.utils.should_bypass_proxies(url, exceptions or None) else access.proxies
-    # Left to requests, .netrc would win over the address, and a token given as the user alone would not be sent.
-    login = (unquote(parts.username or "").encode(), unquote(parts.password or "").encode())
     with requests.Session() as session:
         session.mount("https://", adapter)
         return session.get(
             url,
             headers={"User-Agent": "envbuilder", **headers},
-            auth=requests.auth.HTTPBasicAuth(*login) if any(login) else None,
+            auth=_login_in(url),
             stream=True,
             timeout=stall_limit(),
-            proxies=proxies | ({"no_proxy": exceptions} if exceptions else {}),
-            verify=False if _is_trusted(url, access) else access.ca_bundle or True,
+            proxies=_proxies(url, access),
+            verify=_verification(url, access),
             cert=access.client_certificate,
         )
 
@@ -80,7 +129,7 @@ def _send_trusting_either_store(url: str, access: Access, headers: dict[str, str
 
     import requests
 
-    for adapter in (requests.adapters.HTTPAdapter(), *([] if access.ca_bundle else [_system_store()])):
+    for adapter in _adapters_to_try(access):
         try:
             return _send(url, access, headers, adapter)
         except requests.exceptions.SSLError as error:
@@ -93,7 +142,7 @@ def _send_trusting_either_store(url: str, access: Access, headers: dict[str, str
 
 
 def get(url: str, access: Access, headers: dict[str, str]) -> requests.Response:
-    """Send one GET. Raises our error for what trying again cannot cure, and requests' own for the rest."""
+    """Send one GET. Raise our error for what trying again cannot cure, and requests' own for the rest."""
     import requests
 
     try:

@@ -23,16 +23,20 @@ def _has_working_folder() -> bool:
 
 
 def _denial_hint(path: Path) -> str:
-    """What to do about a path that may not be read or written."""
+    """Return what to do about a path that may not be read or written."""
     owner = files.other_user_owning(path)
-    if not (path.is_relative_to(files.shared_home()) or files.shared_home().is_relative_to(path)):
+    home = files.shared_home()
+    concerns_home = path.is_relative_to(home) or home.is_relative_to(path)
+    if not concerns_home:
         return f"it belongs to {owner}" if owner else ""
     hint = "set ENVBUILDER_HOME to a folder that you can write to"
-    return f"{hint}, or ask {owner} to open this one to your group (chmod g+rwxs)" if owner else hint
+    if owner:
+        hint += f", or ask {owner} to open this one to your group (chmod g+rwxs)"
+    return hint
 
 
 def file_error(error: OSError) -> FileError:
-    """Our error for one of the system's. It names a path only if the system did."""
+    """Return our error for one of the system's. It names a path only if the system did."""
     problem = error.strerror or str(error)
     where = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else ""
     if isinstance(error, FileNotFoundError) and not _has_working_folder():
@@ -44,8 +48,9 @@ def file_error(error: OSError) -> FileError:
         return AccessDeniedError("is in use, or access is denied", where=where, hint=hint)
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         return AccessDeniedError(problem, where=where, hint=_denial_hint(Path(where)) if where else "")
-    is_above_home = where and files.shared_home().is_relative_to(where)
-    return FileError(problem, where=where, hint="set ENVBUILDER_HOME to a folder" if is_above_home else "")
+    if where and files.shared_home().is_relative_to(where):
+        return FileError(problem, where=where, hint="set ENVBUILDER_HOME to a folder")
+    return FileError(problem, where=where)
 
 
 @contextlib.contextmanager

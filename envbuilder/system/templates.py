@@ -12,42 +12,57 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import jinja2
 
+_PLAIN_YAML = r"[A-Za-z][\w.,=<>!~*\[\]/+-]*"
+_YAML_KEYWORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+# JSON leaves these as they are, and YAML refuses them or takes them for line breaks.
+_UNSAFE_IN_YAML = "[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]"
+
 
 def yaml_text(text: str) -> str:
-    """Plain where that is safe and reads better, else a JSON string, which is YAML too."""
-    plain = re.fullmatch(r"[A-Za-z][\w.,=<>!~*\[\]/+-]*", text, re.ASCII)
-    if plain and text.lower() not in ("y", "n", "yes", "no", "on", "off", "true", "false", "null"):
+    """Quote for YAML: plain where that is safe and reads better, else as a JSON string, which is YAML too."""
+    if re.fullmatch(_PLAIN_YAML, text, re.ASCII) and text.lower() not in _YAML_KEYWORDS:
         return text
     quoted = json.dumps(text, ensure_ascii=False)
-    return re.sub("[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
+    return re.sub(_UNSAFE_IN_YAML, lambda found: f"\\u{ord(found.group()):04x}", quoted)
 
 
 def comment(text: object) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    """Return `text` as one printable line, which cannot break out of a comment."""
+    printable = "".join(character if character.isprintable() else " " for character in str(text))
+    return " ".join(printable.split())
 
 
 def batch_text(text: str) -> str:
-    """For the right side of an unquoted `set NAME=`. A caret and an empty line make a line break."""
-    return re.sub(r'([\^"&|<>()])', r"^\1", text).replace("%", "%%").replace("\r", "").replace("\n", "^\n\n")
+    """Quote for the right side of a batch file's bare `set NAME=`."""
+    escaped = re.sub(r'[\^"&|<>()]', r"^\g<0>", text).replace("%", "%%")
+    return escaped.replace("\r", "").replace("\n", "^\n\n")  # a caret and an empty line make a line break
 
 
 def powershell_text(text: str) -> str:
-    """PowerShell takes curly single quotes for straight ones."""
-    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", text) + "'"
+    """Quote for PowerShell, which takes curly single quotes for straight ones."""
+    doubled = re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text)
+    return f"'{doubled}'"
 
 
 def fish_text(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    """Quote for the fish shell."""
+    escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+    return f"'{escaped}'"
+
+
+def _template_folder() -> Path:
+    """Return templates/, which is inside the package in a wheel and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    installed = package / "templates"
+    return installed if installed.is_dir() else package.parent / "templates"
 
 
 @functools.cache
 def _environment() -> jinja2.Environment:
     import jinja2
 
-    package = Path(__file__).parent.parent
-    folder = package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
+        loader=jinja2.FileSystemLoader(_template_folder()),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -60,8 +75,10 @@ def _environment() -> jinja2.Environment:
 
 
 def load(template: str) -> jinja2.Template:
+    """Return the compiled template, named without its .j2."""
     return _environment().get_template(f"{template}.j2")
 
 
 def render(template: str, **values: Any) -> str:
+    """Return the text of a template with `values` filled in."""
     return load(template).render(**values)
