@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from envbuilder.catalog.entries import scan_registries
 from envbuilder.catalog.scans import Scans, write_scans
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.environment.mutex import using_cache
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS
+from envbuilder.frameworks.tensorflow.harvest import scan_registries
 from envbuilder.registry.configuration import load_settings
 
 

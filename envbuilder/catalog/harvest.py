@@ -1,23 +1,25 @@
-"""Find the builds that the catalogue covers, and scan each once."""
+"""List the files that the registries offer, and scan each of them only once."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from html.parser import HTMLParser
+from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
-from packaging.requirements import Requirement
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
-from envbuilder.catalog.scanner import ANY_BINARY, scan
-from envbuilder.cuda.names import CORE_FILES
+from envbuilder.catalog.scanner import Scan
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NetworkError
+from envbuilder.model.kinds import PLATFORMS, Platform, Source
 from envbuilder.model.redact import public_url
+from envbuilder.model.versions import show
 from envbuilder.registry import download, web
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.logins import with_logins
@@ -26,151 +28,148 @@ from envbuilder.registry.uv import index_url
 from envbuilder.system import files
 from envbuilder.system.progress import Progress
 
-OLDEST = Version("1.3")
-_WHEEL_PLATFORMS = {"linux-64": r"manylinux\w*_x86_64\.whl$", "win-64": r"win_amd64\.whl$"}
+_WHEEL_ENDINGS: dict[Platform, str] = {"linux-64": r"manylinux\w*_x86_64\.whl$", "win-64": r"win_amd64\.whl$"}
+_JSON_OR_ELSE_HTML = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+# "-cp310-" in a wheel's name, or "py310h" in conda's build string.
+_PYTHON_TAG = r"(?:-cp|py)([23])(\d+)(?:-|h)"
+
+# Scans the file at the first path, with the second as its scratch folder.
+ScanFunction = Callable[[Path, Path], Scan]
 
 
-@dataclass
-class Listing:
-    """One file of a registry."""
+class RegistryFile(NamedTuple):
+    """A wheel or a conda package that a registry offers."""
 
     package: str
     version: str
-    source: str
-    platform: str
+    source: Source
+    platform: Platform
     url: str
     artifact: download.Artifact
-    depends: list[str] = field(default_factory=list)
-    # For TensorFlow: the Pythons of each patch of the same minor.
-    patches: dict[str, list[str]] = field(default_factory=dict)
+    # Only a conda channel gives the rest.
+    depends: tuple[str, ...] = ()
+    build: str = ""
+    build_number: int = 0
 
 
-class _Links(HTMLParser):
+class _Link(NamedTuple):
+    """A file on an index's page for a package."""
+
+    url: str
+    sha256: str
+    size: int = 0
+    is_yanked: bool = False
+
+
+class _LinkParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.files: list[Json] = []
+        self.links: list[_Link] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = dict(attrs)
         url, _, digest = (values.get("href") or "").partition("#sha256=")
         if tag == "a" and digest:
-            self.files.append({"url": url, "hashes": {"sha256": digest}, "yanked": "data-yanked" in values})
+            self.links.append(_Link(url, digest, is_yanked="data-yanked" in values))
 
 
-def wheels(package: str, platform: str, settings: Settings) -> dict[Version, list[Listing]]:
-    """A package's final releases that are not yanked, by version."""
+def list_wheels(package: str, platform: Platform, settings: Settings) -> dict[Version, list[RegistryFile]]:
+    """Return the wheels of each final release of a package, the oldest release first. Yanked ones are left out."""
+    (page,) = with_logins([f"{index_url(settings)}/{package}/"], settings)
+    by_version = defaultdict(list)
+    for link in _links_on(page, settings):
+        url = urljoin(page, link.url)
+        _, _, quoted_name = public_url(url).rpartition("/")
+        name = unquote(quoted_name)
+        if link.is_yanked or not re.search(_WHEEL_ENDINGS[platform], name):
+            continue
+        try:
+            _, version, _, _ = parse_wheel_filename(name)
+        except InvalidWheelFilename:
+            continue
+        if not version.is_prerelease:
+            artifact = download.Artifact(name, link.sha256, link.size)
+            by_version[version].append(RegistryFile(package, str(version), "pypi", platform, url, artifact))
+    return dict(sorted(by_version.items()))
+
+
+def _links_on(page: str, settings: Settings) -> list[_Link]:
+    """Return the files on a page of the index, in either of its forms, that come with a hash."""
     import requests
 
-    (page,), links = with_logins([f"{index_url(settings)}/{package}/"], settings), _Links()
     try:
-        response = web.get(page, settings.pypi, {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"})
-        if response.status_code == 404:
-            return {}
+        response = web.get(page, settings.pypi, {"Accept": _JSON_OR_ELSE_HTML})
+        if response.status_code == requests.codes.not_found:
+            return []
         response.raise_for_status()
-        is_json = "json" in response.headers.get("Content-Type", "")
-        links.feed("" if is_json else response.text)
-        entries = response.json()["files"] if is_json else links.files
+        if "json" in response.headers.get("Content-Type", ""):
+            return [_link_from_json(file) for file in response.json()["files"] if "sha256" in file["hashes"]]
+        parser = _LinkParser()
+        parser.feed(response.text)
+        return parser.links
     except requests.RequestException as error:
         raise NetworkError(f"cannot list {public_url(page)}: {type(error).__name__}") from None
-    found = defaultdict(list)
-    for entry in entries:
-        url = urljoin(page, entry["url"])
-        name = unquote(public_url(url).rpartition("/")[2])
-        if re.search(_WHEEL_PLATFORMS[platform], name) and not entry.get("yanked"):
-            try:
-                version = parse_wheel_filename(name)[1]
-            except InvalidWheelFilename:
-                continue
-            if not version.is_prerelease:
-                artifact = download.Artifact(name, entry["hashes"]["sha256"], entry.get("size") or 0)
-                found[version].append(Listing(package, str(version), "pypi", platform, url, artifact))
-    return dict(sorted(found.items()))
 
 
-def pythons_of(names: list[str]) -> list[str]:
-    found = {(int(a), int(b)) for name in names for a, b in re.findall(r"(?:-cp|py)([23])(\d+)(?:-|h)", name)}
-    return [f"{major}.{minor}" for major, minor in sorted(found)]
+def _link_from_json(file: Json) -> _Link:
+    return _Link(file["url"], file["hashes"]["sha256"], file.get("size") or 0, is_yanked=bool(file.get("yanked")))
 
 
-def tensorflow_wheels(settings: Settings) -> list[Listing]:
-    """The last patch of every minor, for each platform."""
-    chosen: dict[tuple[str, tuple[int, ...]], Listing] = {}
-    for platform in _WHEEL_PLATFORMS:
-        for package in ("tensorflow-gpu", "tensorflow"):
-            for version, listings in wheels(package, platform, settings).items():
-                if version >= OLDEST and (version < Version("2.1")) == (package == "tensorflow-gpu"):
-                    key = (platform, version.release[:2])
-                    last = max(listings, key=lambda listing: listing.artifact.filename)
-                    last.patches = dict(chosen[key].patches) if key in chosen else {}
-                    last.patches[str(version)] = pythons_of([listing.artifact.filename for listing in listings])
-                    chosen[key] = last
-    return list(chosen.values())
-
-
-def library_wheels(requirements: set[str], settings: Settings) -> list[Listing]:
-    """Every cuDNN and cuBLAS wheel that one of `requirements` can resolve to."""
-    wanted = defaultdict(list)
-    for requirement in map(Requirement, requirements):
-        if re.match(r"nvidia-(cudnn|cublas)\b", name := canonicalize_name(requirement.name)):
-            wanted[name].append(requirement.specifier)
+def list_conda_packages(specs: Sequence[str], settings: Settings) -> list[RegistryFile]:
+    """Return every build in the default channels, for any of our platforms, that matches one of `specs`."""
+    channels = [settings.channel_url(channel) for channel in settings.default_channels]
     return [
-        listings[-1]
-        for name, specifiers in sorted(wanted.items())
-        for version, listings in wheels(name, "linux-64", settings).items()
-        if any(version in specifier for specifier in specifiers)
+        _conda_file(record, platform)
+        for platform in PLATFORMS
+        for record in ask_rattler("query", settings, channels=channels, platform=platform, specs=list(specs))
     ]
 
 
-def conda_packages(settings: Settings) -> list[Listing]:
-    """The last build of each toolkit, cuDNN, cuBLAS and GPU TensorFlow, for each CUDA that it is made for."""
-    channels = [settings.channel_url(channel) for channel in settings.default_channels]
-    specs = ["cudatoolkit", "cudnn", "libcudnn", "libcublas <13", "tensorflow-base * cuda*"]
-    groups: dict[tuple[str, ...], list[Json]] = defaultdict(list)
-    for platform in _WHEEL_PLATFORMS:
-        for record in ask_rattler("query", settings, channels=channels, platform=platform, specs=specs):
-            cuda = conda_cuda(record["depends"])
-            is_wrapper = any(spec.startswith("libcudnn") for spec in record["depends"]) and record["name"] == "cudnn"
-            if not is_wrapper and not cuda.startswith("13"):
-                groups[platform, record["name"], record["version"], cuda].append(record)
-    found = []
-    for (platform, name, version, _), records in sorted(groups.items()):
-        last = max(records, key=lambda record: (record["build_number"], record["url"]))
-        artifact = download.Artifact(last["url"].rpartition("/")[2], last["sha256"] or last["md5"], last["size"])
-        patches = {version: pythons_of([record["build"] for record in records])}
-        found.append(Listing(name, version, "conda", platform, last["url"], artifact, last["depends"], patches))
-    return found
+def _conda_file(record: Json, platform: Platform) -> RegistryFile:
+    _, _, name = record["url"].rpartition("/")
+    return RegistryFile(
+        package=record["name"],
+        version=record["version"],
+        source="conda",
+        platform=platform,
+        url=record["url"],
+        artifact=download.Artifact(name, record["sha256"] or record["md5"], record["size"]),
+        depends=tuple(record["depends"]),
+        build=record["build"],
+        build_number=record["build_number"],
+    )
 
 
-def conda_cuda(depends: list[str]) -> str:
-    """The CUDA that a conda package asks for: "10.1", or "11" where any 11 will do."""
-    for spec in sorted(depends, reverse=True):
-        if found := re.match(r"(?:cudatoolkit|cuda-version) (>=)?(\d+)(\.\d+)?", spec):
-            return found[2] + ("" if found[3] is None or (found[1] and found[3] == ".0") else found[3])
-    return ""
+def last_conda_build(builds: Iterable[RegistryFile]) -> RegistryFile:
+    """Return the one with the highest build number."""
+    return max(builds, key=lambda file: (file.build_number, file.url))
 
 
-def scanned(listing: Listing, settings: Settings, progress: Progress) -> Json:
-    """The scan of a listed file. Scans are kept and downloads are not, so an interrupted run resumes cheaply."""
-    artifact = listing.artifact
+def pythons_named_in(names: Iterable[str]) -> list[str]:
+    """Return the Pythons that wheels' file names or conda's build strings are for, the oldest first."""
+    pythons = {(int(major), int(minor)) for name in names for major, minor in re.findall(_PYTHON_TAG, name)}
+    return [show(python) for python in sorted(pythons)]
+
+
+def scan_once(file: RegistryFile, scan_file: ScanFunction, settings: Settings, progress: Progress) -> Scan:
+    """Return the scan of a registry's file, which is downloaded only if it has never been scanned.
+
+    Scans are kept and downloads are not, so an interrupted run resumes cheaply.
+    """
+    artifact = file.artifact
     kept = files.cache() / "scans" / f"{artifact.digest}.json"
     with files.exclusive(kept.with_suffix(".lock"), artifact.filename, progress):
         if not kept.exists():
             progress.note(f"scanning {artifact.filename}")
             was_cached = artifact.is_cached()
             progress.expect(artifact.size)
-            path = download.fetch(artifact, listing.url, getattr(settings, listing.source), progress)
-            is_tensorflow = listing.package.startswith("tensorflow")
-            only = (
-                ANY_BINARY
-                if is_tensorflow
-                else CORE_FILES["cudnn"]
-                if "cudnn" in listing.package
-                else CORE_FILES["cublas"]
-            )
+            access = settings.conda if file.source == "conda" else settings.pypi
+            path = download.fetch(artifact, file.url, access, progress)
             try:
-                files.write_atomically(kept, json.dumps(asdict(scan(path, only, kept.parent))))
+                files.write_atomically(kept, json.dumps(scan_file(path, kept.parent).to_json()))
             finally:
                 if not was_cached:
                     files.remove_tree(path.parent)
-    result: Json = json.loads(kept.read_text())
-    return result
+    scan = Scan.from_json(json.loads(kept.read_text()))
+    # A channel may have patched the dependencies that the package itself states.
+    return scan._replace(requires=file.depends or scan.requires)

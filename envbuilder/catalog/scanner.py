@@ -1,205 +1,219 @@
-"""What a wheel, a conda package, a library or an installed environment holds for the GPU."""
+"""Read the metadata and the GPU code of a wheel, a conda package, a library or an installed environment."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import os
 import re
 import shutil
-import tarfile
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from email.parser import HeaderParser
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
+from envbuilder.catalog.archives import Member, archive_errors, members
 from envbuilder.catalog.fatbin import Kernels, count_kernels
-from envbuilder.catalog.objects import DamagedBinary, Reader, is_binary, read_layout
-from envbuilder.cuda.names import version_in_suffix
+from envbuilder.catalog.objects import MAGIC_LENGTH, BinaryReader, DamagedBinary, is_binary, read_layout
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.model.versions import glibc_floor
 from envbuilder.system.files import read_chunks
 
 ANY_BINARY = r"\.(so(\.[\d.]+)?|dll|pyd)$"
-_HEADERS = r"tensorflow.*/(cuda_config|cudnn|cudnn_version)\.h$"
-_OF_PACKAGE = r"^[^/]+\.dist-info/(METADATA|WHEEL)$|^info/index\.json$"
-_OF_ENVIRONMENT = r"(^|/)(tensorflow(_gpu|_cpu)?|tf_nightly)-[^/]+\.dist-info/(METADATA|WHEEL)$"
-_CUDA_LIBRARY = r"(lib)?(cu(da|dart|blas|blasLt|dnn\w*|fft|rand|solver|sparse|pti)|nvcuda|nccl|nvrtc|nvJitLink)(\.|64_)"
+_NOTHING = r"(?!)"
+_PACKAGE_METADATA = r"^[^/]+\.dist-info/(METADATA|WHEEL)$|^info/index\.json$"
+_FATBIN_SECTION = ".nv_fatb"  # a PE file cuts .nv_fatbin to eight letters
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".rdata")
-_MAX_MEMBER = 8 << 30
+_LONGEST_TEXT = 1 << 20
+_SPOOL_CHUNK = 1 << 20
 
 
-@dataclass
-class Scan:
+class WantedFiles(NamedTuple):
+    """The files that a scan reads, as patterns."""
+
+    binaries: str = ANY_BINARY  # for paths
+    headers: str = _NOTHING  # for paths
+    installed_package: str = _NOTHING  # in a folder: for the name of the .dist-info that is to speak for it
+
+
+class Binary(NamedTuple):
+    """One shared library."""
+
+    path: str
+    soname: str
+    needed: list[str]
+    runpath: list[str]
+    fatbin: Kernels | None  # the section that cuobjdump reads
+    embedded: Kernels | None  # kernels kept among the file's data
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Binary:
+        return cls(
+            path=stored["path"],
+            soname=stored["soname"],
+            needed=stored["needed"],
+            runpath=stored["runpath"],
+            fatbin=Kernels.from_json(stored["fatbin"]) if stored["fatbin"] else None,
+            embedded=Kernels.from_json(stored["embedded"]) if stored["embedded"] else None,
+        )
+
+    def to_json(self) -> Json:
+        return {
+            "path": self.path,
+            "soname": self.soname,
+            "needed": self.needed,
+            "runpath": self.runpath,
+            "fatbin": self.fatbin.to_json() if self.fatbin else None,
+            "embedded": self.embedded.to_json() if self.embedded else None,
+        }
+
+
+class Scan(NamedTuple):
+    """What was read from one package or folder. What it does not say is empty."""
+
     file: str
-    sha256: str | None = None
-    name: str | None = None
-    version: str | None = None
-    tags: list[str] = field(default_factory=list)
-    glibc: str | None = None
-    requires: list[str] = field(default_factory=list)
-    cuda: str | None = None
-    cudnn: str | None = None
-    loads: list[str] = field(default_factory=list)
-    binaries: list[Json] = field(default_factory=list)
+    sha256: str = ""
+    name: str = ""
+    version: str = ""
+    tags: tuple[str, ...] = ()
+    glibc: str = ""
+    requires: tuple[str, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+    headers: tuple[str, ...] = ()  # their texts, which are not stored
+    # Whoever knows the kind of package works these out from the binaries and the headers.
+    cuda: str = ""
+    cudnn: str = ""
+    loads: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: Json) -> Scan:
+        return cls(
+            file=stored["file"],
+            sha256=stored["sha256"] or "",
+            name=stored["name"] or "",
+            version=stored["version"] or "",
+            tags=tuple(stored["tags"]),
+            glibc=stored["glibc"] or "",
+            requires=tuple(stored["requires"]),
+            binaries=tuple(Binary.from_json(binary) for binary in stored["binaries"]),
+            cuda=stored["cuda"] or "",
+            cudnn=stored["cudnn"] or "",
+            loads=tuple(stored["loads"]),
+        )
+
+    def to_json(self) -> Json:
+        return {
+            "file": self.file,
+            "sha256": self.sha256 or None,
+            "name": self.name or None,
+            "version": self.version or None,
+            "tags": list(self.tags),
+            "glibc": self.glibc or None,
+            "requires": list(self.requires),
+            "cuda": self.cuda or None,
+            "cudnn": self.cudnn or None,
+            "loads": list(self.loads),
+            "binaries": [binary.to_json() for binary in self.binaries],
+        }
 
 
-def scan(path: Path, only: str = ANY_BINARY, scratch: Path | None = None) -> Scan:
-    """`only` picks binaries by path. One member at a time is spooled to `scratch`, so memory stays small."""
-    import zstandard
+def scan(path: Path, wanted: WantedFiles | None = None, scratch: Path | None = None) -> Scan:
+    """Read a package, a library or a folder; by default its metadata and all its binaries.
 
-    result, defines = Scan(path.name), dict[str, str]()
-    metadata = f"{_HEADERS}|{_OF_ENVIRONMENT if path.is_dir() else _OF_PACKAGE}"
-    try:
-        if path.is_file():
-            digest = hashlib.sha256()
-            for chunk in read_chunks(path):
-                digest.update(chunk)
-            result.sha256 = digest.hexdigest()
-        for name, stream, seekable in _members(path, f"{only}|{metadata}"):
-            if re.search(metadata, name):
-                _read_metadata(name, stream.read(1 << 20).decode(errors="replace"), result, defines)
-            elif is_binary(head := stream.read(8)):
-                _add_binary(result, name, stream if seekable else None, head, stream, scratch)
-            elif name == path.name:
+    One member of an archive at a time is spooled to the folder `scratch`, so memory stays small.
+    """
+    wanted = wanted or WantedFiles()
+    installed_metadata = rf"(^|/)({wanted.installed_package})-[^/]+\.dist-info/(METADATA|WHEEL)$"
+    metadata = installed_metadata if path.is_dir() else _PACKAGE_METADATA
+    binaries = []
+    headers = []
+    with archive_errors(path):
+        result = Scan(path.name, sha256=_sha256(path) if path.is_file() else "")
+        for member in members(path, f"{wanted.binaries}|{wanted.headers}|{metadata}"):
+            if re.search(metadata, member.name):
+                result = _with_metadata(result, member)
+            elif re.search(wanted.headers, member.name):
+                headers.append(_text_of(member))
+            elif binary := _scan_member(member, path.name, scratch):
+                binaries.append(binary)
+            elif member.name == path.name:
                 raise InputError("not a wheel, a conda package, a folder or a 64-bit library", where=str(path))
-    except (zipfile.BadZipFile, tarfile.TarError, zstandard.ZstdError, zlib.error, EOFError, OSError) as error:
-        raise InputError(f"cannot be read: {error}", where=str(path)) from None
-    except (ValueError, RuntimeError) as error:  # zipfile's words for bad names, encryption and unknown methods
-        raise InputError(f"the archive is damaged: {error}", where=str(path)) from None
-    _conclude(result, defines)
-    return result
-
-
-def _add_binary(
-    result: Scan, name: str, direct: IO[bytes] | None, head: bytes, stream: IO[bytes], scratch: Path | None
-) -> None:
-    try:
-        if direct:
-            binary = scan_binary(direct)
-        else:
-            with tempfile.TemporaryFile(dir=scratch) as spool:
-                spool.write(head)
-                shutil.copyfileobj(stream, spool, 1 << 20)
-                binary = scan_binary(spool)
-    except DamagedBinary as error:
-        raise DamagedBinary(str(error), where=f"{result.file}: {name}" if name != result.file else name) from None
-    if binary["fatbin"] or binary["embedded"] or binary["needed"] or "tensorflow_framework" in name:
-        result.binaries.append({"path": name, **binary})
-
-
-def scan_binary(stream: IO[bytes]) -> Json:
-    """`fatbin` is the section that cuobjdump reads; `embedded` is kernels kept among the file's data."""
-    reader = Reader(stream)
-    layout = read_layout(reader)
-    found = {"fatbin": Kernels(), "embedded": Kernels()}
-    done = 0
-    for name, offset, size in sorted(layout.sections, key=lambda section: section[1]):
-        place = "fatbin" if name.startswith(".nv_fatb") else "embedded" if name in _DATA_SECTIONS else None
-        if place:
-            start, done = max(offset, done), max(done, min(offset + size, reader.size))
-            count_kernels(reader, start, done, found[place])
-    return {
-        "soname": layout.soname,
-        "needed": [name for name in layout.needed if re.match(_CUDA_LIBRARY, name)],
-        "runpath": layout.runpath,
-        **{
-            place: {"sass": dict(kernels.sass), "ptx": dict(kernels.ptx), "isa": "{}.{}".format(*kernels.isa)}
-            if kernels.sass or kernels.ptx
-            else None
-            for place, kernels in found.items()
-        },
-    }
-
-
-def _members(path: Path, wanted: str) -> Iterator[tuple[str, IO[bytes], bool]]:
-    """Each wanted file's name, its content, and whether that can be read in any order cheaply."""
-    if path.is_dir():
-        for folder, folders, names in os.walk(path):
-            folders.sort()
-            for file in (Path(folder, name) for name in sorted(names)):
-                name = file.relative_to(path).as_posix()
-                if re.search(wanted, name) and file.is_file() and not file.is_symlink():
-                    with file.open("rb") as stream:
-                        yield name, stream, True
-    elif path.name.endswith(".whl"):
-        with zipfile.ZipFile(path) as wheel:
-            for member in wheel.infolist():
-                if re.search(wanted, member.filename) and member.file_size < _MAX_MEMBER:
-                    with wheel.open(member) as content:
-                        yield member.filename, content, False
-    elif path.name.endswith(".conda"):
-        import zstandard
-
-        with zipfile.ZipFile(path) as package:
-            for name in sorted(name for name in package.namelist() if name.endswith(".tar.zst")):
-                yield from _tar_members(zstandard.ZstdDecompressor().stream_reader(package.open(name)), wanted)
-    elif path.name.endswith(".tar.bz2"):
-        import bz2
-
-        with bz2.open(path) as unpacked:
-            yield from _tar_members(unpacked, wanted)
-    else:
-        with path.open("rb") as stream:
-            yield path.name, stream, True
-
-
-def _tar_members(stream: Any, wanted: str) -> Iterator[tuple[str, IO[bytes], bool]]:
-    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
-        for member in archive:
-            wanted_file = member.isfile() and member.size < _MAX_MEMBER and re.search(wanted, member.name)
-            if wanted_file and (content := archive.extractfile(member)):
-                yield member.name, content, False
-
-
-def _read_metadata(name: str, text: str, result: Scan, defines: dict[str, str]) -> None:
-    if name.endswith("METADATA"):
-        fields = HeaderParser().parsestr(text)
-        result.name, result.version = fields["Name"], fields["Version"]
-        result.requires = [str(line) for line in fields.get_all("Requires-Dist", [])]
-    elif name.endswith("WHEEL"):
-        result.tags = re.findall(r"^Tag: *(\S+)", text, re.MULTILINE)
-    elif name.endswith("index.json"):
-        index = json.loads(text)
-        if not isinstance(index, dict) or not isinstance(index.get("depends", []), list):
-            raise ValueError("info/index.json is not a package description")
-        result.name, result.version = str(index.get("name")), str(index.get("version"))
-        result.tags = [f"{index.get('build')}-{index.get('subdir')}"]
-        result.requires = [str(spec) for spec in index.get("depends", [])]
-    else:
-        # build_info.py is not used: it is wrong or empty in several releases.
-        defines.update(re.findall(r'^#define (TF_CU\w+_VERSION|CUDNN_[A-Z]+) +"?([\w.]+)', text, re.MULTILINE))
-
-
-def principal(binaries: list[Json]) -> list[Json]:
-    """In an environment, TensorFlow's own; in any other package, all."""
-    return [binary for binary in binaries if re.search(r"(^|/)(lib)?tensorflow", binary["path"])] or binaries
-
-
-def _conclude(result: Scan, defines: dict[str, str]) -> None:
-    loads = {name for binary in principal(result.binaries) for name in binary["needed"]}
-    if not any(binary["fatbin"] for binary in principal(result.binaries)):
-        defines = {}  # CPU builds carry the same headers
-    if toolkit := defines.get("TF_CUDA_VERSION"):
-        result.cuda = version_in_suffix(toolkit)
-        # From 1.14 TensorFlow opens its libraries at run time, by names made from these values.
-        opened = ["cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn"]
-        for library in opened if "TF_CUDA_LIB_VERSION" in defines or "TF_CUBLAS_VERSION" in defines else ():
-            shared = toolkit if library == "cudart" else defines.get("TF_CUDA_LIB_VERSION", toolkit)
-            suffix = defines.get(f"TF_{library.upper()}_VERSION", shared)
-            loads.add(f"{library}{suffix}.dll" if suffix.startswith("64_") else f"lib{library}.so.{suffix}")
-    result.loads = sorted(loads)
-    names = " ".join(result.loads)
-    if not result.cuda and (found := re.search(r"cublas(?:\.so\.(\d+\.\d+)|(64_\d+0)\.dll)", names)):
-        result.cuda = version_in_suffix(found[1] or found[2])
-    if "CUDNN_MAJOR" in defines:
-        result.cudnn = ".".join(defines.get(f"CUDNN_{part}", "0") for part in ("MAJOR", "MINOR", "PATCHLEVEL"))
-    elif found := re.search(r"cudnn(?:\.so\.|64_)(\d+)", names):
-        result.cudnn = found[1]
     # The file's name counts too: some wheels were renamed to a manylinux tag after they were built.
-    result.glibc = glibc_floor(" ".join([result.file, *result.tags, *result.requires]))
+    glibc = glibc_floor(" ".join([result.file, *result.tags, *result.requires]))
+    return result._replace(glibc=glibc or "", binaries=tuple(binaries), headers=tuple(headers))
+
+
+def scan_binary(stream: IO[bytes], path: str = "") -> Binary:
+    """Read one ELF or PE file, which the result will call `path`."""
+    reader = BinaryReader(stream)
+    layout = read_layout(reader)
+    fatbin = Kernels()
+    embedded = Kernels()
+    searched_to = 0  # the sections of a damaged file may overlap, and no byte is to be searched twice
+    for section in sorted(layout.sections, key=lambda section: section.offset):
+        if section.name.startswith(_FATBIN_SECTION):
+            kernels = fatbin
+        elif section.name in _DATA_SECTIONS:
+            kernels = embedded
+        else:
+            continue
+        start = max(section.offset, searched_to)
+        end = min(section.offset + section.size, reader.size)
+        searched_to = max(searched_to, end)
+        count_kernels(reader, start, searched_to, kernels)
+    return Binary(
+        path=path,
+        soname=layout.soname,
+        needed=layout.needed,
+        runpath=layout.runpath,
+        fatbin=None if fatbin.is_empty else fatbin,
+        embedded=None if embedded.is_empty else embedded,
+    )
+
+
+def _scan_member(member: Member, package_file: str, scratch: Path | None) -> Binary | None:
+    """Read a member of the package named `package_file`; None if it is no binary."""
+    head = member.stream.read(MAGIC_LENGTH)
+    if not is_binary(head):
+        return None
+    try:
+        if member.is_on_disk:
+            return scan_binary(member.stream, member.name)
+        with tempfile.TemporaryFile(dir=scratch) as spool:
+            spool.write(head)
+            shutil.copyfileobj(member.stream, spool, _SPOOL_CHUNK)
+            return scan_binary(spool, member.name)
+    except DamagedBinary as error:
+        where = package_file if member.name == package_file else f"{package_file}: {member.name}"
+        raise DamagedBinary(str(error), where=where) from None
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in read_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _text_of(member: Member) -> str:
+    return member.stream.read(_LONGEST_TEXT).decode(errors="replace")
+
+
+def _with_metadata(result: Scan, member: Member) -> Scan:
+    """Return `result` with what a wheel's METADATA or WHEEL file says, or a conda package's index.json."""
+    text = _text_of(member)
+    if member.name.endswith("METADATA"):
+        fields = HeaderParser().parsestr(text)
+        requires = tuple(str(line) for line in fields.get_all("Requires-Dist", []))
+        return result._replace(name=fields.get("Name", ""), version=fields.get("Version", ""), requires=requires)
+    if member.name.endswith("WHEEL"):
+        return result._replace(tags=tuple(re.findall(r"^Tag: *(\S+)", text, re.MULTILINE)))
+    index = json.loads(text)
+    if not isinstance(index, dict) or not isinstance(index.get("depends", []), list):
+        raise ValueError("info/index.json is not a package description")
+    return result._replace(
+        name=str(index.get("name")),
+        version=str(index.get("version")),
+        tags=(f"{index.get('build')}-{index.get('subdir')}",),
+        requires=tuple(str(spec) for spec in index.get("depends", [])),
+    )

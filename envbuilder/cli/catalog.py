@@ -1,17 +1,31 @@
-"""catalog and its subcommands."""
+"""`envbuilder catalog` and its subcommands."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import click
 
+from envbuilder.catalog.fatbin import Kernels
+from envbuilder.catalog.model import GpuCode, Grade
 from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.progress import ConsoleProgress
-from envbuilder.commands import catalog as cataloguing
+from envbuilder.commands.catalog import (
+    BuildDescription,
+    CatalogResult,
+    ScanResult,
+    StackRun,
+    add_package,
+    describe_release,
+    list_catalog,
+    scan_path,
+    update_catalog,
+)
+from envbuilder.cuda.gpu_code import gpus_served_by
+from envbuilder.model.versions import show
 
 _PACKAGE = click.Path(path_type=Path, exists=True)
+_UNSCANNED_MARK = "*"
 
 
 @click.group("catalog")
@@ -19,106 +33,161 @@ def command() -> None:
     """Show or extend what envbuilder knows of each release."""
 
 
-def _run_summary(runs: list[dict[str, Any]]) -> str:
-    passed = sum(run["status"] == "passed" for run in runs)
-    return f"{passed} of {len(runs)} passed" if runs else "none"
-
-
 @command.command("list")
 @click.option("--libraries", is_flag=True, help="List cuDNN and cuBLAS instead of TensorFlow.")
 @options.as_json
-def list_builds(libraries: bool, as_json: bool) -> None:
-    """List the builds, their GPU code, and how many of their stacks were installed and run."""
-    found = cataloguing.listing()
-    if as_json:
-        display.show_json(found | {"findings": []})
-        return
-    if libraries:
-        keys = ("kind", "package", "version", "source", "platform", "cuda", "code", "grade")
-        display.show_table([key.title() for key in keys], ([row[key] for key in keys] for row in found["libraries"]))
-    else:
-        rows = [
-            [
-                *(row[key] or "" for key in ("version", "source", "platform", "cuda", "cudnn", "code", "grade")),
-                _run_summary(row["runs"] + row["patch_runs"]),
-            ]
-            for row in found["tensorflow"]
-        ]
-        display.show_table(
-            ["TensorFlow", "Source", "Platform", "CUDA", "cuDNN", "GPU code", "Grade", "Stacks run"], rows
-        )
-    click.echo(f"Catalogue of {found['date']}.")
+def list_command(libraries: bool, as_json: bool) -> None:
+    """List the builds, their GPUs, and how many of their stacks were installed and run."""
+    display.show(list_catalog(), as_json, _show_library_table if libraries else _show_build_table)
 
 
-def _show_fields(fields: dict[str, Any]) -> None:
-    for key, value in fields.items():
-        if value:
-            click.echo(f"  {key.replace('_', ' '):<16} {', '.join(value) if isinstance(value, list) else value}")
-
-
-@command.command()
+@command.command("show")
 @click.argument("version")
 @options.as_json
-def show(version: str, as_json: bool) -> None:
+def show_command(version: str, as_json: bool) -> None:
     """Show all that is known of one TensorFlow release."""
-    found = cataloguing.listing(version)
-    if as_json:
-        display.show_json(found | {"findings": []})
-    for row in () if as_json else found["tensorflow"]:
-        click.secho(
-            f"{row.pop('package')} {row.pop('version')} ({row.pop('source')}, {row.pop('platform')})", bold=True
-        )
-        _show_fields({key: value for key, value in row.items() if key not in ("runs", "patch_runs", "sass", "ptx")})
-        for run in row["runs"]:
-            _show_fields({"run": "Python {python}, CUDA {cuda}, cuDNN {cudnn}: {status} on {date}".format(**run)})
-        for patch in row["inherited_by"]:
-            runs = [run for run in row["patch_runs"] if run["tensorflow"] == patch]
-            _show_fields({f"runs of {patch}": runs and _run_summary(runs)})
+    display.show(describe_release(version), as_json, _show_builds)
 
 
-def _code(code: dict[str, Any] | None) -> str:
-    if not code:
-        return ""
-    sass, ptx = (code[kind] if isinstance(code[kind], str) else " ".join(code[kind]) for kind in ("sass", "ptx"))
-    return f"SASS {sass or 'none'}" + (f"; PTX {ptx} (ISA {code['isa']})" if ptx else "")
-
-
-@command.command()
+@command.command("scan")
 @click.argument("path", type=_PACKAGE)
 @options.as_json
-def scan(path: Path, as_json: bool) -> None:
+def scan_command(path: Path, as_json: bool) -> None:
     """Read the GPU code out of a wheel, a conda package, a library or an environment."""
-    found = cataloguing.scan(path)
-    if as_json:
-        display.show_json(found | {"findings": []})
-        return
-    click.secho(found["file"], bold=True)
-    _show_fields({key: found[key] for key in ("name", "version", "sha256", "tags", "glibc", "cuda", "cudnn", "loads")})
-    _show_fields({"code": _code(found["code"]) or "none", "elementwise code": _code(found["elementwise_code"])})
-    for binary in (
-        binary for binary in found["binaries"] if binary["fatbin"] or binary["embedded"] or binary["runpath"]
-    ):
-        click.secho(binary["path"], bold=True)
-        _show_fields(
-            {
-                "code": _code(binary["fatbin"]),
-                "among its data": _code(binary["embedded"]),
-                "runpath": ":".join(binary["runpath"]),
-            }
-        )
+    display.show(scan_path(path), as_json, _show_scan)
 
 
-@command.command()
+@command.command("add")
 @click.argument("path", type=_PACKAGE)
-def add(path: Path) -> None:
+def add_command(path: Path) -> None:
     """Add a downloaded TensorFlow, cuDNN or cuBLAS package to your own catalogue."""
-    click.echo(f"Added {cataloguing.add(path)}.")
+    display.say(f"Added {add_package(path)}.")
 
 
-@command.command()
+@command.command("update")
 @click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Write a whole catalogue here instead.")
-def update(output: Path | None) -> None:
+def update_command(output: Path | None) -> None:
     """Scan the registries' new releases into your own catalogue."""
     with ConsoleProgress() as progress:
-        added = cataloguing.update(output, progress)
-    click.echo(f"Added {len(added)} builds." if added else "The catalogue has every build that the registries have.")
+        added = update_catalog(output, progress)
+    display.say(f"Added {len(added)} builds." if added else "The catalogue has every build that the registries have.")
+
+
+def _show_build_table(result: CatalogResult) -> None:
+    rows = []
+    for description in result.builds:
+        build = description.build
+        version = _marked(build.version, build.grade)
+        runs = _passed_of_all(description.runs + description.patch_runs)
+        rows.append(
+            [version, build.source, build.platform, show(build.cuda), show(build.cudnn), _gpus(build.code), runs]
+        )
+    display.show_table(["Release", "Source", "Platform", "CUDA", "cuDNN", "GPUs", "Runs passed"], rows)
+    _show_table_notes(result)
+    display.say("A run installs a stack and computes on a CPU. `envbuilder catalog show RELEASE` gives the details.")
+
+
+def _show_library_table(result: CatalogResult) -> None:
+    rows = [
+        [
+            library.package,
+            _marked(library.version, library.grade),
+            library.source or "",
+            library.platform or "",
+            show(library.cuda),
+            _gpus(library.code),
+        ]
+        for library in result.libraries
+    ]
+    display.show_table(["Package", "Version", "Source", "Platform", "CUDA", "GPUs"], rows)
+    _show_table_notes(result)
+
+
+def _show_table_notes(result: CatalogResult) -> None:
+    click.echo()
+    display.say(f"Catalogue of {result.date}. {_UNSCANNED_MARK} marks what is documented or reported, not scanned.")
+    display.say("The GPUs are those that it has machine code for. `envbuilder check` says whether another will do.")
+
+
+def _marked(version: str, grade: Grade) -> str:
+    return version if grade == "scanned" else version + _UNSCANNED_MARK
+
+
+def _gpus(code: GpuCode | None) -> str:
+    """Name the GPUs that `code` serves, for a place that is already headed "GPUs"."""
+    return gpus_served_by(code).removesuffix(" GPUs") if code else "none"
+
+
+def _passed_of_all(runs: list[StackRun]) -> str:
+    passed = [each for each in runs if each.run.status == "passed"]
+    return f"{len(passed)} of {len(runs)}" if runs else "not run"
+
+
+def _show_builds(result: CatalogResult) -> None:
+    for index, description in enumerate(result.builds):
+        if index:
+            click.echo()
+        _show_build(description)
+
+
+def _show_build(description: BuildDescription) -> None:
+    build = description.build
+    display.headline(f"{build.package} {build.version} ({build.source}, {build.platform})")
+    fields = [
+        ("GPUs", _gpus(build.code)),
+        ("CUDA", show(build.cuda)),
+        ("cuDNN", show(build.cudnn)),
+        ("Python", ", ".join(build.patches[build.version])),
+        ("glibc", show(build.glibc)),
+        ("code", str(build.code or "")),
+        ("elementwise code", str(build.embedded or "")),
+        ("loads", ", ".join(build.loads)),
+        ("also stands for", ", ".join(description.runs_of_other_patches)),
+        ("side pins", ", ".join(pin.requirement for pin in description.side_pins)),
+        (build.grade, build.origin),
+    ]
+    for stack, run in description.runs:
+        versions = f"Python {show(stack.python)}, CUDA {show(stack.cuda)}, cuDNN {show(stack.cudnn)}"
+        fields.append(("run", f"{versions}: {run.status} on {run.date}"))
+    for patch, runs in description.runs_of_other_patches.items():
+        if runs:
+            fields.append((f"runs of {patch}", f"{_passed_of_all(runs)} passed"))
+    _show_known_fields(fields)
+
+
+def _show_scan(result: ScanResult) -> None:
+    scan = result.scan
+    display.headline(scan.file)
+    _show_known_fields(
+        [
+            ("package", f"{scan.name} {scan.version}".strip()),
+            ("GPUs", _gpus(result.code)),
+            ("code", str(result.code or "")),
+            ("elementwise code", str(result.elementwise_code or "")),
+            ("CUDA", scan.cuda),
+            ("cuDNN", scan.cudnn),
+            ("glibc", scan.glibc),
+            ("loads", ", ".join(scan.loads)),
+            ("tags", ", ".join(scan.tags)),
+            ("sha256", scan.sha256),
+        ]
+    )
+    for binary in scan.binaries:
+        if binary.fatbin or binary.embedded or binary.runpath:
+            click.echo()
+            display.headline(binary.path)
+            _show_known_fields(
+                [
+                    ("code", _raw_code(binary.fatbin)),
+                    ("among its data", _raw_code(binary.embedded)),
+                    ("runpath", "\n".join(binary.runpath)),
+                ]
+            )
+
+
+def _raw_code(kernels: Kernels | None) -> str:
+    return str(kernels.all_code()) if kernels else ""
+
+
+def _show_known_fields(fields: list[tuple[str, str]]) -> None:
+    display.show_fields((name, value) for name, value in fields if value)

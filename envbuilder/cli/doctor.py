@@ -2,45 +2,49 @@
 
 from __future__ import annotations
 
+import io
 import os
+import select
 import stat
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.progress import ConsoleProgress
-from envbuilder.commands.doctor import DoctorReport, diagnose_log, diagnose_machine, write_report
-from envbuilder.model.findings import errors_in
+from envbuilder.commands.doctor import DoctorResult, diagnose_log, diagnose_machine, write_report
+from envbuilder.machine.source import MachineSource
+
+_STANDARD_STREAM = Path("-")
+# A program may take a while to print its first line. A pipe is waited on silently at first, and then with a word.
+_SILENT_SECONDS = 2
+_ANNOUNCED_SECONDS = 15
 
 
-def _has_piped_input() -> bool:
-    """A pipe that a script merely left open must not be waited on for ever, nor an empty one taken for a log."""
-    try:
-        mode = os.fstat(sys.stdin.fileno()).st_mode
-    except (OSError, ValueError, AttributeError):
-        return False
-    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
-        return False
-    if sys.platform != "win32":
-        import select
+class SubjectFlags(NamedTuple):
+    """The options that say what is to be diagnosed."""
 
-        # TensorFlow may take a while to print its first line.
-        if not select.select([sys.stdin], [], [], 2)[0]:
-            click.echo("waiting 15 s for a log on standard input (`--log -` waits without a limit)", err=True)
-            if not select.select([sys.stdin], [], [], 15)[0]:
-                return False
-    return bool(sys.stdin.buffer.peek(1))  # type: ignore[union-attr]
+    log: Path | None
+    env: str | None
+    here: bool
+
+
+_subject_options = options.gathered(
+    "subject",
+    SubjectFlags,
+    click.option(
+        "--log", type=options.FILE, help="Diagnose this text: a log, a traceback, a whole post. - or a pipe is stdin."
+    ),
+    click.option("--env", metavar="NAME|PATH", help="Examine this environment; the active one by default."),
+    click.option("--here", is_flag=True, help="With --log: the log comes from this machine, so use its facts."),
+)
 
 
 @click.command("doctor")
-@click.option(
-    "--log", type=options.FILE, help="Diagnose this text: a log, a traceback, a whole post. - or a pipe is stdin."
-)
-@click.option("--env", metavar="NAME|PATH", help="Examine this environment; the active one by default.")
-@click.option("--here", is_flag=True, help="With --log: the log comes from this machine, so use its facts.")
+@_subject_options
 @machine_options
 @click.option(
     "--report",
@@ -51,38 +55,70 @@ def _has_piped_input() -> bool:
     help="Write Markdown for a bug report, without names or tokens.",
 )
 @options.as_json
-def command(
-    log: Path | None, env: str | None, here: bool, machine: MachineFlags, report: Path | None, as_json: bool
-) -> int:
+def command(subject: SubjectFlags, machine: MachineFlags, report: Path | None, as_json: bool) -> int:
     """Name the cause and the fix of a failure, from a log or from the environment itself."""
-    source = machine.source()
-    log = log or (Path("-") if not env and _has_piped_input() else None)
-    if log and env:
+    result = _diagnose(subject, machine.source())._replace(with_report=report is not None)
+    if report and report != _STANDARD_STREAM:
+        write_report(result, report)
+        display.say(f"wrote {report}; read it before you post it", err=True)
+    display.show(result, as_json, _show_markdown if report == _STANDARD_STREAM else _show_diagnosis)
+    return result.exit_code
+
+
+def _diagnose(subject: SubjectFlags, source: MachineSource) -> DoctorResult:
+    log = subject.log
+    if log and subject.env:
         raise click.UsageError("give either --log or --env")
+    if not log and not subject.env and _has_piped_input():
+        log = _STANDARD_STREAM
     if not log and source.is_elsewhere:
         raise click.UsageError(
             "another machine can be diagnosed only from its log: add --log, or use `envbuilder check`"
         )
     with ConsoleProgress() as progress:
-        result = diagnose_log(log, source, here) if log else diagnose_machine(env, progress)
-    if report and str(report) != "-":
-        write_report(result, report)
-        display.say(f"wrote {report}; read it before you post it", err=True)
-    if as_json:
-        display.show_json(result.to_json() | ({"report": result.markdown()} if report else {}))
-    elif str(report) == "-":
-        click.echo(result.markdown(), nl=False)
-    else:
-        _show_report(result)
-    return 1 if errors_in(result.findings) else 0
+        if log:
+            return diagnose_log(log, source, subject.here)
+        return diagnose_machine(subject.env, progress)
 
 
-def _show_report(result: DoctorReport) -> None:
-    if all(item.severity == "note" and item.code != "not-recognised" for item in result.findings):
+def _has_piped_input() -> bool:
+    """Return whether standard input is a pipe or a file with something in it.
+
+    A pipe that a script merely left open must not be waited on for ever, nor an empty one taken for a log.
+    """
+    try:
+        mode = os.fstat(sys.stdin.fileno()).st_mode
+    except (OSError, ValueError, AttributeError):
+        return False
+    if not (stat.S_ISFIFO(mode) or stat.S_ISREG(mode)):
+        return False
+    # Windows cannot wait on a pipe for a limited time.
+    if sys.platform != "win32" and not _input_comes_within(_SILENT_SECONDS):
+        notice = f"waiting {_ANNOUNCED_SECONDS} s for a log on standard input (`--log -` waits without a limit)"
+        display.say(notice, err=True)
+        if not _input_comes_within(_ANNOUNCED_SECONDS):
+            return False
+    stream = sys.stdin.buffer
+    return isinstance(stream, io.BufferedReader) and bool(stream.peek(1))
+
+
+def _input_comes_within(seconds: float) -> bool:
+    ready, _, _ = select.select([sys.stdin], [], [], seconds)
+    return bool(ready)
+
+
+def _show_markdown(result: DoctorResult) -> None:
+    click.echo(result.markdown(), nl=False)
+
+
+def _show_diagnosis(result: DoctorResult) -> None:
+    if result.is_clean:
         display.headline("No problem was found.", "green")
     display.show_findings(result.findings, evidence=True)
     click.echo()
-    machine = str(result.machine) if result.machine.probed else str(result.machine).replace("no GPU", "GPU unknown")
+    machine = str(result.machine)
+    if not result.machine.probed:  # a log that names no GPU does not show that there is none
+        machine = machine.replace("no GPU", "GPU unknown")
     display.show_fields([("Machine", machine), ("Stack", str(result.stack) or "unknown")], indent="")
     for line in result.details:
         display.say(line, label="  ")

@@ -2,115 +2,212 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import asdict
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
-from envbuilder.catalog import entries, scanner
-from envbuilder.catalog.entries import summarise
-from envbuilder.catalog.model import Build, Library
-from envbuilder.catalog.scans import BuildRow, LibraryRow, Scans, read_users_scans, users_file, write_scans
-from envbuilder.cuda.names import CORE_FILES
+from envbuilder.catalog.fatbin import main_code
+from envbuilder.catalog.model import Build, Catalog, GpuCode, Library, Run, SidePin
+from envbuilder.catalog.rows import code_row
+from envbuilder.catalog.scanner import Scan
+from envbuilder.catalog.scans import Scans, read_users_scans, users_file, write_scans
+from envbuilder.cuda.packages import is_library_package, library_kind
+from envbuilder.cuda.scanning import core_binaries, library_row
 from envbuilder.environment import mutex
 from envbuilder.frameworks.tensorflow.catalog import load_catalog, packaged_scans
+from envbuilder.frameworks.tensorflow.harvest import scan_registries
+from envbuilder.frameworks.tensorflow.names import is_named_like_tensorflow
+from envbuilder.frameworks.tensorflow.scanning import build_row, principal_binaries, scan_with_headers
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
-from envbuilder.model.specifiers import satisfies
-from envbuilder.model.versions import numbers, show
+from envbuilder.model.specifiers import normalise, satisfies
+from envbuilder.model.stack import Stack
+from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.registry.configuration import load_settings
 from envbuilder.selection.constraints import parse_specifier
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors
 
 
-def _runs(build: Build, version: str) -> list[Json]:
-    runs = load_catalog().runs if build.platform == "linux-64" else {}
-    return [
-        stack.pins() | run.to_json()
-        for stack, run in runs.items()
-        if (stack.source, stack.tensorflow) == (build.source, version)
-        and (build.source == "pypi" or _is_variant(build, show(stack.cuda)))
-    ]
+class StackRun(NamedTuple):
+    """A stack that was installed and run, and how that went."""
+
+    stack: Stack
+    run: Run
+
+    def to_json(self) -> Json:
+        return self.stack.pins() | self.run.to_json()
 
 
-def _is_variant(build: Build, cuda: str) -> bool:
-    rivals = [b.cuda for b in load_catalog().builds if (b.source, b.version) == (build.source, build.version)]
-    return build.cuda == max(own for own in rivals if own <= numbers(cuda))
+class BuildDescription(NamedTuple):
+    """All that the catalogue knows of one build."""
+
+    build: Build
+    side_pins: list[SidePin]
+    runs: list[StackRun]
+    runs_of_other_patches: dict[str, list[StackRun]]  # for each other release that the build speaks for
+
+    @property
+    def patch_runs(self) -> list[StackRun]:
+        """The runs of all the other releases that the build speaks for."""
+        return [run for runs in self.runs_of_other_patches.values() for run in runs]
+
+    def to_json(self) -> Json:
+        build = self.build
+        return {
+            "package": build.package,
+            "version": build.version,
+            "source": build.source,
+            "platform": build.platform,
+            "cuda": show(build.cuda) or None,
+            "cudnn": show(build.cudnn) or None,
+            "python": build.patches[build.version],
+            "glibc": show(build.glibc) or None,
+            "sass": list(build.code.sass) if build.code else [],
+            "ptx": list(build.code.ptx) if build.code else [],
+            "code": str(build.code or "none"),
+            "elementwise_code": str(build.embedded) if build.embedded else None,
+            "loads": list(build.loads),
+            "inherited_by": list(self.runs_of_other_patches),
+            "side_pins": [pin.requirement for pin in self.side_pins],
+            "grade": build.grade,
+            "origin": build.origin,
+            "runs": [run.to_json() for run in self.runs],
+            "patch_runs": [run.to_json() for run in self.patch_runs],
+        }
 
 
-def _row(build: Build) -> Json:
-    earlier = [version for version in build.patches if version != build.version]
+class CatalogResult(NamedTuple):
+    """The result of `catalog list` and of `catalog show`."""
+
+    date: str
+    builds: list[BuildDescription]
+    libraries: list[Library]
+
+    def to_json(self) -> Json:
+        return {
+            "date": self.date,
+            "tensorflow": [build.to_json() for build in self.builds],
+            "libraries": [_library_to_json(library) for library in self.libraries],
+            "findings": [],
+        }
+
+
+class ScanResult(NamedTuple):
+    """The result of `catalog scan`."""
+
+    scan: Scan
+    code: GpuCode | None  # that of the binaries which speak for the whole
+    elementwise_code: GpuCode | None
+
+    def to_json(self) -> Json:
+        return self.scan.to_json() | {
+            "code": code_row(self.code) if self.code else None,
+            "elementwise_code": code_row(self.elementwise_code) if self.elementwise_code else None,
+            "findings": [],
+        }
+
+
+def _library_to_json(library: Library) -> Json:
     return {
-        "package": build.package,
-        "version": build.version,
-        "source": build.source,
-        "platform": build.platform,
-        "cuda": show(build.cuda) or None,
-        "cudnn": show(build.cudnn) or None,
-        "python": build.patches[build.version],
-        "glibc": show(build.glibc) or None,
-        "sass": list(build.code.sass) if build.code else [],
-        "ptx": list(build.code.ptx) if build.code else [],
-        "code": str(build.code or "none"),
-        "elementwise_code": build.embedded and str(build.embedded),
-        "loads": list(build.loads),
-        "inherited_by": earlier,
-        "side_pins": [pin.requirement for pin in load_catalog().side_pins_of(build.version, (), build.source)],
-        "grade": build.grade,
-        "origin": build.origin,
-        "runs": _runs(build, build.version),
-        "patch_runs": [run for version in earlier for run in _runs(build, version)],
-    }
-
-
-def _library_row(library: Library) -> Json:
-    fields = {
-        key: getattr(library, key) for key in ("kind", "package", "version", "source", "platform", "grade", "origin")
-    }
-    return fields | {
+        "kind": library.kind,
+        "package": library.package,
+        "version": library.version,
         "source": library.source or "",
         "platform": library.platform or "",
+        "grade": library.grade,
+        "origin": library.origin,
         "cuda": show(library.cuda),
         "code": str(library.code),
     }
 
 
-def listing(version: str | None = None) -> Json:
+def list_catalog() -> CatalogResult:
+    """Describe every build and every library."""
     catalog = load_catalog()
-    specifier = parse_specifier(version) if version else ""
+    return CatalogResult(catalog.date, [_describe(build, catalog) for build in catalog.builds], catalog.libraries)
+
+
+def describe_release(version: str) -> CatalogResult:
+    """Describe the builds that speak for a version, or for a range of versions."""
+    if not version:
+        return list_catalog()
+    catalog = load_catalog()
+    specifier = parse_specifier(version)
     builds = [build for build in catalog.builds if any(satisfies(patch, specifier) for patch in build.patches)]
     if not builds:
-        raise InputError(
-            f"the catalogue has no TensorFlow {version}", hint="`envbuilder catalog list` shows what it has"
-        )
-    libraries = [] if version else [_library_row(library) for library in catalog.libraries]
-    return {"date": catalog.date, "tensorflow": [_row(build) for build in builds], "libraries": libraries}
+        hint = "`envbuilder catalog list` shows what it has"
+        raise InputError(f"the catalogue has no TensorFlow {version}", hint=hint)
+    return CatalogResult(catalog.date, [_describe(build, catalog) for build in builds], libraries=[])
 
 
-def scan(path: Path) -> Json:
+def _describe(build: Build, catalog: Catalog) -> BuildDescription:
+    other_patches = [version for version in build.patches if version != build.version]
+    return BuildDescription(
+        build,
+        side_pins=catalog.side_pins_of(build.version, (), build.source),
+        runs=_runs_of(build, build.version, catalog),
+        runs_of_other_patches={version: _runs_of(build, version, catalog) for version in other_patches},
+    )
 
-    result = asdict(scanner.scan(path))
-    own = scanner.principal(result["binaries"])
-    own = [binary for binary in own if re.search(CORE_FILES["cudnn"], binary["path"])] or own
-    return result | {"code": summarise(own, "fatbin"), "elementwise_code": summarise(own, "embedded")}
+
+def _runs_of(build: Build, version: str, catalog: Catalog) -> list[StackRun]:
+    """Return the runs of one of the releases that a build speaks for. Only Linux's stacks are run."""
+    if build.platform != "linux-64":
+        return []
+    runs = []
+    for stack, run in catalog.runs.items():
+        is_same_release = stack.source == build.source and stack.tensorflow == version
+        if is_same_release and (build.source == "pypi" or _is_variant_for(build, stack.cuda, catalog)):
+            runs.append(StackRun(stack, run))
+    return runs
 
 
-def add(path: Path) -> str:
-    """Scan one package into the user's own catalogue."""
+def _is_variant_for(build: Build, cuda: Numbers, catalog: Catalog) -> bool:
+    """Return whether, among conda's builds of its release, this is the one that is installed with `cuda`."""
+    variants = [other for other in catalog.builds if other.source == build.source and other.version == build.version]
+    return build.cuda == max(variant.cuda for variant in variants if variant.cuda <= cuda)
 
-    table, row = entries.entry(asdict(scanner.scan(path)))
-    new = Scans([cast(BuildRow, row)], []) if table == "tensorflow" else Scans([], [cast(LibraryRow, row)])
-    write_scans(users_file(), read_users_scans(), new)
+
+def scan_path(path: Path) -> ScanResult:
+    """Read the GPU code out of a wheel, a conda package, a library or an environment."""
+    scan = scan_with_headers(path)
+    binaries = principal_binaries(scan)
+    binaries = core_binaries("cudnn", binaries) or binaries
+    return ScanResult(
+        scan,
+        code=main_code(binary.fatbin for binary in binaries),
+        elementwise_code=main_code(binary.embedded for binary in binaries),
+    )
+
+
+def add_package(path: Path) -> str:
+    """Scan one package into the user's own catalogue, and return its name and version."""
+    scan = scan_with_headers(path)
+    name = normalise(scan.name)
+    if numbers(scan.version) and is_named_like_tensorflow(name):
+        added = Scans([build_row(scan)], [])
+    elif numbers(scan.version) and is_library_package(name):
+        added = Scans([], [library_row(library_kind(name), scan)])
+    else:
+        raise InputError("not a package of TensorFlow, cuDNN, cuBLAS or the CUDA toolkit", where=scan.file)
+    write_scans(users_file(), read_users_scans(), added)
+    (row,) = (*added.builds, *added.libraries)
     return f"{row['package']} {row['version']}"
 
 
-def update(output: Path | None, progress: Progress) -> list[str]:
-    """Scan what the registries have and the catalogue lacks; with `output`, write a whole catalogue there."""
+def update_catalog(output: Path | None, progress: Progress) -> list[str]:
+    """Scan what the registries have and the catalogue lacks, and return the names of those files.
 
-    packaged, own, nothing = packaged_scans(), read_users_scans(), Scans([], [])
-    known = nothing if output else Scans(packaged.builds + own.builds, packaged.libraries + own.libraries)
+    With `output`, everything is scanned, and a whole catalogue is written there.
+    """
+    packaged = packaged_scans()
+    own = read_users_scans()
     with storage_errors(), mutex.using_cache(progress):
-        found = entries.scan_registries(load_settings(), progress, known)
-        write_scans(output or users_file(), nothing if output else own, found)
+        if output:
+            found = scan_registries(load_settings(), progress, known=Scans([], []))
+            write_scans(output, found)
+        else:
+            known = Scans(packaged.builds + own.builds, packaged.libraries + own.libraries)
+            found = scan_registries(load_settings(), progress, known)
+            write_scans(users_file(), own, found)
     return [row["file"] for row in (*found.builds, *found.libraries)]

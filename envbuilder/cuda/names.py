@@ -18,6 +18,8 @@ OPTIONAL_LIBRARIES = ("cupti", "nvToolsExt", "nvperf", "nvshmem")
 # All that an environment may hold. The driver's own library is never one of them.
 ALL_LIBRARIES = (*NEEDED_LIBRARIES, *HELPER_LIBRARIES, *OPTIONAL_LIBRARIES)
 DRIVER_FILES = {"linux": "libcuda.so.1", "windows": "nvcuda.dll"}
+ZLIB_DLL = "zlibwapi.dll"
+FIRST_CUDNN_WITH_ZLIB = (8, 3)
 
 # The one file of each library whose GPU code speaks for all of it. cuDNN's other files keep code for GPUs that it
 # has dropped.
@@ -25,6 +27,9 @@ CORE_FILES: dict[LibraryKind, str] = {
     "cudnn": r"(^|/)(libcudnn(_ops(_infer)?)?\.so[.\d]*|cudnn(_ops(_infer)?)?64_\d+\.dll)$",
     "cublas": r"(^|/)(libcublas\.so[.\d]*|cublas64_\d+\.dll)$",
 }
+
+# The libraries that have been cuDNN's core file, the newest first.
+CUDNN_CORES = ("cudnn_ops", "cudnn_ops_infer", "cudnn")
 
 # The parts that each major of cuDNN opens for a convolution.
 _CUDNN_PARTS = {8: ("ops_infer", "cnn_infer", "ops_train", "cnn_train"), 9: ("graph", "ops", "cnn")}
@@ -41,6 +46,8 @@ _FILE_VERSIONS: dict[Numbers, tuple[str | None, ...]] = {
 }
 
 _LIBRARY_FILE = rf"(?:lib)?({'|'.join(NEEDED_LIBRARIES + HELPER_LIBRARIES).lower()}|cublaslt|cudnn\w*?)(?:\.so|64_)"
+_LINKED_LIBRARIES = ("cuda", "nvcuda", *TOOLKIT_LIBRARIES, "cublasLt", r"cudnn\w*", *HELPER_LIBRARIES, "cupti")
+_LINKED_FILE = rf"(?:lib)?(?:{'|'.join(_LINKED_LIBRARIES)})(?:\.|64_)"
 
 
 def file_versions(cuda: Numbers) -> dict[str, str]:
@@ -75,6 +82,16 @@ def library_of_file(name: str) -> str | None:
     return found[1] if found else None
 
 
+def is_cuda_file(name: str) -> bool:
+    """Return whether a file that a binary links to is the driver's library or one of CUDA's."""
+    return re.match(_LINKED_FILE, name) is not None
+
+
+def is_driver_or_nccl(name: str) -> bool:
+    """Return whether a file is one that neither the toolkit nor cuDNN brings."""
+    return name.startswith(("libcuda.", "nvcuda", "libnccl"))
+
+
 def version_in_suffix(suffix: str) -> str:
     """Return the CUDA version that ends a library's name: "64_112" is 11.2, "64_90" is 9.0, and "10.1" is itself."""
     digits = suffix.removeprefix("64_")
@@ -85,4 +102,4 @@ def version_in_suffix(suffix: str) -> str:
 
 def needs_zlibwapi(cudnn: Numbers) -> bool:
     """Return whether this cuDNN loads zlibwapi.dll on Windows."""
-    return (8, 3) <= cudnn < (9, 2)
+    return FIRST_CUDNN_WITH_ZLIB <= cudnn < (9, 2)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from envbuilder.catalog.model import LibraryKind
 from envbuilder.cuda.names import NEEDED_LIBRARIES, TOOLKIT_LIBRARIES
 from envbuilder.model.versions import Numbers, numbers
 
 # conda's: the whole toolkit up to CUDA 11, and a marker without files by which the later, separate parts agree.
 CONDA_TOOLKIT = "cudatoolkit"
 CONDA_MARKER = "cuda-version"
-CONDA_CUDNN = r"(?:lib)?cudnn"
+CONDA_CUBLAS = "libcublas"
+CONDA_RUNTIME = "cuda-cudart"
+CONDA_CUDNN_LABEL = "cudnn"  # it held the files itself, until they moved to the next
+CONDA_CUDNN_CONTENTS = "libcudnn"
+CONDA_CUDNN = rf"(?:{CONDA_CUDNN_LABEL}|{CONDA_CUDNN_CONTENTS})"
 # NVIDIA's wheels, whose names may end in the CUDA major.
 WHEEL_RUNTIME = r"nvidia-cuda-runtime(?:-cu\d+)?"
 WHEEL_CUDNN = r"nvidia-cudnn(?:-cu\d+)?"
+WHEEL_CUBLAS = r"nvidia-cublas(?:-cu\d+)?"
 
 # The runtime's packages are not named after its library.
 _CONDA_PARTS = "|".join(f"lib{name}" for name in TOOLKIT_LIBRARIES if name != "cudart")
@@ -41,6 +47,55 @@ def is_nvidia_wheel(name: str) -> bool:
 def is_wheel_for(name: str, cuda_major: int) -> bool:
     """Return whether this is one of NVIDIA's wheels for that major of CUDA."""
     return is_nvidia_wheel(name) and name.endswith(f"-cu{cuda_major}")
+
+
+def is_library_wheel(name: str) -> bool:
+    """Return whether this is NVIDIA's wheel of cuDNN or of cuBLAS."""
+    return re.match(rf"(?:{WHEEL_CUDNN}|{WHEEL_CUBLAS})\b", name) is not None
+
+
+def is_core_wheel(name: str) -> bool:
+    """Return whether this wheel holds the runtime, cuBLAS or cuDNN, of which one copy is enough."""
+    return re.match(f"{WHEEL_RUNTIME}|{WHEEL_CUBLAS}|{WHEEL_CUDNN}", name) is not None
+
+
+def is_core_conda_package(name: str) -> bool:
+    """Return whether this conda package brings the runtime, cuBLAS or cuDNN, of which one copy is enough."""
+    return name in (CONDA_TOOLKIT, CONDA_RUNTIME, CONDA_CUBLAS, CONDA_CUDNN_LABEL)
+
+
+def is_library_package(name: str) -> bool:
+    """Return whether, by the start of its name, a package holds a library that the catalogue describes."""
+    return re.match(rf"{CONDA_TOOLKIT}|(?:nvidia-|lib)?(?:cudnn|cublas)", name) is not None
+
+
+def library_kind(name: str) -> LibraryKind:
+    """Return the library for which such a package is catalogued. A whole toolkit counts as its cuBLAS."""
+    return "cudnn" if "cudnn" in name else "cublas"
+
+
+def cuda_major_of_wheel(name: str) -> str:
+    """Return "12" for nvidia-cudnn-cu12; empty for a name without such an ending."""
+    ending = re.search(r"-cu(\d+)$", name)
+    return ending[1] if ending else ""
+
+
+def cuda_asked_for(depends: Iterable[str]) -> str:
+    """Return the CUDA that a conda package asks for: "10.1", "11" where any 11 will do, or empty."""
+    pattern = rf"(?:{CONDA_TOOLKIT}|{CONDA_MARKER}) (?P<or_later>>=)?(?P<major>\d+)(?:\.(?P<minor>\d+))?"
+    for spec in sorted(depends, reverse=True):
+        if asked := re.match(pattern, spec):
+            is_any_minor = asked["minor"] is None or (asked["or_later"] is not None and asked["minor"] == "0")
+            return asked["major"] if is_any_minor else f"{asked['major']}.{asked['minor']}"
+    return ""
+
+
+def oldest_cudnn_asked_for(depends: Iterable[str]) -> str:
+    """Return the lower bound that a conda package puts on cuDNN; empty if it has none."""
+    for spec in depends:
+        if asked := re.match(rf"{CONDA_CUDNN_LABEL} >=([\d.]+)", spec):
+            return asked[1]
+    return ""
 
 
 def cuda_among(versions: Mapping[str, str]) -> Numbers:

@@ -1,132 +1,145 @@
-"""The stack that a text reveals. What a program printed counts for more than what a person wrote."""
+"""What a text reveals: the stack, and how far the program got."""
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Callable
 
-from packaging.version import InvalidVersion, Version
-
-from envbuilder.cuda.names import version_in_suffix
+from envbuilder.cuda import logs as cuda_logs
+from envbuilder.cuda.packages import CONDA_CUDNN, CONDA_MARKER, CONDA_TOOLKIT, WHEEL_CUDNN, WHEEL_RUNTIME
+from envbuilder.diagnosis.signatures import phrase_spans, sightings_in, signatures
+from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.frameworks.tensorflow.identify import identify
-from envbuilder.model.errors import InputError
-from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import BuildSource, ListedPackage, PartialStack
-from envbuilder.model.versions import Numbers, numbers, parse_cuda, parse_cudnn
-from envbuilder.system.pasted import Pasted
+from envbuilder.model.versions import numbers, parse_cudnn
+from envbuilder.system.pasted import Pasted, squash
 
-_NAMES = (
-    r"tensorflow(?:[-_](?:gpu|cpu|intel|base|macos))?|tf[-_]nightly(?:[-_]\w+)?|(?:tf[-_])?keras|numpy|protobuf|h5py|ml[-_]dtypes"
-    r"|python|cudatoolkit|cuda-version|cudnn|nvidia[-_](?:cudnn|cuda[-_]runtime)(?:[-_]cu\d+)?"
+_CUDA_WHEELS = f"{WHEEL_CUDNN}|{WHEEL_RUNTIME}".replace("-", "[-_]")
+_PACKAGE_NAME = f"{tensorflow_logs.LISTED_PACKAGES}|python|{CONDA_TOOLKIT}|{CONDA_MARKER}|{CONDA_CUDNN}|{_CUDA_WHEELS}"
+# A line of `pip list`, `pip freeze`, `conda list` or an environment file.
+_PACKAGE_ROW = (
+    rf"(?im)^[ \t-]{{0,8}}(?P<name>{_PACKAGE_NAME})(?:\[[\w-]+\])?"
+    r"(?:[ \t]{2,80}|==?|[ \t])(?P<version>\d[\w.+]*)"
+    r"(?:(?:[ \t]{2,80}|=)(?P<build>\w+)(?:[ \t]+(?P<channel>[\w-]+))?)?[ \t]*$"
 )
-_RELEASE = r"[012]\.\d{1,2}(?:\.\d{1,2})?(?:[-._]?(?:rc|dev|post|a|b)\d{1,8})?"
-# What may stand between a name and its version, on one line or as an issue form's heading and answer.
-_FILLER = r"toolkit|version|release|ver\.?|\u7248\u672c|is|\([^)\n]{0,40}\)|__version__"
-_GAP = rf"""(?:[ _]{{0,2}}(?:{_FILLER})){{0,3}}[\s:="'.v(-]{{0,8}}"""
-_OPENED = r"successfullyopened(?:dynamic|cuda)library"
-LIBRARY = r"(?:lib[a-z_+]{1,30}?\.so(?:\.\d{1,2}){0,2}|[a-z][a-z_]{2,30}(?:64_\d{1,3}|\d{3}(?:_\d)?)?\.dll)"
+# pip's last line. A terminal may have wrapped it after any hyphen.
+_PIP_REPORT = r"Successfully\s+installed((?:\s+[\w.-]+-(?:\n)?\d[\w.]*){1,300})"
+_FEWEST_IN_A_LIST = 4
+
+_PYTHON = rf"\bpython{cuda_logs.BEFORE_VERSION}([23]\.\d{{1,2}})(?!\d)"
+_MISLEADING_VERSIONS = "(?i)" + "|".join((*cuda_logs.MISLEADING_VERSIONS, *tensorflow_logs.MISLEADING_VERSIONS))
+# An issue form's "installed from (source or binary): conda", or the same in a sentence.
+_BUILD_SOURCE = (
+    r"(?i)(?:installed from|source|installed with)[^:\n]{0,30}: *(?:source|conda|anaconda)\b"
+    r"|(?:built|compiled) from source\b|conda's"
+)
+
+_EXCEPTION_START = r"[\w.]{0,80}(?:Error|Exception)(?::| \(|$)"
+_ERROR_LINE = rf"(?m)^\W{{0,4}}(?:{_EXCEPTION_START}|(?i:error|fatal):|{tensorflow_logs.ERROR_LINE_START})"
+# For squashed text.
+_ANY_FAILURE = (
+    r"traceback\(mostrecentcalllast\)|segmentationfault|coredumped|checkfailed:|fatalpythonerror|kerneldied|waskilledby"
+)
+_MOST_ERROR_LINES = 200
+_NOISE_REACH = 200  # characters after an error line's start in which known noise excuses it
+_LONGEST_QUOTE = 300
+
+
+class LogFacts:
+    """The known messages in a text, and how far they and the rest show that the program got."""
+
+    def __init__(self, text: str) -> None:
+        self.pasted = Pasted(text)
+        self.sightings = sightings_in(self.pasted)
+        self.problems = [sighting for sighting in self.sightings if not sighting.signature.is_harmless]
+        self.shows_gpu_in_use = bool(phrase_spans(tensorflow_logs.GPU_IN_USE_PHRASES, self.pasted.flat))
+        self.reached_gpu = self.shows_gpu_in_use or any(problem.signature.on_gpu for problem in self.problems)
+        self.failure_line = self._last_error_line() or self._any_failure()
+        self.went_on = not self.failure_line and re.search(tensorflow_logs.WORK_DONE, self.pasted.flat) is not None
+
+    @property
+    def ran_well_on_gpu(self) -> bool:
+        """Whether it shows a GPU in use, and nothing that a successful run would not print."""
+        has_only_soft_problems = all(problem.signature.soft for problem in self.problems)
+        return self.shows_gpu_in_use and not self.failure_line and has_only_soft_problems
+
+    def lines_of(self, code: str) -> list[str]:
+        """Return the lines that show a signature; none if the text does not show it."""
+        return next((sighting.lines for sighting in self.sightings if sighting.signature.code == code), [])
+
+    def _last_error_line(self) -> str:
+        """Return the last line that reports an error and is not known noise."""
+        excused = [signature for signature in signatures() if signature.is_harmless]
+        excused += [problem.signature for problem in self.problems if problem.signature.soft]
+        noise = [phrase for signature in excused for phrase in signature.phrases]
+        text = self.pasted.text
+        errors = list(re.finditer(_ERROR_LINE, text))
+        for error in reversed(errors[-_MOST_ERROR_LINES:]):
+            if not phrase_spans(noise, squash(text[error.start() : error.end() + _NOISE_REACH])):
+                line, _, _ = text[error.start() : error.start() + _LONGEST_QUOTE].strip().partition("\n")
+                return line
+        return ""
+
+    def _any_failure(self) -> str:
+        found = re.search(_ANY_FAILURE, self.pasted.flat)
+        return self.pasted.quote(*found.span()) if found else ""
+
+
+def opened_libraries(pasted: Pasted) -> list[str]:
+    """Return the files that a log says were opened."""
+    return list(dict.fromkeys(re.findall(tensorflow_logs.LIBRARY_OPENED, pasted.flat)))
 
 
 def packages_in(pasted: Pasted) -> list[ListedPackage]:
-    """From `pip list`, `pip freeze`, `conda list` and pip's own report."""
-    found: list[ListedPackage] = []
-    row = rf"(?im)^[ \t-]{{0,8}}({_NAMES})(?:\[[\w-]+\])?(?:[ \t]{{2,80}}|==?|[ \t])(\d[\w.+]*)"
-    row += r"(?:(?:[ \t]{2,80}|=)(\w+)(?:[ \t]+([\w-]+))?)?[ \t]*$"
-    for name, version, build, channel in re.findall(row, pasted.text):
-        is_conda = build and "pypi" not in (build + channel) and build != "pip"
-        found.append(ListedPackage("conda" if is_conda else "pip", name, version.rstrip("."), build))
-    for report in re.findall(r"Successfully\s+installed((?:\s+[\w.-]+-(?:\n)?\d[\w.]*){1,300})", pasted.text):
-        pairs = (word.rpartition("-") for word in report.replace("-\n", "-").split())
-        found += [
-            ListedPackage("pip", name, version)
-            for name, _, version in pairs
-            if re.fullmatch(_NAMES, name, re.IGNORECASE)
-        ]
-    # A person's "tf 1.12.0 and tf-gpu 1.12.0" names two packages.
-    for suffix, version in re.findall(rf"(?ia)\b(?:tf|tensorflow)[-_ ](gpu|cpu)\b{_GAP}({_RELEASE})", pasted.text):
-        if not any(normalise(name) == f"tensorflow-{suffix.lower()}" for _, name, _, _ in found):
-            found.append(ListedPackage(None, f"tensorflow-{suffix.lower()}", version))
-            if re.search(rf"""(?ia)\b(?:tf|tensorflow)[ ="']{{1,3}}{re.escape(version)}""", pasted.text):
-                found.append(ListedPackage(None, "tensorflow", version))
+    """Return the packages of a stack that a text lists or names."""
+    listed = _packages_in_rows(pasted.text) + _packages_in_pip_reports(pasted.text)
+    return listed + tensorflow_logs.packages_in_prose(pasted.text, listed)
+
+
+def _packages_in_rows(text: str) -> list[ListedPackage]:
+    found = []
+    for row in re.finditer(_PACKAGE_ROW, text):
+        build = row["build"] or ""
+        channel = row["channel"] or ""
+        is_pips = build in ("", "pip") or "pypi" in build or "pypi" in channel
+        found.append(ListedPackage("pip" if is_pips else "conda", row["name"], row["version"].rstrip("."), build))
     return found
 
 
-def opened_libraries(pasted: Pasted) -> set[str]:
-    return set(re.findall(f"{_OPENED}({LIBRARY})", pasted.flat))
-
-
-def _first(text: str, parse: Callable[[str], Numbers], *patterns: str) -> Numbers:
-    for pattern in patterns:
-        for found in re.finditer(pattern, text, re.IGNORECASE | re.ASCII):
-            with contextlib.suppress(InputError):
-                return parse(found[1])
-    return ()
-
-
-def _tensorflow(text: str) -> str:
-    patterns = (
-        rf"\b(?:tensorflow|tf)[ ._]{{0,3}}(?:version|\u7248\u672c)_{{0,2}}{_GAP}(?:tf ?)?({_RELEASE})",
-        rf"\b(?:tensorflow|tf)(?:\[and-cuda\])?{_GAP}({_RELEASE})(?!\.?\d| was the last| and later|\+)",
-    )
-    for found in (found for pattern in patterns for found in re.finditer(pattern, text, re.IGNORECASE | re.ASCII)):
-        with contextlib.suppress(InvalidVersion):
-            return str(Version(found[1]))
-    return ""
+def _packages_in_pip_reports(text: str) -> list[ListedPackage]:
+    found = []
+    for report in re.findall(_PIP_REPORT, text):
+        for word in report.replace("-\n", "-").split():
+            name, _, version = word.rpartition("-")
+            if re.fullmatch(_PACKAGE_NAME, name, re.IGNORECASE):
+                found.append(ListedPackage("pip", name, version))
+    return found
 
 
 def read_stack(pasted: Pasted) -> PartialStack:
+    """Return the stack that a text reveals.
+
+    What a program loaded counts most, then a list of packages, and then what a person wrote.
+    """
     listed = identify(packages_in(pasted))
-    # nvidia-smi's banner and XLA's note give the driver's ceiling; advice in error messages gives what is wanted.
-    noise = (
-        r"(?i)(?:Driver|KMD) Version {0,60}: *[\d.]+(?: {2,60}|(?=\n)\s{1,2})CUDA (?:UMD )?Version {4,60}: *[\d.]+"
-        r"|NVIDIA-SMI[^\n]*|driver's\s+CUDA\s+version\s+is\s+[\d.]+|CUDA Driver Version[^\n]*"
-        r"|install CUDA [\d.]+|install cuDNN \d+|TensorFlow >= ?[\d.]+|removed in TensorFlow [\d.]+"
-    )
-    text = re.sub(noise, " ", pasted.text)
-    pair = re.search(
-        rf"(?i)CUDA ?/ ?cuDNN{_GAP}(\d{{1,2}}(?:\.\d{{1,3}}){{0,2}}) ?[/,&] ?v?(\d(?:\.\d{{1,3}}){{0,3}})", text
-    )
-    text = f"CUDA {pair[1]} cuDNN {pair[2]}\n{text}" if pair else text
-    cuda = listed.cuda or _first(
-        text,
-        parse_cuda,
-        r"Cuda compilation tools, release (\d+\.\d)",
-        rf"(?<![/\\\w])cuda{_GAP}((?:[7-9]|1\d)(?:\.\d{{1,3}}){{0,2}})(?![\d/])",
-        r"[/\\]cuda(?:-|\\v)(\d{1,2}\.\d)\b",
-    )
-    cuda = cuda or _first(pasted.flat, parse_cuda, r"runtimeversion\d{1,2}\.\d/(\d{1,2}\.\d)")
-    for name in opened_libraries(pasted):
-        if found := re.fullmatch(r"(?:libcudart\.so\.|cudart)([\d._]+?)(?:\.dll)?", name):
-            loaded = numbers(version_in_suffix(found[1]))
-            # From 11 the file's name gives only the major.
-            cuda = (
-                cuda if cuda and loaded[0] >= 11 and cuda[0] == loaded[0] else loaded[:1] if loaded[0] >= 11 else loaded
-            )
-    number = r"(9\d{4}|[5-8]\d{3}|\d\.\d{1,2}\.\d)"
-    cudnn = _first(pasted.flat, parse_cudnn, rf"loadedcudnnversion{number}", rf"loadedruntimecudnnlibrary:{number}")
-    cudnn = (
-        cudnn
-        or listed.cudnn
-        or _first(text, parse_cudnn, rf"(?<![/\\\w])cudnn{_GAP}([5-9](?:\.\d{{1,3}}){{0,3}})(?!\d)")
-    )
-    python = listed.python or _first(text, numbers, rf"\bpython{_GAP}([23]\.\d{{1,2}})(?!\d)")
-    origin = re.search(
-        r"(?i)(?:installed from|source|installed with)[^:\n]{0,30}: *(source|conda|anaconda)\b"
-        r"|(built|compiled) from source\b|(conda)'s",
-        text,
-    )
-    told: BuildSource | None = None
-    if origin:
-        told = "conda" if "conda" in origin[0].lower().rpartition(":")[2] else "custom"
-    version = listed.tensorflow or _tensorflow(text)
-    # A bare "tensorflow 1.15" in a sentence need not mean the CPU package of that name.
-    is_list = len(listed.packages) > 3 or "Successfully installed" in text or listed.package != "tensorflow"
+    text = cuda_logs.with_versions_apart(re.sub(_MISLEADING_VERSIONS, " ", pasted.text))
+    stated_cuda = listed.cuda or cuda_logs.cuda_in_text(text, pasted.flat)
+    cuda = cuda_logs.cuda_as_loaded(stated_cuda, opened_libraries(pasted))
+    loaded_cudnn = cuda_logs.first_version(pasted.flat, parse_cudnn, *tensorflow_logs.CUDNN_LOADED)
+    is_list = len(listed.packages) >= _FEWEST_IN_A_LIST or "Successfully installed" in text
     return listed._replace(
-        tensorflow=version,
-        python=python,
+        tensorflow=listed.tensorflow or tensorflow_logs.version_in_text(text),
+        python=listed.python or cuda_logs.first_version(text, numbers, _PYTHON),
         cuda=cuda[:2],
-        cudnn=cudnn,
-        source=told or listed.source,
-        package=listed.package if is_list else "",
+        cudnn=loaded_cudnn or listed.cudnn or cuda_logs.cudnn_in_text(text),
+        source=_build_source_in(text) or listed.source,
+        package=listed.package if is_list or tensorflow_logs.has_telling_package_name(listed) else "",
     )
+
+
+def _build_source_in(text: str) -> BuildSource | None:
+    """Return who compiled the build, if a person says that it was conda or they themselves."""
+    statement = re.search(_BUILD_SOURCE, text)
+    if not statement:
+        return None
+    _, _, answer = statement[0].lower().rpartition(":")
+    return "conda" if "conda" in answer else "custom"

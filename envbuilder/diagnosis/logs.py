@@ -1,4 +1,4 @@
-"""From a text to its causes: signatures and the rule engine each give suspects, and each checks the other."""
+"""Find the causes of a failure in a text. Signatures and the rules each give suspects, and each checks the other."""
 
 from __future__ import annotations
 
@@ -7,83 +7,84 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.cuda.names import library_files, library_of_file
-from envbuilder.diagnosis import facts, libraries, signatures
-from envbuilder.diagnosis.signatures import Signature
+from envbuilder.cuda.logs import LIBRARY_FILE
+from envbuilder.cuda.missing import file_at_fault, file_in_its_place, missing_library
+from envbuilder.cuda.names import library_of_file
+from envbuilder.diagnosis.facts import LogFacts, opened_libraries, packages_in, read_stack
+from envbuilder.diagnosis.signatures import Signature, signatures
+from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
-from envbuilder.frameworks.tensorflow.releases import FIRST_OPENING_CUDA_LATE
+from envbuilder.frameworks.tensorflow.overlap import overlapping_packages
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.machine.text import read_machine
-from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import System
+from envbuilder.model.codes import Cause
+from envbuilder.model.findings import Finding, finding, without_notes
 from envbuilder.model.stack import PartialStack
 from envbuilder.selection.rules import judge
-from envbuilder.system.pasted import Pasted, squash
 
-Scored = tuple[float, Finding]
+# Scores put the suspects in order, on the scale of the signatures' weights. Errors come first whatever their score.
+_SCORE_UNKNOWN_FAILURE = 100
+_SCORE_MISSING_SYSTEM_LIBRARY = 94
+_SCORE_MISSING_DRIVER_LIBRARY = 93
+_SCORE_MACHINE_ERROR = 92
+_SCORE_CERTAIN_RULE = 90
+_SCORE_LIBRARY_OF_OTHER_VERSION = 89
+_SCORE_MISSING_CUDA_LIBRARY = 80
+_SCORE_MEMORY_HELD = 76
+_SCORE_BROKEN_RULE = 70
+_SCORE_BROKEN_RULE_BESIDE_SYMPTOMS = 60
+_SCORE_DOUBTFUL_JIT = 25
+_SCORE_HARMLESS = 20
+_SCORE_RULE_WARNING = 15
+_SCORE_REFUTED_RULE = 12
+_SCORE_OVERCOME_SYMPTOM = 10
+_SCORE_MACHINE_WARNING = 5
+_SCORE_NOT_IN_CATALOGUE = 4
+_SCORE_NOTHING_SHOWN = 0
+_SCORES_OF_MISSING_LIBRARIES: dict[Cause, int] = {
+    "system-library": _SCORE_MISSING_SYSTEM_LIBRARY,
+    "no-driver": _SCORE_MISSING_DRIVER_LIBRARY,
+    "missing-library": _SCORE_MISSING_CUDA_LIBRARY,
+}
+# A fault of the stack that accounts for a symptom goes just before it; a doubt about the stack, just after.
+_FAULT_ABOVE_SYMPTOM = 12
+_DOUBT_BELOW_SYMPTOM = 3
+# A signature above the first weight establishes its cause. One below the second yields to any established cause.
+_CONCLUSIVE_WEIGHT = 75
+_VAGUE_WEIGHT = 45
 
-_GPU_IN_USE = (
-    "Created device /job",
-    "Created TensorFlow device",
-    "Adding visible gpu devices: 0",
-    "Loaded cuDNN version",
-    "device_type='GPU'",
-)
-_WORK_DONE = r"/step-?(loss|accuracy|acc)|s/step|tf\.tensor\(|compiledclusterusingxla"
-_FAILURE = (
-    r"traceback\(mostrecentcalllast\)|segmentationfault|coredumped|checkfailed:|fatalpythonerror|kerneldied|waskilledby"
-)
-_ERROR_LINE = (
-    r"(?m)^\W{0,4}(?:[\w.]{0,80}(?:Error|Exception)(?::| \(|$)|(?i:error|fatal):"
-    r"|(?:[\d: .-]{20,30})?[EF](?:\d{4})? .{0,120}\.cc:\d+\])"
-)
-_MISSING = (
-    rf"(?:couldnotloaddynamiclibrary|couldnotloadlibrary|couldnotlocate|couldnotfind(?:thedll\(s\))?|couldn'topencudalibrary"
-    rf"|couldnotdlopenlibrary|unabletoloadanyof\{{|dlerror:|error:)'?({facts.LIBRARY})"
-)
-# These stop TensorFlow before it has a GPU, so a log that shows one in use refutes them.
-_BEFORE_THE_GPU = (
-    "cuda-version-mismatch",
-    "cpu-only-package",
-    "windows-native-unsupported",
-    "no-driver",
-    "no-device-visible",
-)
-_CERTAIN = ("windows-native-unsupported", "cpu-only-package")
+_NO_GPU_CAUSES: tuple[Cause, ...] = ("no-driver", "no-device-visible")
+_CERTAIN_CAUSES: tuple[Cause, ...] = ("windows-native-unsupported", "cpu-only-package")
+# These stop a program before it has a GPU, so a log that shows one in use refutes them.
+_CAUSES_BEFORE_THE_GPU: tuple[Cause, ...] = ("cuda-version-mismatch", *_CERTAIN_CAUSES, *_NO_GPU_CAUSES)
+
+_LIBRARY_NOT_FOUND_BY_LOADER = rf"({LIBRARY_FILE}):cannotopenshared"
+_MOST_LIBRARY_MENTIONS = 500
+_MOST_LIBRARY_QUOTES = 4
+_ERROR_CODE_REACH = 20  # characters after a library's name in which its error code stands
+
+_NEARLY_FULL = 0.85
+_ALMOST_NO_MEMORY_MIB = 600
+_MOST_MEMORY_QUOTES = 2
 
 
 class Diagnosis(NamedTuple):
+    """What a text shows of a machine and a stack, and what went wrong."""
+
     machine: Machine
     stack: PartialStack
     findings: list[Finding]  # likeliest cause first
 
 
-class _Log:
-    """What a text shows of how far the program got."""
+class _Suspect(NamedTuple):
+    score: int
+    finding: Finding
 
-    def __init__(self, text: str) -> None:
-        self.pasted = Pasted(text)
-        flat, self.hits = self.pasted.flat, signatures.find(self.pasted)
-        self.problems = [(signature, lines) for signature, lines in self.hits if not signature.is_harmless]
-        self.has_gpu = bool(signatures.spans(_GPU_IN_USE, flat))
-        self.reached_gpu = self.has_gpu or any(signature.on_gpu for signature, _ in self.problems)
-        self.crash = self._crash()
-        self.went_on = not self.crash and re.search(_WORK_DONE, flat) is not None
-
-    def _crash(self) -> str:
-        """A line that shows a failure and is not known noise."""
-        noise = [
-            phrase for signature in signatures.signatures() if signature.is_harmless for phrase in signature.phrases
-        ]
-        noise += [phrase for signature, _ in self.problems if signature.soft for phrase in signature.phrases]
-        text, lines = self.pasted.text, []
-        for found in list(re.finditer(_ERROR_LINE, text))[-200:]:
-            if not signatures.spans(noise, squash(text[found.start() : found.end() + 200])):
-                lines.append(text[found.start() : found.start() + 300].strip().partition("\n")[0])
-        general = re.search(_FAILURE, self.pasted.flat)
-        return lines[-1] if lines else self.pasted.quote(*general.span()) if general else ""
+    @property
+    def is_error(self) -> bool:
+        return self.finding.severity == "error"
 
 
 def diagnose_text(
@@ -93,164 +94,214 @@ def diagnose_text(
     stack: PartialStack | None = None,
     gpu_expected: bool = True,
 ) -> Diagnosis:
-    """`machine` and `stack` are what the caller knows; they win over the text. Nothing is read from this machine."""
-    log = _Log(text)
-    told = read_machine(log.pasted, [gpus_in_log])
-    merged = told._replace(**{key: value for key, value in machine._asdict().items() if value}) if machine else told
-    if machine and machine.gpus:
-        merged = merged._replace(findings=tuple(f for f in told.findings if f.code != "gpu-unidentified"))
-    stack = stack or facts.read_stack(log.pasted)
-    case = Case(merged, stack, catalog)
-    suspects = [*_missing_libraries(log, case), *_from_rules(log, case)]
-    suspects += [(92 if item.severity == "error" else 5, item) for item in merged.findings if item.severity != "note"]
-    suspects = [*_explained(suspects, log), *_from_signatures(log, case, suspects), *_from_memory(log, merged)]
+    """Return the likely causes of the failure that a log, a traceback or a whole post shows.
+
+    `machine` and `stack` are what the caller knows; they win over the text. Nothing is read from this machine.
+    """
+    log = LogFacts(text)
+    case = Case(_machine_of(log, machine), stack or read_stack(log.pasted), catalog)
+    faults = [*_from_missing_libraries(log, case.stack), *_from_rules(log, case), *_from_machine(case.machine)]
+    suspects = [_beside_its_symptoms(fault, log) for fault in faults]
+    suspects += _from_signatures(log, case, faults)
+    suspects += _from_memory_figures(log, case.machine)
     if not gpu_expected:  # the GPU was hidden on purpose
-        suspects = [pair for pair in suspects if pair[1].cause not in ("no-driver", "no-device-visible")]
-    if not any(item.severity == "error" for _, item in suspects):
-        suspects += _unrecognised(
-            log, is_blank=not (suspects or log.has_gpu or log.went_on or stack.tensorflow or merged.gpus)
-        )
-    ranked = [item for _, item in sorted(suspects, key=lambda pair: (pair[1].severity != "error", -pair[0]))]
-    return Diagnosis(merged, stack, list({(item.code, item.message): item for item in ranked}.values()))
+        suspects = [suspect for suspect in suspects if suspect.finding.cause not in _NO_GPU_CAUSES]
+    if not any(suspect.is_error for suspect in suspects):
+        suspects += _unrecognised(log, case, suspects)
+    return Diagnosis(case.machine, case.stack, _likeliest_first(suspects))
 
 
-def _unrecognised(log: _Log, is_blank: bool) -> list[Scored]:
+def _machine_of(log: LogFacts, known: Machine | None) -> Machine:
+    """Return the machine that the text describes, with every fact that `known` has taken from there."""
+    told = read_machine(log.pasted, [gpus_in_log])
+    if not known:
+        return told
+    machine = told._replace(**{name: value for name, value in known._asdict().items() if value})
+    if known.gpus:
+        machine = machine._replace(findings=tuple(item for item in told.findings if item.code != "gpu-unidentified"))
+    return machine
+
+
+def _likeliest_first(suspects: list[_Suspect]) -> list[Finding]:
+    """Return the findings in order, each only once."""
+    ranked = sorted(suspects, key=lambda suspect: (suspect.is_error, suspect.score), reverse=True)
+    distinct = {(item.code, item.message): item for _, item in ranked}
+    return list(distinct.values())
+
+
+def _unrecognised(log: LogFacts, case: Case, suspects: list[_Suspect]) -> Iterator[_Suspect]:
+    """Say so if a text in which no error was recognised shows a failure all the same, or shows nothing at all."""
     fix = "run `envbuilder doctor` on that machine, or give the whole log, from the import on"
-    if log.crash:
-        return [
-            (
-                100,
-                finding(
-                    "not-recognised",
-                    "warning",
-                    "not recognised: this failure is none that envbuilder knows",
-                    fix,
-                    log.crash,
-                ),
-            )
-        ]
-    return [
-        (0, finding("not-recognised", "note", "not recognised: the text shows nothing of TensorFlow or a GPU", fix))
-    ] * is_blank
+    if log.failure_line:
+        message = "not recognised: this failure is none that envbuilder knows"
+        yield _Suspect(_SCORE_UNKNOWN_FAILURE, finding("not-recognised", "warning", message, fix, log.failure_line))
+    elif not (suspects or log.shows_gpu_in_use or log.went_on or case.stack.tensorflow or case.machine.gpus):
+        message = "not recognised: the text shows nothing of TensorFlow or a GPU"
+        yield _Suspect(_SCORE_NOTHING_SHOWN, finding("not-recognised", "note", message, fix))
 
 
-def _missing_libraries(log: _Log, case: Case) -> Iterator[Scored]:
-    pasted, stack = log.pasted, case.stack
-    opened, by_stem = facts.opened_libraries(pasted), dict[str | None, Scored]()
-    matches = [*re.finditer(_MISSING, pasted.flat), *re.finditer(rf"({facts.LIBRARY}):cannotopenshared", pasted.flat)]
-    for found in matches[:500]:
-        name, after = found[1], pasted.flat[found.end() : found.end() + 20]
-        stem = library_of_file(name)
-        system: System = "windows" if name.endswith(".dll") else "linux"
-        # "11" alone does not say which cuSOLVER is there.
-        present = library_files(stack.cuda, stack.cudnn, system)
-        instead = None if stack.cuda == (11,) and stem == "cusolver" else present.get(stem or "")
-        if (
-            name in ("libcusolver.so.10", "cusolver64_10.dll")
-            and not instead
-            and any("blas" in n and "11" in n for n in opened)
-        ):
-            instead = name.replace("10", "11")  # the rest of CUDA 11 is there, so it is 11.1 or later
-        if stem and stem.startswith("cudnn_cnn") and system == "windows" and re.match(r"\.errorcode(126|193)", after):
-            name = "zlibwapi.dll" if (stack.cudnn or (8, 3)) >= (8, 3) else name  # Windows names the importer
-        if name in opened or (log.went_on and log.has_gpu) or (log.has_gpu and stem == "cudart"):
+def _from_machine(machine: Machine) -> Iterator[_Suspect]:
+    for item in without_notes(machine.findings):
+        yield _Suspect(_SCORE_MACHINE_ERROR if item.severity == "error" else _SCORE_MACHINE_WARNING, item)
+
+
+def _from_missing_libraries(log: LogFacts, stack: PartialStack) -> Iterator[_Suspect]:
+    """Yield one suspect for each way in which libraries are missing: seven of CUDA's are one problem."""
+    by_code: dict[str, list[Finding]] = {}
+    for item in _missing_libraries(log, stack):
+        by_code.setdefault(item.code, []).append(item)
+    for alike in by_code.values():
+        first = alike[0]
+        quotes = tuple(dict.fromkeys(line for item in alike for line in item.evidence))
+        score = _SCORES_OF_MISSING_LIBRARIES.get(first.cause, _SCORE_LIBRARY_OF_OTHER_VERSION)
+        yield _Suspect(score, first._replace(evidence=quotes[:_MOST_LIBRARY_QUOTES]))
+
+
+def _missing_libraries(log: LogFacts, stack: PartialStack) -> list[Finding]:
+    """Return a finding for each library that the text says was not loaded, unless the program did without it."""
+    if log.went_on and log.shows_gpu_in_use:
+        return []
+    flat = log.pasted.flat
+    opened = opened_libraries(log.pasted)
+    mentions = [
+        *re.finditer(tensorflow_logs.LIBRARY_NOT_LOADED, flat),
+        *re.finditer(_LIBRARY_NOT_FOUND_BY_LOADER, flat),
+    ]
+    by_library: dict[str, Finding] = {}
+    for mention in mentions[:_MOST_LIBRARY_MENTIONS]:
+        named = mention[1]
+        library = library_of_file(named)
+        missing = file_at_fault(named, flat[mention.end() : mention.end() + _ERROR_CODE_REACH], stack.cudnn)
+        if missing in opened or (log.shows_gpu_in_use and library == "cudart"):
             continue
-        if item := libraries.missing_library(name, instead, pasted.quote(*found.span())):
-            weight = {"no-driver": 93, "system-library": 94, "missing-library": 80}.get(item.cause, 89)
-            by_stem.setdefault(stem or name, (weight, item))
-    # Seven missing libraries are one problem.
-    merged: dict[str, Scored] = {}
-    for score, item in by_stem.values():
-        first = merged.setdefault(item.code, (score, item))[1]
-        merged[item.code] = score, first._replace(evidence=tuple(dict.fromkeys(first.evidence + item.evidence))[:4])
-    yield from merged.values()
+        instead = file_in_its_place(named, stack, opened)
+        if item := missing_library(missing, instead, log.pasted.quote(*mention.span())):
+            by_library.setdefault(library or missing, item)
+    return list(by_library.values())
 
 
-def _from_rules(log: _Log, case: Case) -> Iterator[Scored]:
-    is_healthy = (log.has_gpu or log.went_on) and not log.crash and all(signature.soft for signature, _ in log.problems)
-    jit_notice = next((lines for signature, lines in log.hits if signature.code == "log-jit-notice"), None)
-    for item in [*libraries.overlapping(facts.packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
-        is_refuted = log.reached_gpu and item.cause in _BEFORE_THE_GPU
-        # The versions in a post are often those of several attempts, and a Python that it ran on is not the fault.
-        is_refuted |= (
-            item.cause == "python-dependency"
-            and (log.reached_gpu or item.code == "python-unsupported")
-            and bool(log.hits)
-        )
-        if item.severity == "error" and (is_refuted or (is_healthy and log.has_gpu)):
-            message = item.message + " (but the log shows that it got past this)"
-            yield 12, item._replace(severity="warning", message=message)
-        elif item.severity == "error":
-            yield 90 if item.cause in _CERTAIN else 60 if log.problems else 70, item
-        elif item.code == "runs-on-jit" and jit_notice and not log.went_on and _is_beyond_toolkit(case):
-            yield 25, item._replace(evidence=(*jit_notice, *item.evidence))
+def _from_rules(log: LogFacts, case: Case) -> Iterator[_Suspect]:
+    """Yield what the rules have against the stack, weighed by what the log shows."""
+    jit_notice = log.lines_of(tensorflow_logs.JIT_NOTICE)
+    for item in [*overlapping_packages(packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
+        if item.severity == "error":
+            yield _from_broken_rule(item, log)
+        elif item.code == "runs-on-jit" and jit_notice and not log.went_on and _has_gpu_beyond_toolkit(case):
+            yield _Suspect(_SCORE_DOUBTFUL_JIT, item._replace(evidence=(*jit_notice, *item.evidence)))
         elif item.severity == "warning":
-            yield 4 if item.cause == "unknown" else 15, item
+            yield _Suspect(_SCORE_NOT_IN_CATALOGUE if item.cause == "unknown" else _SCORE_RULE_WARNING, item)
 
 
-def _is_beyond_toolkit(case: Case) -> bool:
-    """JIT for a GPU that the build's own toolkit had never heard of is where it goes wrong."""
-    return any(
-        case.gpu_build and drivers.generation(capability).first_cuda > case.gpu_build.cuda for capability in case.gpus
+def _from_broken_rule(item: Finding, log: LogFacts) -> _Suspect:
+    if _is_refuted(item, log):
+        message = f"{item.message} (but the log shows that it got past this)"
+        return _Suspect(_SCORE_REFUTED_RULE, item._replace(severity="warning", message=message))
+    if item.cause in _CERTAIN_CAUSES:
+        return _Suspect(_SCORE_CERTAIN_RULE, item)
+    return _Suspect(_SCORE_BROKEN_RULE_BESIDE_SYMPTOMS if log.problems else _SCORE_BROKEN_RULE, item)
+
+
+def _is_refuted(item: Finding, log: LogFacts) -> bool:
+    """Return whether the program got further than a rule's error would have let it."""
+    if log.ran_well_on_gpu:
+        return True
+    if item.cause in _CAUSES_BEFORE_THE_GPU:
+        return log.reached_gpu
+    # The versions in a post are often those of several attempts, and a Python that it ran on is not the fault.
+    if item.cause == "python-dependency" and log.sightings:
+        return log.reached_gpu or item.code == "python-unsupported"
+    return False
+
+
+def _has_gpu_beyond_toolkit(case: Case) -> bool:
+    """Return whether a GPU is one that the build's own toolkit had never heard of, which is where JIT goes wrong."""
+    if not case.gpu_build:
+        return False
+    return any(drivers.generation(capability).first_cuda > case.gpu_build.cuda for capability in case.gpus)
+
+
+def _beside_its_symptoms(fault: _Suspect, log: LogFacts) -> _Suspect:
+    """Return a fault moved up to the symptoms that it accounts for, with a line of each as evidence."""
+    score, item = fault
+    offset = _FAULT_ABOVE_SYMPTOM if fault.is_error else -_DOUBT_BELOW_SYMPTOM
+    for signature, lines in log.problems:
+        if item.cause in signature.explained_by:
+            score = max(score, signature.weight + offset)
+            item = item._replace(evidence=tuple(dict.fromkeys([*item.evidence, lines[0]])))
+    return _Suspect(score, item)
+
+
+def _from_signatures(log: LogFacts, case: Case, faults: list[_Suspect]) -> Iterator[_Suspect]:
+    """Yield each known message: as noise, as something overcome, as a consequence of another cause, or as a cause."""
+    established = _established_causes(log, faults)
+    for general, lines in log.sightings:
+        signature = _in_case(general, case)
+        if signature.is_harmless:
+            yield _Suspect(_SCORE_HARMLESS, signature.finding("note", lines))
+        elif _was_overcome(signature, log):
+            yield _Suspect(_SCORE_OVERCOME_SYMPTOM, signature.finding("warning", lines))
+        elif _is_consequence(signature, established):
+            consequence = signature._replace(message=f"probably a consequence: {signature.message}", settle="")
+            yield _Suspect(signature.weight, consequence.finding("warning", lines))
+        else:
+            yield _Suspect(signature.weight, signature.finding("error", lines))
+            yield from _further_suspects(signature, lines, log)
+
+
+def _established_causes(log: LogFacts, faults: list[_Suspect]) -> set[Cause]:
+    causes = {fault.finding.cause for fault in faults if fault.is_error}
+    for signature, _ in log.problems:
+        if signature.weight > _CONCLUSIVE_WEIGHT and not signature.soft:
+            causes.add(signature.cause)
+    return causes
+
+
+def _in_case(signature: Signature, case: Case) -> Signature:
+    """Return a signature with its guess corrected, where the known facts speak to it."""
+    return signature._replace(
+        weight=tensorflow_logs.weight_in_case(signature.code, case) or signature.weight,
+        cause=tensorflow_logs.cause_in_case(signature.code, case) or signature.cause,
     )
 
 
-def _explained(suspects: list[Scored], log: _Log) -> Iterator[Scored]:
-    """A fault of the stack that accounts for a symptom goes just before it; a doubt about the stack, just after."""
-    for score, item in suspects:
-        for signature, lines in log.problems:
-            if item.cause in signature.explained_by:
-                score = max(score, signature.weight + (12 if item.severity == "error" else -3))
-                item = item._replace(evidence=tuple(dict.fromkeys([*item.evidence, *lines[:1]])))
-        yield score, item
+def _was_overcome(signature: Signature, log: LogFacts) -> bool:
+    """Return whether the program got past the point at which this message would have stopped it."""
+    if signature.code == tensorflow_logs.NO_GPU_LISTED:
+        return log.shows_gpu_in_use
+    if not signature.soft:
+        return False
+    return log.went_on if signature.on_gpu else log.shows_gpu_in_use
 
 
-def _from_signatures(log: _Log, case: Case, others: list[Scored]) -> Iterator[Scored]:
-    found = {item.cause for _, item in others if item.severity == "error"}
-    found |= {signature.cause for signature, _ in log.problems if signature.weight > 75 and not signature.soft}
-    by_code = {signature.code: signature for signature in signatures.signatures()}
-    for signature, lines in log.hits:
-        signature = _adjusted(signature, case)
-        is_past = signature.soft and ((log.went_on and signature.on_gpu) or (log.has_gpu and not signature.on_gpu))
-        if signature.is_harmless:
-            yield 20, signature.finding("note", lines)
-        elif is_past or (log.has_gpu and signature.code == "log-cpu-only-devices"):
-            yield 10, signature.finding("warning", lines)
-        elif found & set(signature.explained_by) or (found and signature.weight < 45):
-            message = f"probably a consequence: {signature.message}"
-            yield signature.weight, signature._replace(message=message, settle="").finding("warning", lines)
-        else:
-            yield signature.weight, signature.finding("error", lines)
-            for place, code in enumerate(signature.also, 1):
-                other = by_code[code]._replace(message=f"less likely: {by_code[code].message}")
-                if not any(code == known.code for known, _ in log.hits):
-                    yield signature.weight - place, other.finding("warning", lines)
+def _is_consequence(signature: Signature, established: set[Cause]) -> bool:
+    if established and signature.weight < _VAGUE_WEIGHT:
+        return True
+    return any(cause in established for cause in signature.explained_by)
 
 
-def _adjusted(signature: Signature, case: Case) -> Signature:
-    """Where the known facts speak to a signature's guess."""
-    if signature.code == "log-driver-suspected" and case.cuda and (case.driver_cuda or ()) >= case.cuda:
-        return signature._replace(weight=35)
-    if signature.code == "log-no-kernel" and case.gpus and min(case.gpus) >= (7, 5):
-        return signature._replace(cause="gpu-too-new")
-    if signature.code == "log-dll-load" and (0,) < case.stack.release < FIRST_OPENING_CUDA_LATE:
-        return signature._replace(cause="missing-library")  # these import CUDA's DLLs directly
-    return signature
+def _further_suspects(signature: Signature, lines: list[str], log: LogFacts) -> Iterator[_Suspect]:
+    """Yield the other causes that a message can have, unless the text shows their own messages too."""
+    by_code = {known.code: known for known in signatures()}
+    for place, code in enumerate(signature.also, start=1):
+        if not log.lines_of(code):
+            other = by_code[code]
+            less_likely = other._replace(message=f"less likely: {other.message}")
+            yield _Suspect(signature.weight - place, less_likely.finding("warning", lines))
 
 
-def _from_memory(log: _Log, machine: Machine) -> Iterator[Scored]:
-    """Figures that show the memory was gone before the program started."""
-    full = [
-        f"{g.name}: {g.used_mib} of {g.memory_mib} MiB in use"
-        for g in machine.gpus
-        if (g.used_mib or 0) > 0.85 * (g.memory_mib or 1e9)
+def _from_memory_figures(log: LogFacts, machine: Machine) -> Iterator[_Suspect]:
+    """Yield a suspect if memory ran out, and figures show that it was gone before the program started."""
+    if not any(problem.signature.cause == "gpu-memory" for problem in log.problems):
+        return
+    evidence = [
+        f"{gpu.name}: {gpu.used_mib} of {gpu.memory_mib} MiB in use"
+        for gpu in machine.gpus
+        if gpu.used_mib and gpu.memory_mib and gpu.used_mib > _NEARLY_FULL * gpu.memory_mib
     ]
-    pattern = r"device:gpu:\d+with(\d{1,6})mbmemory|freememory:(\d{1,4})\.\d+mib"
-    full += [log.pasted.quote(*m.span()) for m in re.finditer(pattern, log.pasted.flat) if int(m[1] or m[2]) < 600][:2]
-    if full and any(signature.cause == "gpu-memory" for signature, _ in log.problems):
-        yield (
-            76,
-            finding(
-                "gpu-memory-held", "error", "almost none of the GPU's memory was free", signatures.MEMORY_FIX, *full
-            ),
-        )
+    figures = re.finditer(tensorflow_logs.FREE_MEMORY, log.pasted.flat)
+    low_figures = [figure for figure in figures if int(figure[1] or figure[2]) < _ALMOST_NO_MEMORY_MIB]
+    evidence += [log.pasted.quote(*figure.span()) for figure in low_figures[:_MOST_MEMORY_QUOTES]]
+    if evidence:
+        message = "almost none of the GPU's memory was free"
+        item = finding("gpu-memory-held", "error", message, tensorflow_logs.MEMORY_FIX, *evidence)
+        yield _Suspect(_SCORE_MEMORY_HELD, item)

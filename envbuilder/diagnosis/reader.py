@@ -3,95 +3,135 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
-import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from envbuilder.diagnosis.signatures import pieces, signatures
+from envbuilder.diagnosis.signatures import phrase_pieces, signatures
+from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.model.errors import InputError
 from envbuilder.system.pasted import squash, without_colour
 from envbuilder.system.textio import name_of, recognise
 
 _BLOCK = 1 << 19
 _HOLE = b"\0" * 4  # no encoding has so many in a row, and taking them out keeps UTF-16 aligned
-_AROUND = 3000
+_AROUND = 3000  # characters that are kept on each side of an anchor
 _MAX_SHAPES = 20_000
-# Besides the signatures: lines that carry facts, missing libraries, and signs of success or failure.
-_OTHER_ANCHORS = (
-    *("computecapability", "driverversion", "loadedcudnnversion", "successfullyopened", "successfullyinstalled"),
-    *("couldnotloaddynamic", "couldnotloadlibrary", "couldnotlocate", "cannotopensharedobject", "couldnotfind"),
-    *(
-        "createddevice",
-        "traceback(mostrecent",
-        "segmentationfault",
-        "communicatewiththenvidia",
-        "failedtoinitializenvml",
-    ),
+_PARTS_OF_NUMBERS_AND_BARS = b"0123456789=>."
+_VISIBLE_ASCII = [chr(code) for code in range(ord("!"), ord("~") + 1)]
+# An anchor is a piece of squashed text whose surroundings are kept. These are nvidia-smi's, pip's and the system's.
+_GENERAL_ANCHORS = (
+    "driverversion",
+    "communicatewiththenvidia",
+    "failedtoinitializenvml",
+    "successfullyinstalled",
+    "cannotopensharedobject",
+    "traceback(mostrecent",
+    "segmentationfault",
 )
-_NO_DIGITS = b"0123456789=>."
-
-
-def _blocks(stream: IO[bytes], where: str) -> Iterator[str]:
-    """The log's text, a block at a time, without the holes that a crashed job leaves on a network disk."""
-    blocks = filter(None, (data.replace(_HOLE, b"") for data in iter(lambda: stream.read(_BLOCK), b"")))
-    first = next(blocks, b"")
-    decoder = codecs.getincrementaldecoder(recognise(first, where).encoding)(errors="replace")
-    return map(decoder.decode, itertools.chain([first], blocks))
-
-
-def condense(stream: IO[bytes], where: str) -> str:
-    """The first and last blocks whole, and from those between, the text around each anchor's first appearance."""
-    phrases = [phrase for signature in signatures() for phrase in (*signature.phrases, *signature.unless)]
-    wanted = {anchor: set(anchor) for anchor in (*(max(pieces(p), key=len) for p in phrases), *_OTHER_ANCHORS)}
-    blocks = _blocks(stream, where)
-    head, last, before, excerpts = next(blocks, ""), "", "", list[str]()
-    shapes: set[int] = set()
-    for block in blocks:
-        if last:
-            text = (before or head)[-_AROUND:] + last + block[:_AROUND]
-            excerpts += _excerpts(text, wanted) if _has_new_lines(text, shapes) else []
-        before, last = last, block
-    return "\n".join([head, *excerpts, before[-_AROUND:] + last]) if before else head + last
-
-
-def _has_new_lines(text: str, shapes: set[int]) -> bool:
-    """A training log is the same few lines with other numbers, and those need no second look."""
-    lines = text.encode(errors="replace").translate(None, _NO_DIGITS).splitlines()
-    whole = lines[1:-1] if len(lines) > 2 and max(len(lines[0]), len(lines[-1])) < _AROUND else lines
-    new = set(map(hash, whole)) - shapes
-    if len(shapes) < _MAX_SHAPES:
-        shapes |= new
-    return bool(new)
-
-
-def _excerpts(text: str, wanted: dict[str, set[str]]) -> list[str]:
-    """Anchors that are found leave `wanted`, which bounds what is kept."""
-    text = without_colour(text)
-    flat = squash(text)
-    letters = {letter for letter in map(chr, range(33, 127)) if letter in flat}
-    present = [anchor for anchor, needs in wanted.items() if needs <= letters and anchor in flat]
-    for anchor in present:
-        del wanted[anchor]
-    found = []
-    for start in range(0, len(text) if present else 0, _AROUND):
-        window = squash(text[start : start + 2 * _AROUND])
-        if hits := [anchor for anchor in present if anchor in window]:
-            found.append(text[max(0, start - _AROUND) : start + 3 * _AROUND])
-            present = [anchor for anchor in present if anchor not in hits]
-    return found
 
 
 def read_log(path: Path) -> str:
-    """`-` is standard input."""
+    """Return the parts of a log file that matter. `-` is standard input."""
     where = name_of(path)
     try:
-        with contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
-            text = condense(stream, where)
+        if str(path) == "-":
+            text = condense(sys.stdin.buffer, where)
+        else:
+            with path.open("rb") as stream:
+                text = condense(stream, where)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", where=where) from None
     if not text.strip():
         raise InputError("is empty", where=where, hint="TensorFlow logs to standard error: add 2>&1 before the pipe")
     return text
+
+
+def condense(stream: IO[bytes], where: str) -> str:
+    """Return the first and last blocks whole, and from those between, the text around each anchor's first place."""
+    blocks = _text_blocks(stream, where)
+    first = next(blocks, "")
+    previous = first
+    current = next(blocks, "")
+    excerpter = _Excerpter()
+    has_middle = False
+    for following in blocks:
+        # The margins catch a message that lies across the edge of a block.
+        excerpter.read(previous[-_AROUND:] + current + following[:_AROUND])
+        has_middle = True
+        previous = current
+        current = following
+    if not has_middle:
+        return first + current
+    return "\n".join([first, *excerpter.excerpts, previous[-_AROUND:] + current])
+
+
+def _text_blocks(stream: IO[bytes], where: str) -> Iterator[str]:
+    """Yield the log's text a block at a time, in the encoding that its first block shows."""
+    blocks = _blocks_without_holes(stream)
+    first = next(blocks, b"")
+    decoder = codecs.getincrementaldecoder(recognise(first, where).encoding)(errors="replace")
+    yield decoder.decode(first)
+    yield from map(decoder.decode, blocks)
+
+
+def _blocks_without_holes(stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield the log's bytes, without the holes that a crashed job leaves in a file on a network disk."""
+    while data := stream.read(_BLOCK):
+        if block := data.replace(_HOLE, b""):
+            yield block
+
+
+def _all_anchors() -> list[str]:
+    """Return the longest piece of each signature's phrases, and the anchors that belong to no signature."""
+    phrases = [phrase for signature in signatures() for phrase in (*signature.phrases, *signature.unless)]
+    longest_pieces = [max(phrase_pieces(phrase), key=len) for phrase in phrases]
+    return [*longest_pieces, *tensorflow_logs.ANCHORS, *_GENERAL_ANCHORS]
+
+
+class _Excerpter:
+    """The text around anchors, gathered block by block. Each anchor is found once, which bounds what is kept."""
+
+    def __init__(self) -> None:
+        self.excerpts: list[str] = []
+        self._letters_of_unseen = {anchor: set(anchor) for anchor in _all_anchors()}
+        self._shapes: set[int] = set()
+
+    def read(self, text: str) -> None:
+        """Keep the surroundings of each anchor that is new in `text`."""
+        if not self._remember_shapes(text):
+            return
+        text = without_colour(text)
+        anchors = self._take_anchors_in(squash(text))
+        for start in range(0, len(text), _AROUND):
+            if not anchors:
+                break
+            window = squash(text[start : start + 2 * _AROUND])
+            later = [anchor for anchor in anchors if anchor not in window]
+            if later != anchors:
+                self.excerpts.append(text[max(0, start - _AROUND) : start + 3 * _AROUND])
+            anchors = later
+
+    def _remember_shapes(self, text: str) -> bool:
+        """Note the text's lines without their numbers, and return whether any is new.
+
+        A training log is the same few lines with other numbers, and those need no second look.
+        """
+        lines = text.encode(errors="replace").translate(None, _PARTS_OF_NUMBERS_AND_BARS).splitlines()
+        # The first and the last line are cut off, so they always look new. Short ones lie within the margins.
+        if len(lines) > 2 and len(lines[0]) < _AROUND and len(lines[-1]) < _AROUND:
+            lines = lines[1:-1]
+        new = set(map(hash, lines)) - self._shapes
+        if len(self._shapes) < _MAX_SHAPES:
+            self._shapes |= new
+        return bool(new)
+
+    def _take_anchors_in(self, flat: str) -> list[str]:
+        """Return the unseen anchors that a squashed text has, which now count as seen."""
+        # Comparing letters first spares most searches of the whole block.
+        present = {letter for letter in _VISIBLE_ASCII if letter in flat}
+        found = [anchor for anchor, letters in self._letters_of_unseen.items() if letters <= present and anchor in flat]
+        for anchor in found:
+            del self._letters_of_unseen[anchor]
+        return found

@@ -1,4 +1,4 @@
-"""Known messages, from data/signatures.toml, and finding them in a text."""
+"""Load the known messages, and find them in a text."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import TENSORFLOW_DATA
+from envbuilder.frameworks.tensorflow.logs import MEMORY_FIX, SIGNATURES_FILE
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, Severity
 from envbuilder.system.pasted import Pasted, squash
 from envbuilder.system.textio import package_toml
 
-MEMORY_FIX = """\
-close other programs and notebook kernels that hold the GPU (nvidia-smi lists them), and use a smaller batch
-take memory only as needed, as `envbuilder run` does: set TF_FORCE_GPU_ALLOW_GROWTH=true
-or set a hard limit, before anything else uses the GPU. TensorFlow 2:
-    gpu = tf.config.list_physical_devices("GPU")[0]
-    tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(memory_limit=2048)])
-TensorFlow 1:
-    options = tf.GPUOptions(per_process_gpu_memory_fraction=0.7, allow_growth=True)
-    session = tf.Session(config=tf.ConfigProto(gpu_options=options))"""
+_MEMORY_FIX_MARK = "@memory"
+_GAP_MARK = "..."
+_GAP = ".{0,200}?"
+_MOST_LINES = 3
 
 
 class Signature(NamedTuple):
-    """The data file's head explains the fields."""
+    """A known message and what it means. The head of the data file explains the fields."""
 
     code: str
     cause: Cause
@@ -45,30 +40,48 @@ class Signature(NamedTuple):
         return self.cause == "harmless-warning"
 
     def finding(self, severity: Severity, evidence: Sequence[str]) -> Finding:
-        fix = self.fix + (f"\nwhat would settle it: {self.settle}" if self.settle else "")
+        """Return the signature as a finding, with what would settle the matter after its fix."""
+        fix = f"{self.fix}\nwhat would settle it: {self.settle}" if self.settle else self.fix
         return Finding(self.code, self.cause, severity, self.message, fix, tuple(evidence))
+
+
+class Sighting(NamedTuple):
+    """A signature that a text shows, with a few of the lines that show it."""
+
+    signature: Signature
+    lines: list[str]
 
 
 @functools.cache
 def signatures() -> list[Signature]:
-    rows = package_toml(TENSORFLOW_DATA / "signatures.toml")["signature"]
-    return [Signature(**(row | {"fix": MEMORY_FIX} if row.get("fix") == "@memory" else row)) for row in rows]
+    """Return every known message, in the order of the data file."""
+    loaded = [Signature(**row) for row in package_toml(SIGNATURES_FILE)["signature"]]
+    return [each._replace(fix=MEMORY_FIX) if each.fix == _MEMORY_FIX_MARK else each for each in loaded]
 
 
-def pieces(phrase: str) -> list[str]:
-    return [squash(piece) for piece in phrase.split("...")]
+def phrase_pieces(phrase: str) -> list[str]:
+    """Return the squashed parts of a phrase, between which other text may stand."""
+    return [squash(piece) for piece in phrase.split(_GAP_MARK)]
 
 
-def spans(phrases: Sequence[str], flat: str) -> list[tuple[int, int]]:
-    """Where each phrase first stands in a squashed text."""
-    patterns = (".{0,200}?".join(map(re.escape, pieces(phrase))) for phrase in phrases if pieces(phrase)[0] in flat)
-    return sorted(found.span() for pattern in patterns if (found := re.search(pattern, flat)))
+def phrase_spans(phrases: Sequence[str], flat: str) -> list[tuple[int, int]]:
+    """Return where each phrase first stands in a squashed text, in the order of the text."""
+    spans = []
+    for phrase in phrases:
+        pieces = phrase_pieces(phrase)
+        if pieces[0] not in flat:  # far cheaper than compiling a pattern for every phrase
+            continue
+        if found := re.search(_GAP.join(map(re.escape, pieces)), flat):
+            spans.append(found.span())
+    return sorted(spans)
 
 
-def find(pasted: Pasted) -> list[tuple[Signature, list[str]]]:
-    """Each signature in the text, with up to three of the lines that show it."""
+def sightings_in(pasted: Pasted) -> list[Sighting]:
+    """Return each signature that the text shows and does not cancel."""
     found = []
     for signature in signatures():
-        if (places := spans(signature.phrases, pasted.flat)) and not spans(signature.unless, pasted.flat):
-            found.append((signature, list(dict.fromkeys(pasted.quote(*place) for place in places))[:3]))
+        spans = phrase_spans(signature.phrases, pasted.flat)
+        if spans and not phrase_spans(signature.unless, pasted.flat):
+            lines = list(dict.fromkeys(pasted.quote(*span) for span in spans))
+            found.append(Sighting(signature, lines[:_MOST_LINES]))
     return found

@@ -9,11 +9,12 @@ MODULE = "tensorflow"  # what programs import, whichever package brought it
 PACKAGE = "tensorflow"
 GPU_PACKAGE = "tensorflow-gpu"  # the GPU build, until the plain name became that
 CPU_PACKAGE = "tensorflow-cpu"
+NIGHTLY_PACKAGE = "tf-nightly"
 CONDA_CONTENTS = "tensorflow-base"  # conda's other names are only labels on this
 CUDA_EXTRA = "and-cuda"
 
 # Where several are installed, the first of these speaks for the environment.
-GPU_PACKAGES = (GPU_PACKAGE, "tf-nightly-gpu", PACKAGE, "tf-nightly", CONDA_CONTENTS)
+GPU_PACKAGES = (GPU_PACKAGE, "tf-nightly-gpu", PACKAGE, NIGHTLY_PACKAGE, CONDA_CONTENTS)
 # On Windows, ARM and macOS the plain name is a label on one of these.
 _CONTENTS_ELSEWHERE = ("tensorflow-intel", "tensorflow-cpu-aws", "tensorflow-macos")
 CPU_PACKAGES = (CPU_PACKAGE, *_CONTENTS_ELSEWHERE, "tf-nightly-cpu")
@@ -31,6 +32,8 @@ CPU_BUILD_STRINGS = ("cpu", "mkl", "eigen")
 
 # Dependencies whose wrong version breaks TensorFlow in ways that people bring to `doctor`.
 FRAGILE_DEPENDENCIES = ("numpy", "protobuf", "keras", "tf-keras", "ml-dtypes")
+# The dependencies whose versions are read from a pasted list of packages.
+JUDGED_DEPENDENCIES = (*FRAGILE_DEPENDENCIES, "h5py")
 # Its version follows TensorFlow's, but recent releases no longer bring it.
 DASHBOARD = "tensorboard"
 _BROUGHT_ALONG = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimator|io-gcs-filesystem)|tensorboard-.*"
@@ -39,6 +42,11 @@ _BROUGHT_ALONG = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimat
 def is_tensorflow(name: str) -> bool:
     """Return whether a package is a TensorFlow, and not merely a library for it."""
     return re.fullmatch(ANY_PACKAGE, name) is not None
+
+
+def is_named_like_tensorflow(name: str) -> bool:
+    """Return whether a package's name starts as TensorFlow's do, which a build of the user's own may."""
+    return name.startswith((PACKAGE, NIGHTLY_PACKAGE))
 
 
 def is_brought_along(name: str) -> bool:

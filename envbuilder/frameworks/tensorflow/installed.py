@@ -1,0 +1,46 @@
+"""Where an installed TensorFlow keeps its files, and the build that those files amount to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from envbuilder.catalog.model import Build
+from envbuilder.frameworks.tensorflow import names, releases
+from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
+from envbuilder.frameworks.tensorflow.scanning import FRAMEWORK_LIBRARY, build_row, scan_with_headers
+from envbuilder.model.kinds import Platform
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.versions import Numbers, show
+
+# It leaves at once, since TensorFlow can hang or crash while shutting down.
+IMPORT_SCRIPT = f"import os, {names.MODULE}; os._exit(0)"
+
+_EXTENSION_MODULE = "python/_pywrap_tensorflow_internal"
+# The binaries that hold its GPU code. 1.15 to 2.1 keep them under tensorflow_core.
+_CORE_BINARIES = rf"^{names.MODULE}(_core)?/(libtensorflow_(cc|framework)\.so[.\d]*|{_EXTENSION_MODULE}\.(so|pyd))$"
+
+
+def site_with_tensorflow(sites: Iterable[Path]) -> Path | None:
+    """Return the first of an environment's site-packages folders from which TensorFlow would be imported."""
+    return next((site for site in sites if (site / names.MODULE / "__init__.py").exists()), None)
+
+
+def cuda_opener(site: Path) -> Path | None:
+    """Return the binary that opens CUDA's libraries on Linux, and whose search path therefore counts."""
+    return next(site.glob(f"{names.MODULE}*/lib{FRAMEWORK_LIBRARY}.so*"), None)
+
+
+def runtime_dlls(release: Numbers) -> list[str]:
+    """Return the DLLs of the Visual C++ runtime that a release needs and that Python does not bring."""
+    return ["msvcp140_1.dll"] if release >= releases.FIRST_NEEDING_MSVCP140_1 else []
+
+
+def installed_build(site: Path, listed: PartialStack, platform: Platform) -> Build | None:
+    """Scan the TensorFlow in `site`, which the environment's packages call `listed`; None if it has no binaries."""
+    found = scan_with_headers(site, binaries=_CORE_BINARIES)
+    if not any(site.glob(f"{names.MODULE}*/{_EXTENSION_MODULE}.*")):
+        return None
+    found = found._replace(file=str(site / names.MODULE), name=names.PACKAGE, version=listed.tensorflow)
+    build = tensorflow_build(build_row(found, patches={listed.tensorflow: [show(listed.python)]}))
+    return build._replace(source="conda" if listed.source == "conda" else "pypi", platform=platform)
