@@ -116,7 +116,8 @@ def _record_to_json(record: rattler.RepoDataRecord) -> Json:
 async def query(request: Request) -> list[Json]:
     """Return every record that matches one of the specs."""
     gateway, channels = _connect(request)
-    found = await gateway.query(channels, [request["platform"]], request["specs"], recursive=False)
+    platform = rattler.Subdir(request["platform"])
+    found = await gateway.query(channels, [platform], request["specs"], recursive=False)
     return [_record_to_json(record) for records in found for record in records]
 
 
