@@ -63,7 +63,7 @@ def _fork_python_workers(address):
         if list(command[:2]) != [sys.executable, "-c"] or timeout:
             return start_cold(command, feed=feed, env=env, cwd=cwd, timeout=timeout)
         status, output, errors = forking.run(address, command[1:], feed, env or os.environ, cwd or os.getcwd())
-        return status, output.decode(errors="replace"), errors.decode(errors="replace")
+        return processes.Completed(status, output.decode(errors="replace"), errors.decode(errors="replace"))
 
     processes.run = run
 
