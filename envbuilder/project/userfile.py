@@ -91,10 +91,26 @@ def _spliced(exact: str, wanted: str, line_end: str, piece_patterns: list[str]) 
     pattern, *finer_patterns = piece_patterns
     old_pieces = re.findall(pattern, exact)
     new_pieces = re.findall(pattern, wanted)
-    matcher = difflib.SequenceMatcher(None, [plain(piece) for piece in old_pieces], new_pieces, autojunk=False)
-    parts = []
+    plain_pieces = [plain(piece) for piece in old_pieces]
+    # Where the text repeats itself, difflib may pair the wrong pieces. So it sees only what lies between equal ends.
+    head = _count_equal(plain_pieces, new_pieces)
+    tail = _count_equal(plain_pieces[head:][::-1], new_pieces[head:][::-1])
+    old_stop = len(old_pieces) - tail
+    new_stop = len(new_pieces) - tail
+    matcher = difflib.SequenceMatcher(None, plain_pieces[head:old_stop], new_pieces[head:new_stop], autojunk=False)
+    parts = old_pieces[:head]
     for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        old = "".join(old_pieces[old_start:old_end])
-        new = "".join(new_pieces[new_start:new_end])
+        old = "".join(old_pieces[head + old_start : head + old_end])
+        new = "".join(new_pieces[head + new_start : head + new_end])
         parts.append(old if operation == "equal" else _spliced(old, new, line_end, finer_patterns))
-    return "".join(parts)
+    return "".join(parts + old_pieces[old_stop:])
+
+
+def _count_equal(first: list[str], second: list[str]) -> int:
+    """Return how many pieces two lists start with in common."""
+    count = 0
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        count += 1
+    return count

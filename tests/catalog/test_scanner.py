@@ -8,6 +8,7 @@ import pytest
 
 from envbuilder.catalog import fatbin as fatbins
 from envbuilder.catalog.scanner import scan_binary
+from envbuilder.cuda.scanning import with_only_cuda_needs
 from tests.support.archives import conda_package
 from tests.support.binaries import elf, fatbin
 
@@ -30,12 +31,12 @@ def test_needed_libraries_and_runpath(tmp_path):
         [*compile_, "user.so", "-Wl,--no-as-needed,-rpath,$ORIGIN/a:/b", "-L.", "-l:libcudart.so.12"], check=True
     )
     with (tmp_path / "user.so").open("rb") as stream:
-        found = scan_binary(stream)
-    assert (found["needed"], found["runpath"]) == (["libcudart.so.12"], ["$ORIGIN/a", "/b"])
+        found = with_only_cuda_needs(scan_binary(stream))
+    assert (found.needed, found.runpath) == (["libcudart.so.12"], ["$ORIGIN/a", "/b"])
 
 
 @pytest.mark.parametrize("shift", range(-9, 2))
 def test_a_container_across_two_reads_is_counted_once(monkeypatch, shift):
     monkeypatch.setattr(fatbins, "_WINDOW", 256)
     found = scan_binary(io.BytesIO(elf({".rodata": b"x" * (256 + shift) + fatbin([80]) * 9})))
-    assert found["embedded"]["sass"] == {"80": 9}
+    assert found.embedded.sass == {"80": 9}

@@ -25,14 +25,12 @@ def after_inserting_x(before, after):
 
 @given(st.lists(st.sampled_from(PIECES), max_size=26), st.data())
 def test_an_insertion_keeps_every_other_byte(pieces, data):
-    distinct = [piece + letter for piece, letter in zip(pieces, "αβγδεζηθικλμνξοπρστυφχψωϑϕ", strict=False)]
-    text = re.findall(r"(?s)\r\n|.", "".join(distinct))
+    text = re.findall(r"(?s)\r\n|.", "".join(pieces))
     place = data.draw(st.integers(0, len(text)))
     before, after = "".join(text[:place]), "".join(text[place:])
     assert after_inserting_x(before, after) == f"{before}X{after}"
 
 
-@pytest.mark.xfail(strict=True, reason="where the text repeats itself, the comparison pairs the wrong characters")
 def test_an_insertion_among_spaces_keeps_a_no_break_space():
     assert after_inserting_x(" ", " \u00a0") == " X \u00a0"
 
