@@ -1,12 +1,14 @@
-"""Questions about version specifiers and environment markers, all answered by `packaging`.
+"""Questions about version specifiers and environment markers, answered by `packaging`.
 
-It is imported inside the functions, since most commands on a locked project never ask one.
+It is imported inside the functions, since most commands on a locked project never ask one. Loading its parser of
+requirements and markers would be a sixth of a `plan`, so the plain form that fills the catalogue is read without it.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +19,14 @@ _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
     "win-64": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"},
 }
+_EXTRA_MARKER = r'extra == "(?P<extra>[a-z]+(?:-[a-z]+)*)"'
+_CLAUSE = r"[<>=!~]{1,2}[0-9]+(?:\.[0-9]+)*(?:\.\*)?"
+# Such as: nvidia-cudnn-cu12<10.0,>=9.3; extra == "and-cuda"
+_PLAIN_REQUIREMENT = (
+    r"(?P<name>[a-z0-9]+(?:[_-][a-z0-9]+)*)"
+    rf"(?P<specifier>{_CLAUSE}(?:,{_CLAUSE})*)?"
+    rf"(?:; (?P<marker>{_EXTRA_MARKER}))?"
+)
 _LAST_PATCH = 99  # later than any real one
 _OLDEST_AND_NEWEST_PYTHON = ((3, 6), (3, 99))
 
@@ -103,6 +113,8 @@ def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = 
         return True
     if not python:
         return all(holds(marker, platform, each, extra) for each in _OLDEST_AND_NEWEST_PYTHON)
+    if plain := re.fullmatch(_EXTRA_MARKER, marker):
+        return plain["extra"] == extra
     from packaging.markers import Marker
 
     full_version = show(with_last_patch(python))
@@ -126,6 +138,12 @@ def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = 
 @functools.lru_cache(maxsize=4096)
 def bound_of(requirement: str) -> Bound:
     """Parse a requirement that is known to be valid, such as one from the catalogue."""
+    if plain := re.fullmatch(_PLAIN_REQUIREMENT, requirement):
+        from packaging.specifiers import SpecifierSet
+
+        specifier = SpecifierSet(plain["specifier"] or "")
+        return Bound(plain["name"].replace("_", "-"), str(specifier), plain["marker"] or "")
+
     from packaging.requirements import Requirement
 
     parsed = Requirement(requirement)

@@ -5,9 +5,12 @@ import itertools
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.markers import Marker
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
-from envbuilder.model.specifiers import implies, overlap
+from envbuilder.model.specifiers import Bound, bound_of, holds, implies, overlap
 from tests.support.properties import share_of_examples
 
 VERSIONS = ["".join(parts) for parts in itertools.product("12", (".0", ".1", ".1.5"), ("", ".post1"))]
@@ -37,3 +40,24 @@ def test_ranges_that_share_a_version_overlap(first, second):
 @given(specifiers, specifiers)
 def test_a_range_implies_only_one_that_holds_all_its_versions(first, second):
     assert versions_in(first) <= versions_in(second) or not implies(first, second)
+
+
+def test_every_requirement_in_the_catalogue_is_read_as_packaging_reads_it(catalog):
+    texts = {text for build in catalog.builds if build.source == "pypi" for text in build.requires}
+    texts |= {pin.requirement for pin in catalog.side_pins}
+    assert len(texts) > 100
+    for text in texts:
+        parsed = Requirement(text)
+        assert bound_of(text) == Bound(canonicalize_name(parsed.name), str(parsed.specifier), str(parsed.marker or ""))
+
+
+@pytest.mark.parametrize("text", ["six=1", "six>=", "six==1.*.2", "six~=1", "six>=1.*", "six>=1,,<2"])
+def test_a_requirement_that_packaging_refuses_is_refused(text):
+    with pytest.raises(ValueError):
+        bound_of(text)
+
+
+@pytest.mark.parametrize("extra", ["", "and-cuda", "cuda"])
+def test_an_extras_marker_holds_as_packaging_says(extra):
+    marker = 'extra == "and-cuda"'
+    assert holds(marker, "linux-64", (3, 11), extra) == Marker(marker).evaluate({"extra": extra})
