@@ -35,7 +35,6 @@ def command(
 ) -> int:
     """Detect the GPU, choose a stack, lock it, install it and prove it."""
     source = machine.source()
-    source.start_probing()
     manifest = find_manifest()
     request = CreateOptions(wanted.changes(manifest.root), locking, building.install_options(locking.offline), kernel)
     with ConsoleProgress() as progress:

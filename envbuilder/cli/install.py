@@ -12,11 +12,11 @@ from envbuilder.cli.shared.building import BuildFlags, build_options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
-from envbuilder.commands.install import install, locks_in_bundle, locks_in_file
+from envbuilder.commands.install import install, locks_in_bundle, locks_in_file, synchronise
 from envbuilder.environment.bundle import Bundle
 from envbuilder.environment.stamp import write_stamp
 from envbuilder.locking.lockset import read_installable
-from envbuilder.project.manifest import find_manifest
+from envbuilder.project.manifest import Manifest, find_manifest
 
 
 class _LockFlags(NamedTuple):
@@ -52,7 +52,6 @@ def command(
 ) -> int:
     """Install the committed lock that suits this machine, and prove it."""
     source = machine.source()
-    source.start_probing()
     if origin.lock_file and origin.bundle_file:
         raise click.UsageError("give either --lock or --bundle")
     install_options = building.install_options(offline=origin.offline or origin.bundle_file is not None)
@@ -70,3 +69,10 @@ def command(
     if stamp and exit_code == 0:
         write_stamp(stamp, outcome.prefix)
     return exit_code
+
+
+def install_before_launch(manifest: Manifest, name: str | None, verify: bool) -> None:
+    """Install for `run --sync` and `shell --sync`. Standard output is left to the program."""
+    with ConsoleProgress() as progress:
+        findings = synchronise(manifest, name, verify, progress)
+    display.show_findings(findings, err=True)

@@ -14,6 +14,7 @@ import click
 
 from envbuilder import __version__
 from envbuilder.cli.shared import display, streams
+from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
 from envbuilder.system import processes
 from envbuilder.system.storage import file_error
@@ -25,6 +26,9 @@ COMMANDS = (
     *("detect", "plan", "check", "doctor", "explain"),
     *("init", "add", "lock", "export", "bundle", "catalog"),
 )
+# These commands ask this machine's driver, unless one of these options turns them elsewhere.
+_DETECTING_COMMANDS = ("detect", "plan", "create", "install")
+_OPTIONS_THAT_SPARE_THE_DRIVER = ("--gpu", "--driver", "--os", "--from", "--via", "--slurm", "--help", "-h")
 
 
 class _Commands(click.Group):
@@ -52,8 +56,14 @@ def cli() -> None:
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     failure: EnvbuilderError
+    this_machine = MachineSource()
+    if _will_detect(arguments):
+        this_machine.start_probing()
     try:
-        return int(cli.main(list(arguments), "envbuilder", standalone_mode=False, windows_expand_args=False) or 0)
+        status = cli.main(
+            list(arguments), "envbuilder", obj=this_machine, standalone_mode=False, windows_expand_args=False
+        )
+        return int(status or 0)
     except EnvbuilderError as error:
         failure = error
         _show_error(failure)
@@ -70,6 +80,16 @@ def run(arguments: Sequence[str]) -> int:
     if _asks_for_json(arguments):
         display.show_json(failure.to_json())
     return failure.exit_code
+
+
+def _will_detect(arguments: Sequence[str]) -> bool:
+    """Guess whether the command will ask the driver, which takes as long as loading the command.
+
+    A wrong guess costs only time.
+    """
+    if not arguments or arguments[0] not in _DETECTING_COMMANDS:
+        return False
+    return not any(word.startswith(_OPTIONS_THAT_SPARE_THE_DRIVER) for word in arguments)
 
 
 def _asks_for_json(arguments: Sequence[str]) -> bool:

@@ -24,7 +24,6 @@ from envbuilder.selection.planner import Group
 def command(name: str | None, machine: MachineFlags, wanted: ManifestFlags, why: bool, as_json: bool) -> int:
     """Choose TensorFlow, CUDA, cuDNN and Python. Writes nothing."""
     source = machine.source()
-    source.start_probing()
     manifest = find_manifest()
     constraints = wanted.changes(manifest.root).constraints
     result = plan_in_project(manifest, name, source, constraints)._replace(with_losses=why)

@@ -18,7 +18,7 @@ QUEUE_SECONDS = 120.0
 
 
 class MachineSource:
-    """Nothing is probed until it is asked for, so bad arguments are refused first."""
+    """The machines that a command is about. None is probed before it is asked for, or `start_probing` is called."""
 
     def __init__(
         self, described: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
@@ -39,7 +39,7 @@ class MachineSource:
         return bool(self.described or self.via)
 
     def start_probing(self) -> None:
-        """Let this machine's probe, which is other processes, run while the caller reads its files."""
+        """Let this machine's probe, which is other processes, run while the caller does its own work."""
         if not self.is_elsewhere and not self._early_probe:
             self._early_probe = Background(live.detect)
 

@@ -40,7 +40,9 @@ class MachineFlags(NamedTuple):
         if self.file:
             machines = read_machine_file(self.file, [gpus_in_log])
             return MachineSource({name: corrected_by(machine, described) for name, machine in machines.items()})
-        return MachineSource.of(described if self.describes else None)
+        if self.describes:
+            return MachineSource.of(described)
+        return click.get_current_context().ensure_object(MachineSource)  # whose probe may be running already
 
 
 class SlurmFlags(NamedTuple):
