@@ -4,71 +4,109 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envbuilder.machine.model import Machine
+from envbuilder.model.documents import Json
 from envbuilder.model.kinds import System
 from envbuilder.model.versions import Driver, Numbers, at_least, numbers
 from envbuilder.system.textio import package_toml
 
+_NO_ISA = (0, 0)
+
+
+class CudaRelease(NamedTuple):
+    version: Numbers
+    first_driver: Driver  # the first that reports this version
+    isa: Numbers  # the newest PTX that this driver compiles
+
 
 class GpuGeneration(NamedTuple):
+    """The GPUs of one architecture, such as Pascal, and the toolkits and driver branches that serve them."""
+
     name: str
     first_capability: Numbers
     first_cuda: Numbers
     last_cuda: Numbers | None
     first_driver: int
     last_driver: int | None
-    dropped: int | None
+    dropped: int | None  # the first branch that does not serve them
 
 
 @functools.cache
-def _data() -> dict[str, Any]:
+def _table() -> Json:
     return package_toml(Path(__file__).parent / "data" / "drivers.toml")
 
 
 def source() -> str:
-    return f"documented: {_data()['source']}"
+    """Return where the table's facts come from, as a line of evidence."""
+    return f"documented: {_table()['source']}"
 
 
-def _for_os(linux: str, windows: str, os: System | None) -> Driver:
-    """WSL2 runs on the Windows driver. For an unknown system, the lower number."""
-    text = windows if os in ("windows", "wsl") else linux if os else min(linux, windows, key=numbers)
+def _driver_for(os: System | None, on_linux: str, on_windows: str) -> Driver:
+    """Return the one of two drivers that applies to a system; for an unknown system, the lower."""
+    if not os:
+        text = min(on_linux, on_windows, key=numbers)
+    elif os in ("windows", "wsl"):  # WSL2 runs on the Windows driver
+        text = on_windows
+    else:
+        text = on_linux
     return Driver(numbers(text), text)
 
 
 @functools.cache
-def cuda_releases(os: System | None) -> list[tuple[Numbers, Driver, Numbers]]:
-    """Each CUDA version, its first driver, and that driver's PTX ISA."""
-    return [(numbers(cuda), _for_os(a, b, os), numbers(isa)) for cuda, a, b, isa in _data()["cuda"]]
+def cuda_releases(os: System | None) -> list[CudaRelease]:
+    """Return every CUDA release, the oldest first."""
+    return [
+        CudaRelease(numbers(version), _driver_for(os, on_linux, on_windows), numbers(isa))
+        for version, on_linux, on_windows, isa in _table()["cuda"]
+    ]
 
 
 @functools.cache
 def cuda_of(driver: Driver, os: System | None) -> Numbers | None:
-    return max((cuda for cuda, first, _ in cuda_releases(os) if at_least(driver.parts, first.parts)), default=None)
+    """Return the CUDA version that a driver reports; None if it is older than the table."""
+    reached = [release for release in cuda_releases(os) if at_least(driver.parts, release.first_driver.parts)]
+    return max((release.version for release in reached), default=None)
 
 
 def max_cuda(machine: Machine) -> Numbers | None:
-    """What the driver said, else what the table says of it."""
-    return machine.max_cuda or (cuda_of(machine.driver, machine.os) if machine.driver else None)
+    """Return the newest CUDA that a machine's driver runs: what the driver said, or else what the table says of it."""
+    if machine.max_cuda:
+        return machine.max_cuda
+    return cuda_of(machine.driver, machine.os) if machine.driver else None
 
 
 @functools.cache
 def isa_of(cuda: Numbers) -> Numbers:
-    return max((isa for version, _, isa in cuda_releases(None) if version <= cuda), default=(0, 0))
+    """Return the newest PTX ISA that a driver of this CUDA version compiles."""
+    return max((release.isa for release in cuda_releases(None) if release.version <= cuda), default=_NO_ISA)
 
 
 def first_driver_for_isa(isa: Numbers, os: System | None) -> Driver | None:
-    return next((driver for _, driver, known in cuda_releases(os) if known >= isa), None)
+    """Return the oldest driver that compiles PTX of this ISA."""
+    return next((release.first_driver for release in cuda_releases(os) if release.isa >= isa), None)
 
 
 @functools.cache
 def floor(cuda: Numbers, os: System | None) -> Driver | None:
-    """The oldest driver that runs this toolkit's SASS."""
-    own = next((driver for version, driver, _ in cuda_releases(os) if version == cuda[:2]), None)
-    if shared := _data()["floors"].get(str(cuda[0])):
-        return min(filter(None, [own, _for_os(shared[0], shared[1], os)]))
-    return own
+    """Return the oldest driver that runs this toolkit's machine code (SASS).
+
+    From CUDA 11, all the releases of one major share a floor, which can be far below a release's own first driver.
+    """
+    own = next((release.first_driver for release in cuda_releases(os) if release.version == cuda[:2]), None)
+    of_major = _floor_of_major(cuda[0], os)
+    if own and of_major:
+        return min(own, of_major)
+    return own or of_major
+
+
+def _floor_of_major(major: int, os: System | None) -> Driver | None:
+    row = _table()["floors"].get(str(major))
+    if not row:
+        return None
+    on_linux, on_windows = row
+    return _driver_for(os, on_linux, on_windows)
 
 
 @functools.cache
@@ -84,7 +122,7 @@ def generations() -> list[GpuGeneration]:
             last_driver=row.get("last_driver"),
             dropped=row.get("dropped"),
         )
-        for row in _data()["generations"]
+        for row in _table()["generations"]
     ]
 
 
@@ -96,10 +134,11 @@ def generation(capability: Numbers) -> GpuGeneration:
 
 
 def last_driver(machine: Machine) -> int | None:
-    """The last driver branch that serves all the machine's GPUs; None while they are all still supported."""
-    return min(filter(None, (generation(g.capability).last_driver for g in machine.gpus if g.capability)), default=None)
+    """Return the last driver branch that serves all the machine's GPUs; None while they are all still supported."""
+    branches = [generation(gpu.capability).last_driver for gpu in machine.gpus if gpu.capability]
+    return min(filter(None, branches), default=None)
 
 
 def knows_cuda(cuda: Numbers) -> bool:
     """Return whether the table has this CUDA release, or any release of a bare major."""
-    return any(known[: len(cuda)] == cuda[:2] for known, _, _ in cuda_releases(None))
+    return any(release.version[: len(cuda)] == cuda[:2] for release in cuda_releases(None))

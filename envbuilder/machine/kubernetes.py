@@ -48,7 +48,7 @@ def _machine(labels: dict[str, str], where: str) -> Machine | None:
         "arch": {"amd64": "x86_64", "arm64": "aarch64"}.get(arch, arch),
     }
     machine = from_table(table, lambda key: where)
-    return machine._replace(findings=names.unsettled(machine.gpus))
+    return machine._replace(findings=names.warn_of_unidentified(machine.gpus))
 
 
 def read_nodes(document: dict[str, Any], where: str) -> dict[str, Machine]:

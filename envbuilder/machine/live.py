@@ -146,7 +146,7 @@ def interpret(readings: Json) -> Machine:
         message = f"NVML lists {len(allowed)} GPUs and CUDA only {len(usable)}"
         findings.append(finding("gpu-unseen-by-cuda", "warning", message, "check the missing GPU with `nvidia-smi -q`"))
     findings += _surroundings(readings, machine)
-    findings += names.unsettled(machine.gpus)
+    findings += names.warn_of_unidentified(machine.gpus)
     return machine._replace(findings=tuple(worst_first(findings)), max_cuda=drivers.max_cuda(machine))
 
 

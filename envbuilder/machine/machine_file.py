@@ -71,4 +71,4 @@ def _from_json(document: Json, text: str, where: str) -> Machine:
         for item in (stored if isinstance(stored, list) else [])
         if isinstance(item, dict) and str(item.get("code")) in CODES and item.get("severity") in SEVERITIES
     ]
-    return machine._replace(findings=tuple(dict.fromkeys([*kept, *names.unsettled(machine.gpus)])))
+    return machine._replace(findings=tuple(dict.fromkeys([*kept, *names.warn_of_unidentified(machine.gpus)])))

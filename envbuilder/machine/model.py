@@ -2,49 +2,74 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections import Counter
+from typing import Literal, NamedTuple
 
-from envbuilder.model.findings import Finding
+from envbuilder.model.documents import Json
+from envbuilder.model.findings import Finding, findings_to_json
 from envbuilder.model.kinds import Platform, System
 from envbuilder.model.versions import Driver, Numbers, show
 
+MACHINE_FORMAT = 1  # the version of `detect --json`
+MOST_GPUS = 64  # that a file is believed to list for one machine
+# A GPU that is known only by its compute capability has these words and the number for a name.
+NAMELESS = "compute capability"
+
+# How Windows drives a GPU. WDDM is the one that also drives displays.
+DriverModel = Literal["WDDM", "TCC", "MCDM"]
+DRIVER_MODELS: tuple[DriverModel, ...] = ("WDDM", "TCC", "MCDM")
+
+_ARCH_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def standard_arch(arch: str) -> str:
+    """Return Linux's name for a processor that Windows, macOS or Kubernetes names otherwise."""
+    return _ARCH_ALIASES.get(arch, arch)
+
 
 class Gpu(NamedTuple):
+    """One GPU, or one MIG instance of a GPU."""
+
     name: str
     capability: Numbers | None = None
     memory_mib: int | None = None
     used_mib: int | None = None
     uuid: str | None = None
-    driver_model: str | None = None  # WDDM or TCC
-    watchdog: bool | None = None
-    processes: tuple[tuple[int, str, int | None], ...] = ()  # id, name, MiB
+    driver_model: DriverModel | None = None
+    watchdog: bool | None = None  # whether the system stops a kernel that runs for long
+    processes: tuple[tuple[int, str, int | None], ...] = ()  # the id, name and MiB of each that uses it
 
     def __str__(self) -> str:
-        if not self.capability:
+        if not self.capability or show(self.capability) in self.name:
             return self.name
-        number = show(self.capability)
-        return f"{self.name} (compute capability {number})" if number not in self.name else self.name
+        return f"{self.name} (compute capability {show(self.capability)})"
 
-    def to_json(self) -> dict[str, Any]:
-        capability = show(self.capability) if self.capability else None
-        known = {"uuid": self.uuid, "driver_model": self.driver_model}
-        return {"name": self.name, "compute_capability": capability, "memory_mib": self.memory_mib, **known}
+    def to_json(self) -> Json:
+        return {
+            "name": self.name,
+            "compute_capability": show(self.capability) if self.capability else None,
+            "memory_mib": self.memory_mib,
+            "uuid": self.uuid,
+            "driver_model": self.driver_model,
+        }
 
 
 class Machine(NamedTuple):
+    """A computer's system, GPUs and driver, and what is wrong with them."""
+
     os: System | None = None
     gpus: tuple[Gpu, ...] = ()
     driver: Driver | None = None
-    max_cuda: Numbers | None = None
+    max_cuda: Numbers | None = None  # the newest CUDA that the driver runs
     arch: str | None = None
     glibc: Numbers | None = None
     avx: bool | None = None
     findings: tuple[Finding, ...] = ()
     # Only a probe knows the rest.
     probed: bool = False
-    hidden_gpus: tuple[Gpu, ...] = ()
-    has_hardware: bool | None = None
-    libcuda: str | None = None
+    hidden_gpus: tuple[Gpu, ...] = ()  # those that CUDA_VISIBLE_DEVICES leaves out
+    has_hardware: bool | None = None  # whether there is any sign of an NVIDIA GPU, working or not
+    libcuda: str | None = None  # the path of the driver's CUDA library
 
     @property
     def platform(self) -> Platform:
@@ -65,15 +90,24 @@ class Machine(NamedTuple):
         return self.os != "macos" and self.arch in (None, "x86_64")
 
     def __str__(self) -> str:
-        names = [str(gpu) for gpu in self.gpus]
-        if len(names) > 2 and all(name.startswith("compute capability") for name in names):
-            names = ["compute capabilities " + " ".join(show(gpu.capability or ()) for gpu in self.gpus)]
-        counted = [name if names.count(name) == 1 else f"{names.count(name)} x {name}" for name in dict.fromkeys(names)]
-        cuda = f" (CUDA up to {show(self.max_cuda)})" if self.max_cuda else ""
-        driver = [f"driver {self.driver}{cuda}"] if self.driver else []
-        return ", ".join([*(counted or ["no GPU"]), *driver, *filter(None, [self.os])])
+        parts = [self._gpus_in_words()]
+        if self.driver:
+            cuda = f" (CUDA up to {show(self.max_cuda)})" if self.max_cuda else ""
+            parts.append(f"driver {self.driver}{cuda}")
+        if self.os:
+            parts.append(self.os)
+        return ", ".join(parts)
 
-    def to_json(self) -> dict[str, Any]:
+    def _gpus_in_words(self) -> str:
+        """Return the GPUs as a short list, in which equal ones are counted: "2 x Tesla T4 (...)"."""
+        names = [str(gpu) for gpu in self.gpus]
+        if not names:
+            return "no GPU"
+        if len(names) > 2 and all(name.startswith(NAMELESS) for name in names):
+            return "compute capabilities " + " ".join(show(gpu.capability or ()) for gpu in self.gpus)
+        return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in Counter(names).items())
+
+    def to_json(self) -> Json:
         return {
             "version": MACHINE_FORMAT,
             "os": self.os,
@@ -84,8 +118,5 @@ class Machine(NamedTuple):
             "max_cuda": show(self.max_cuda) if self.max_cuda else None,
             "gpus": [gpu.to_json() for gpu in self.gpus],
             "hidden_gpus": [gpu.to_json() for gpu in self.hidden_gpus],
-            "findings": [item.to_json() for item in self.findings],
+            "findings": findings_to_json(self.findings),
         }
-
-
-MACHINE_FORMAT = 1

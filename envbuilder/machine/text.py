@@ -85,7 +85,7 @@ def read_machine(pasted: Pasted, log_readers: Sequence[LogReader] = (), prose: b
         gpus=tuple(gpus),
         driver=_driver(pasted),
         max_cuda=_max_cuda(pasted),
-        findings=(*failures, *names.unsettled(tuple(gpus))),
+        findings=(*failures, *names.warn_of_unidentified(tuple(gpus))),
     )
 
 
