@@ -2,62 +2,100 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from envbuilder.machine import names
-from envbuilder.machine.described import add_kind, from_table, slug
-from envbuilder.machine.model import Machine
+from envbuilder.machine.described import from_table
+from envbuilder.machine.model import MOST_GPUS, Machine, standard_arch
+from envbuilder.machine.target_names import add_kind, slug
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.system.textio import parse_json
 
 # A node's list of images is most of its JSON. This prints only the labels, one node a line.
 LABELS_QUERY = "kubectl get nodes -o jsonpath='{range .items[*]}{.metadata.labels}{\"\\n\"}{end}'"
 
+_MOST_DIGITS_IN_COUNT = 5
+
+# One node's labels. NVIDIA's are without their prefix: "gpu.count" for nvidia.com/gpu.count.
+Labels = dict[str, str]
+
+
+def read_nodes(document: Json, where: str) -> dict[str, Machine]:
+    """Return the kinds of GPU node, by name, in kubectl's JSON for a list of nodes or for one."""
+    nodes = document.get("items", [document])
+    if not isinstance(nodes, list):
+        nodes = []
+    return _kinds_among([_labels_of(node) for node in nodes], where)
+
 
 def read_label_lines(text: str, where: str) -> dict[str, Machine]:
-    """Node kinds from the output of `LABELS_QUERY`."""
-    lines = enumerate(text.split("\n"), 1)
-    nodes = [{"metadata": {"labels": parse_json(line, where, number)}} for number, line in lines if line.strip()]
-    return read_nodes({"items": nodes}, where)
+    """Return the kinds of GPU node, by name, in the output of `LABELS_QUERY`."""
+    nodes = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            nodes.append(_as_labels(parse_json(line, where, number)))
+    return _kinds_among(nodes, where)
 
 
-def _labels(node: Any) -> dict[str, str]:
+def _labels_of(node: object) -> Labels:
     metadata = node.get("metadata") if isinstance(node, dict) else None
-    labels = metadata.get("labels") if isinstance(metadata, dict) else None
-    return {k.removeprefix("nvidia.com/"): str(v) for k, v in labels.items()} if isinstance(labels, dict) else {}
+    return _as_labels(metadata.get("labels")) if isinstance(metadata, dict) else {}
 
 
-def _machine(labels: dict[str, str], where: str) -> Machine | None:
-    def joined(stem: str, *parts: str) -> str | None:
-        return ".".join(labels[f"{stem}.{part}"] for part in parts if labels.get(f"{stem}.{part}")) or None
-
-    # With the mixed MIG strategy, each profile has labels of its own; an instance has its parent's capability.
-    product = labels.get("gpu.product") or next((v for k, v in labels.items() if k.endswith("gb.product")), None)
-    capability = joined("gpu.compute", "major", "minor")
-    if not (product or capability):
-        return None
-    name = (product or "").removesuffix("-SHARED").replace("-", " ")
-    count = labels.get("gpu.count", "")
-    gpu = {"name": name, "compute_capability": capability, "memory_mib": labels.get("gpu.memory")}
-    arch = labels.get("kubernetes.io/arch", "")
-    table = {
-        "gpus": [gpu] * (min(int(count), 64) or 1 if count.isdecimal() and len(count) < 6 else 1),
-        "driver": labels.get("cuda.driver-version.full") or joined("cuda.driver", "major", "minor", "rev"),
-        "max_cuda": labels.get("cuda.runtime-version.full") or joined("cuda.runtime", "major", "minor"),
-        "os": labels.get("kubernetes.io/os", "linux"),
-        "arch": {"amd64": "x86_64", "arm64": "aarch64"}.get(arch, arch),
-    }
-    machine = from_table(table, lambda key: where)
-    return machine._replace(findings=names.warn_of_unidentified(machine.gpus))
+def _as_labels(parsed: object) -> Labels:
+    if not isinstance(parsed, dict):
+        return {}
+    return {key.removeprefix("nvidia.com/"): str(value) for key, value in parsed.items()}
 
 
-def read_nodes(document: dict[str, Any], where: str) -> dict[str, Machine]:
-    items = document.get("items", [document])
+def _kinds_among(nodes: list[Labels], where: str) -> dict[str, Machine]:
     kinds: dict[str, Machine] = {}
-    for labels in map(_labels, items if isinstance(items, list) else []):
-        if machine := _machine(labels, f"{where}: node {labels.get('kubernetes.io/hostname', '')}".rstrip()):
+    for labels in nodes:
+        place = f"{where}: node {labels.get('kubernetes.io/hostname', '')}".rstrip()
+        if machine := _machine_of(labels, place):
             add_kind(kinds, slug(machine), machine)
     if not kinds:
         hint = "the nvidia.com/gpu.* labels come from GPU feature discovery, a part of NVIDIA's GPU Operator"
         raise InputError("no node has NVIDIA's GPU labels", where=where, hint=hint)
     return kinds
+
+
+def _machine_of(labels: Labels, where: str) -> Machine | None:
+    """Return the machine that a node's labels describe; None if they name no GPU."""
+    product = _product(labels)
+    capability = _dotted(labels, "gpu.compute", "major", "minor")
+    if not product and not capability:
+        return None
+    name = product.removesuffix("-SHARED").replace("-", " ")  # the suffix marks a GPU that pods take in turns
+    gpu = {"name": name, "compute_capability": capability, "memory_mib": labels.get("gpu.memory")}
+    table = {
+        "gpus": [gpu] * _gpu_count(labels),
+        "driver": labels.get("cuda.driver-version.full") or _dotted(labels, "cuda.driver", "major", "minor", "rev"),
+        "max_cuda": labels.get("cuda.runtime-version.full") or _dotted(labels, "cuda.runtime", "major", "minor"),
+        "os": labels.get("kubernetes.io/os", "linux"),
+        "arch": standard_arch(labels.get("kubernetes.io/arch", "")),
+    }
+    machine = from_table(table, lambda key: where)
+    return machine._replace(findings=names.warn_of_unidentified(machine.gpus))
+
+
+def _product(labels: Labels) -> str:
+    """Return the label that names the GPU, or else one that names a MIG instance, which has its GPU's capability.
+
+    With the mixed MIG strategy, each profile has labels of its own, such as mig-1g.5gb.product.
+    """
+    of_instances = (value for key, value in labels.items() if key.endswith("gb.product"))
+    return labels.get("gpu.product") or next(of_instances, "")
+
+
+def _gpu_count(labels: Labels) -> int:
+    """Return how many GPUs the node has; one if the label is missing or makes no sense."""
+    count = labels.get("gpu.count", "")
+    if not count.isdecimal() or len(count) > _MOST_DIGITS_IN_COUNT:
+        return 1
+    return max(1, min(int(count), MOST_GPUS))
+
+
+def _dotted(labels: Labels, stem: str, *parts: str) -> str | None:
+    """Join a version that has a label for each part, such as gpu.compute.major and gpu.compute.minor."""
+    values = [labels.get(f"{stem}.{part}") for part in parts]
+    return ".".join(filter(None, values)) or None

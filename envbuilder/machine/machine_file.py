@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder.machine import names
-from envbuilder.machine.described import TARGET_KEYS, from_table, refuse_unknown_keys, slug
+from envbuilder.machine.described import TARGET_KEYS, from_table, refuse_unknown_keys
 from envbuilder.machine.kubernetes import LABELS_QUERY, read_label_lines, read_nodes
 from envbuilder.machine.model import MACHINE_FORMAT, Machine
+from envbuilder.machine.target_names import slug
 from envbuilder.machine.text import LogReader, read_machine
 from envbuilder.model.codes import CODES
 from envbuilder.model.documents import Json

@@ -6,34 +6,62 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder.machine.described import free_name
+from envbuilder.machine.target_names import LONGEST_NAME, free_name
 from envbuilder.model.errors import UnreachableError
 from envbuilder.system import processes
 
+_SINFO_FIELDS = ("%N", "%P", "%T", "%G", "%f")  # those of a Node, in order
+_SINFO_SECONDS = 60
+_SHORTEST_WAIT = 2  # in seconds, that srun is told to wait for a node
+
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
-_USABLE = ("idle", "mixed", "completing", "planned", "allocated")
+_USABLE_STATES = ("idle", "mixed", "completing", "planned", "allocated")
+_HARMLESS_MARKS = "~#+-"  # after a state, such as ~ for a node that is switched off until a job comes
 
 
 class Node(NamedTuple):
+    """A node with GPUs, as sinfo lists it."""
+
     name: str
     partition: str
     state: str
-    gres: str
+    gres: str  # its GPUs as Slurm's "generic resources": gpu:COUNT or gpu:TYPE:COUNT, with commas between
     features: str
 
     @property
-    def rank(self) -> int | None:
-        state = self.state.rstrip("~#+-")
-        return _USABLE.index(state) if state in _USABLE else None
+    def plain_state(self) -> str:
+        return self.state.rstrip(_HARMLESS_MARKS)
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.plain_state in _USABLE_STATES
+
+    @property
+    def gpu_types(self) -> str:
+        """The types in `gres`, joined by hyphens; empty where the cluster only counts its GPUs."""
+        return "-".join(re.findall(r"gpu:([^:,]*[^\d:,][^:,]*)", self.gres))
 
     def srun(self, options: Sequence[str], wait: float, minutes: int) -> list[str]:
-        """The user's `options` come last, so they win."""
-        # A busy node may have only one GPU free, and one answer is better than a place in the queue.
-        gres = self.gres if self.state.startswith("idle") else re.sub(r":\d+$", "", self.gres.split(",")[0]) + ":1"
+        """Return the prefix that runs a command on this node. The user's `options` come last, so they win."""
         return [
-            *("srun", "--nodes=1", "--ntasks=1", f"--time={minutes}", f"--immediate={max(2, round(wait))}"),
-            *(f"--partition={self.partition}", f"--nodelist={self.name}", f"--gres={gres}", *options),
+            "srun",
+            "--nodes=1",
+            "--ntasks=1",
+            f"--time={minutes}",
+            f"--immediate={max(_SHORTEST_WAIT, round(wait))}",
+            f"--partition={self.partition}",
+            f"--nodelist={self.name}",
+            f"--gres={self._gres_to_ask_for()}",
+            *options,
         ]
+
+    def _gres_to_ask_for(self) -> str:
+        """Return all the GPUs of an idle node, and one of a busy node: an answer is better than a place in a queue."""
+        if self.state.startswith("idle"):
+            return self.gres
+        first_entry, _, _ = self.gres.partition(",")
+        without_count = re.sub(r":\d+$", "", first_entry)
+        return f"{without_count}:1"
 
 
 class NodeKind(NamedTuple):
@@ -44,54 +72,75 @@ class NodeKind(NamedTuple):
 
     @property
     def down(self) -> list[Node]:
-        return [node for node in self.nodes if node.rank is None]
+        return [node for node in self.nodes if not node.takes_jobs]
 
     @property
     def usable(self) -> list[Node]:
-        return sorted((node for node in self.nodes if node.rank is not None), key=lambda node: node.rank or 0)
-
-
-def parse_sinfo(text: str) -> list[NodeKind]:
-    """Rows of node|partition|state|gres|features. A node in several partitions has several rows."""
-    nodes: dict[str, Node] = {}
-    for cells in (line.strip().split("|", 4) for line in text.splitlines()):
-        if len(cells) == 5:
-            entries = re.sub(r"\([^()]*\)", "", cells[3]).split(",")
-            gres = ",".join(sorted(entry for entry in entries if entry.split(":")[0] == "gpu"))
-            if gres and (cells[0] not in nodes or cells[1].endswith("*")):  # * marks the default partition
-                nodes[cells[0]] = Node(cells[0], cells[1].rstrip("*"), cells[2].lower(), gres, cells[4])
-    groups: dict[tuple[str, frozenset[str], str], list[Node]] = {}
-    for node in nodes.values():
-        # Without a GPU type, the partition is the only sign of what a node holds.
-        place = "" if _gpu_types(node) else node.partition
-        groups.setdefault((node.gres, frozenset(node.features.split(",")), place), []).append(node)
-    kinds: dict[str, NodeKind] = {}
-    for members in groups.values():
-        stem = (
-            re.sub(r"[^a-z\d]+", "-", (_gpu_types(members[0]) or members[0].partition).lower()).strip("-")[:56] or "gpu"
-        )
-        name = free_name(stem, kinds)
-        kinds[name] = NodeKind(name, tuple(members))
-    return list(kinds.values())
-
-
-def _gpu_types(node: Node) -> str:
-    return "-".join(re.findall(r"gpu:([^:,]*[^\d:,][^:,]*)", node.gres))
+        """The nodes that take jobs, the least busy first."""
+        nodes = [node for node in self.nodes if node.takes_jobs]
+        return sorted(nodes, key=lambda node: _USABLE_STATES.index(node.plain_state))
 
 
 def node_kinds(partition: str | None) -> list[NodeKind]:
-    command = ["sinfo", "--Node", "--noheader", "--format=%N|%P|%T|%G|%f"]
+    """Ask sinfo for the kinds of GPU node in a partition, or in the whole cluster. Having none is an error."""
+    command = ["sinfo", "--Node", "--noheader", f"--format={'|'.join(_SINFO_FIELDS)}"]
+    if partition:
+        command.append(f"--partition={partition}")
     try:
-        status, output, errors = processes.run(
-            command + ([f"--partition={partition}"] if partition else []), timeout=60
-        )
+        done = processes.run(command, timeout=_SINFO_SECONDS)
     except OSError:
-        raise UnreachableError(
-            "sinfo was not found", hint="run this on a login node, or use --via 'ssh HOST'"
-        ) from None
-    if status != 0:
-        raise UnreachableError(f"sinfo failed: {errors.strip() or 'no answer in 60 s'}")
-    if not (kinds := parse_sinfo(output)):
+        hint = "run this on a login node, or use --via 'ssh HOST'"
+        raise UnreachableError("sinfo was not found", hint=hint) from None
+    if done.status != 0:
+        reason = done.errors.strip() or f"no answer in {_SINFO_SECONDS} s"
+        raise UnreachableError(f"sinfo failed: {reason}")
+    kinds = parse_sinfo(done.output)
+    if not kinds:
         where = f"partition {partition!r}" if partition else "this cluster"
         raise UnreachableError(f"sinfo lists no GPU node in {where}", hint="`sinfo -o '%P %G'` shows where GPUs are")
     return kinds
+
+
+def parse_sinfo(text: str) -> list[NodeKind]:
+    """Return the kinds of GPU node in sinfo's rows of node|partition|state|gres|features."""
+    kinds: dict[str, NodeKind] = {}
+    for nodes in _grouped_by_hardware(_gpu_nodes(text)):
+        name = free_name(_name_for_kind_of(nodes[0]), kinds)
+        kinds[name] = NodeKind(name, tuple(nodes))
+    return list(kinds.values())
+
+
+def _gpu_nodes(text: str) -> list[Node]:
+    """Return each node that has GPUs. One with rows for several partitions is taken in the default, or the first."""
+    nodes: dict[str, Node] = {}
+    for line in text.splitlines():
+        cells = line.strip().split("|", maxsplit=len(_SINFO_FIELDS) - 1)
+        if len(cells) != len(_SINFO_FIELDS):
+            continue
+        name, partition, state, all_gres, features = cells
+        gres = _gpus_among(all_gres)
+        is_default_partition = partition.endswith("*")
+        if gres and (name not in nodes or is_default_partition):
+            nodes[name] = Node(name, partition.rstrip("*"), state.lower(), gres, features)
+    return list(nodes.values())
+
+
+def _gpus_among(gres: str) -> str:
+    """Return only the GPUs of a node's resources, sorted and without sockets: gpu:k80:2 of gpu:k80:2(S:0-1),mps:1."""
+    entries = re.sub(r"\([^()]*\)", "", gres).split(",")
+    return ",".join(sorted(entry for entry in entries if entry == "gpu" or entry.startswith("gpu:")))
+
+
+def _grouped_by_hardware(nodes: list[Node]) -> list[list[Node]]:
+    groups: dict[object, list[Node]] = {}
+    for node in nodes:
+        features = frozenset(node.features.split(","))
+        # Without a GPU type, the partition is the only sign of what a node holds.
+        partition = "" if node.gpu_types else node.partition
+        groups.setdefault((node.gres, features, partition), []).append(node)
+    return list(groups.values())
+
+
+def _name_for_kind_of(node: Node) -> str:
+    words = re.findall(r"[a-z\d]+", (node.gpu_types or node.partition).lower())
+    return "-".join(words)[:LONGEST_NAME] or "gpu"

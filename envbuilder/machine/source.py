@@ -6,9 +6,9 @@ import functools
 import shlex
 
 from envbuilder.machine import live
-from envbuilder.machine.described import slug
 from envbuilder.machine.model import Machine
 from envbuilder.machine.remote import detect_via
+from envbuilder.machine.target_names import slug
 from envbuilder.model.errors import DriverError, InputError
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import show

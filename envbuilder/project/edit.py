@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from envbuilder.machine import described
+from envbuilder.machine import described, target_names
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
 from envbuilder.model.kinds import Manager
@@ -62,7 +62,7 @@ class ManifestEditor:
         known = dict(self.result().targets)
         values = described.to_table(machine)
         as_recorded = described.from_table(values, lambda key: "")
-        name = described.add_kind(known, name, as_recorded)
+        name = target_names.add_kind(known, name, as_recorded)
         if name not in self.result().targets:
             self._table("targets", name).update(values)
         return name
