@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import sys
+import time
 
 TYPE_CHECKING = False  # importing typing would slow every child
 if TYPE_CHECKING:
@@ -15,22 +16,39 @@ if TYPE_CHECKING:
 
     Json = Dict[str, Any]
 
-TIME_LIMIT = 17.0
+TIME_LIMIT = 17.0  # in seconds, for all the sources together
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
 # CU_DEVICE_ATTRIBUTE_* in cuda.h.
 ATTRIBUTES = {"KERNEL_EXEC_TIMEOUT": 17, "COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
-_FOLDERS = ("/usr/lib/wsl/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64/nvidia", "/usr/local/nvidia/lib64")
+
+_WSL_FOLDER = "/usr/lib/wsl/lib"
+_LINUX_FOLDERS = [_WSL_FOLDER, "/usr/lib/x86_64-linux-gnu", "/usr/lib64/nvidia", "/usr/local/nvidia/lib64"]
+_CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+_DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}  # nvmlDriverModel_t
+_MIB = 1024 * 1024
+_LONGEST_FILE = 65536
+_NOT_FOUND = 127  # a shell's status for a program that it cannot start
+_NVIDIA = "10de"  # as a PCI vendor
+_DISPLAY_CONTROLLER = "0x03"  # as a PCI class
+
+# Windows's own numbers and names.
+_LONGEST_PATH = 32768
+_PF_AVX_INSTRUCTIONS_AVAILABLE = 39
+_NO_ERROR_DIALOGS = 0x8003
+_ADAPTERS_KEY = "SYSTEM\\CurrentControlSet\\Control\\Class\\{4d36e968-e325-11ce-bfc1-08002be10318}\\"
+_MOST_ADAPTERS = 32
 
 
 def _emit(reading: "Json") -> None:
+    """Print a reading on a line of its own, for `last_reading` to find."""
     print("\n" + MARK + json.dumps(reading), flush=True)
 
 
 def _read(path: str) -> str:
     try:
         with open(path, errors="replace") as stream:
-            return stream.read(65536)
+            return stream.read(_LONGEST_FILE)
     except OSError:
         return ""
 
@@ -43,14 +61,16 @@ def _list(path: str) -> "List[str]":
 
 
 def _windows_folders() -> "List[str]":
+    """Return the folders in which Windows keeps the driver's files."""
     programs = os.environ.get("PROGRAMW6432") or os.environ.get("PROGRAMFILES", "C:\\Program Files")
     system = os.path.join(os.environ.get("WINDIR", "C:\\Windows"), "System32")
     return [system, os.path.join(programs, "NVIDIA Corporation", "NVSMI")]
 
 
-def _load(linux: str, windows: str) -> "Optional[ctypes.CDLL]":
-    """By the loader's own search first, since that is the file TensorFlow would get."""
-    name, folders = (windows, _windows_folders()) if os.name == "nt" else (linux, list(_FOLDERS))
+def _load(linux_name: str, windows_name: str) -> "Optional[ctypes.CDLL]":
+    """Load one of the driver's libraries. The loader's own search comes first, since TensorFlow would get that file."""
+    name, folders = (windows_name, _windows_folders()) if os.name == "nt" else (linux_name, _LINUX_FOLDERS)
+    # From Python 3.8, ctypes searches PATH on Windows only when told to.
     options: Json = {"winmode": 0} if os.name == "nt" and sys.hexversion >= 0x03080000 else {}
     for path in [name] + [os.path.join(folder, name) for folder in folders]:
         try:
@@ -61,20 +81,19 @@ def _load(linux: str, windows: str) -> "Optional[ctypes.CDLL]":
 
 
 def _path_of(library: "ctypes.CDLL", symbol: str) -> "Optional[str]":
+    """Return the file that a library was loaded from. `symbol` is any function that it has."""
     if sys.platform == "win32":
-        name = ctypes.create_unicode_buffer(32768)
+        name = ctypes.create_unicode_buffer(_LONGEST_PATH)
         ctypes.windll.kernel32.GetModuleFileNameW(ctypes.c_void_p(library._handle), name, len(name))
         return name.value
-    info = (ctypes.c_char_p * 4)()
+    info = (ctypes.c_char_p * 4)()  # a Dl_info: four pointers, of which the first is to the path
     ctypes.CDLL("libdl.so.2").dladdr(getattr(library, symbol), info)
-    return os.path.realpath(os.fsdecode(info[0])) if info[0] else None
-
-
-def _process_name(pid: int) -> str:
-    return _read("/proc/{}/comm".format(pid)).strip()
+    path = info[0]
+    return os.path.realpath(os.fsdecode(path)) if path else None
 
 
 def read_nvml(reading: "Json") -> None:
+    """Fill `reading` with what NVML says of the driver and of each GPU."""
     library = _load("libnvidia-ml.so.1", "nvml.dll")
     if library is None:
         reading["missing"] = True
@@ -82,16 +101,6 @@ def read_nvml(reading: "Json") -> None:
     import pynvml
 
     pynvml.nvmlLib = library  # nvidia-ml-py looks in fewer places
-
-    def ask(function: str, *arguments: "Any") -> "Any":
-        try:
-            value = getattr(pynvml, function)(*arguments)
-        except Exception as error:  # for some calls that an old driver lacks, it raises a class of another family
-            if isinstance(error, OSError) or getattr(error, "value", None) == pynvml.NVML_ERROR_GPU_IS_LOST:
-                raise
-            return None
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
-
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
@@ -100,32 +109,13 @@ def read_nvml(reading: "Json") -> None:
         reading["error"] = library.nvmlInit_v2() if is_old else error.value
         if reading["error"]:
             return
-    reading["driver"] = ask("nvmlSystemGetDriverVersion")
-    reading["cuda"] = ask("nvmlSystemGetCudaDriverVersion_v2") or ask("nvmlSystemGetCudaDriverVersion")
-    reading["gpus"], reading["lost"], reading["refused"] = [], [], []
-    for index in range(ask("nvmlDeviceGetCount") or 0):
+    reading["driver"] = _ask_nvml("nvmlSystemGetDriverVersion")
+    reading["cuda"] = _ask_nvml("nvmlSystemGetCudaDriverVersion_v2") or _ask_nvml("nvmlSystemGetCudaDriverVersion")
+    reading.update(gpus=[], lost=[], refused=[])
+    for index in range(_ask_nvml("nvmlDeviceGetCount") or 0):
         _emit(reading)
         try:
-            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            # nvidia-ml-py's plain names call the newest entry points, which older drivers lack.
-            memory = ask("nvmlDeviceGetMemoryInfo", handle)
-            model = ask("nvmlDeviceGetDriverModel", handle) or ask("nvmlDeviceGetDriverModel_v1", handle)
-            users = {}
-            for kind in ("Compute", "Graphics"):
-                listing = "nvmlDeviceGet{}RunningProcesses".format(kind)
-                for user in ask(listing, handle) or ask(listing + "_v2", handle) or []:
-                    name = _process_name(user.pid) or ask("nvmlSystemGetProcessName", user.pid) or "?"
-                    users[user.pid] = [user.pid, name, user.usedGpuMemory and user.usedGpuMemory >> 20]
-            gpu = {
-                "name": ask("nvmlDeviceGetName", handle),
-                "uuid": ask("nvmlDeviceGetUUID", handle),
-                "capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
-                "memory": memory.total >> 20 if memory else None,
-                "used": memory.used >> 20 if memory else None,
-                "model": {0: "WDDM", 1: "TCC", 2: "MCDM"}.get(model[0]) if model else None,
-                "processes": list(users.values()),
-            }
-            reading["gpus"].append(gpu)
+            reading["gpus"].append(_nvml_gpu(pynvml.nvmlDeviceGetHandleByIndex(index)))
         except pynvml.NVMLError as error:
             if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
                 reading["lost"].append(index)
@@ -133,112 +123,185 @@ def read_nvml(reading: "Json") -> None:
                 reading["refused"].append([index, error.value])
 
 
+def _ask_nvml(function: str, *arguments: "Any") -> "Any":
+    """Call a function of nvidia-ml-py, and return None if the driver has no answer. A crash or a lost GPU raises."""
+    import pynvml
+
+    try:
+        value = getattr(pynvml, function)(*arguments)
+    except Exception as error:  # for some calls that an old driver lacks, it raises a class of another family
+        if isinstance(error, OSError) or getattr(error, "value", None) == pynvml.NVML_ERROR_GPU_IS_LOST:
+            raise
+        return None
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _nvml_gpu(handle: "Any") -> "Json":
+    """Read one GPU. nvidia-ml-py's plain names call the newest entry points, so older ones are tried after them."""
+    memory = _ask_nvml("nvmlDeviceGetMemoryInfo", handle)
+    # The model in use, and the one after the next reboot.
+    models = _ask_nvml("nvmlDeviceGetDriverModel", handle) or _ask_nvml("nvmlDeviceGetDriverModel_v1", handle)
+    processes = _nvml_processes(handle)
+    return {
+        "name": _ask_nvml("nvmlDeviceGetName", handle),
+        "uuid": _ask_nvml("nvmlDeviceGetUUID", handle),
+        "capability": _ask_nvml("nvmlDeviceGetCudaComputeCapability", handle),
+        "memory": memory.total // _MIB if memory else None,
+        "used": memory.used // _MIB if memory else None,
+        "model": _DRIVER_MODELS.get(models[0]) if models else None,
+        "processes": processes,
+    }
+
+
+def _nvml_processes(handle: "Any") -> "List[Any]":
+    """Return the id, name and MiB of each process that uses a GPU."""
+    by_id = {}
+    for function in ("nvmlDeviceGetComputeRunningProcesses", "nvmlDeviceGetGraphicsRunningProcesses"):
+        for process in _ask_nvml(function, handle) or _ask_nvml(function + "_v2", handle) or []:
+            pid, used = process.pid, process.usedGpuMemory
+            name = _read("/proc/{}/comm".format(pid)).strip() or _ask_nvml("nvmlSystemGetProcessName", pid) or "?"
+            by_id[pid] = [pid, name, None if used is None else used // _MIB]
+    return list(by_id.values())
+
+
 def read_cuda(reading: "Json") -> None:
+    """Fill `reading` with what libcuda says of itself and of each GPU that it can use."""
     library = _load("libcuda.so.1", "nvcuda.dll")
     if library is None or not hasattr(library, "cuInit"):
         reading["missing"] = True
         return
-
-    def call(function: str, *arguments: "Any") -> bool:
-        return hasattr(library, function) and getattr(library, function)(*arguments) == 0
-
-    def number(function: str, *arguments: "Any") -> "Optional[int]":
-        value = ctypes.c_int()
-        return value.value if call(function, ctypes.byref(value), *arguments) else None
-
     reading["path"] = _path_of(library, "cuInit")
     _emit(reading)
     reading["error"] = library.cuInit(0)
-    reading["cuda"] = number("cuDriverGetVersion")
+    reading["cuda"] = _cuda_number(library, "cuDriverGetVersion")
     reading["gpus"] = []
-    for index in range(0 if reading["error"] else number("cuDeviceGetCount") or 0):
-        device = number("cuDeviceGet", index)
-        name, uuid, memory = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16), ctypes.c_size_t()
-        call("cuDeviceGetName", name, 255, device)
-        has = {key: number("cuDeviceGetAttribute", attribute, device) for key, attribute in ATTRIBUTES.items()}
-        capability = [has["COMPUTE_CAPABILITY_MAJOR"], has["COMPUTE_CAPABILITY_MINOR"]]
-        gpu = {
-            "name": name.value.decode(errors="replace"),
-            # Not _v2, which gives a MIG instance an id of its own where NVML lists the whole GPU's.
-            "uuid": uuid.raw.hex() if call("cuDeviceGetUuid", uuid, device) else None,
-            "capability": capability if capability[0] else None,
-            "memory": memory.value >> 20 if call("cuDeviceTotalMem_v2", ctypes.byref(memory), device) else None,
-            "watchdog": has["KERNEL_EXEC_TIMEOUT"],
-        }
-        reading["gpus"].append(gpu)
+    if not reading["error"]:
+        for index in range(_cuda_number(library, "cuDeviceGetCount") or 0):
+            reading["gpus"].append(_cuda_gpu(library, index))
+
+
+def _call_cuda(library: "ctypes.CDLL", function: str, *arguments: "Any") -> bool:
+    """Call a function of libcuda, and return whether it exists and succeeded."""
+    return hasattr(library, function) and getattr(library, function)(*arguments) == 0
+
+
+def _cuda_number(library: "ctypes.CDLL", function: str, *arguments: "Any") -> "Optional[int]":
+    """Return the number that a function of libcuda writes through its first argument; None if it fails."""
+    number = ctypes.c_int()
+    return number.value if _call_cuda(library, function, ctypes.byref(number), *arguments) else None
+
+
+def _cuda_gpu(library: "ctypes.CDLL", index: int) -> "Json":
+    device = _cuda_number(library, "cuDeviceGet", index)
+    name = ctypes.create_string_buffer(256)
+    _call_cuda(library, "cuDeviceGetName", name, len(name) - 1, device)
+    values = {key: _cuda_number(library, "cuDeviceGetAttribute", code, device) for key, code in ATTRIBUTES.items()}
+    major = values["COMPUTE_CAPABILITY_MAJOR"]
+    uuid = ctypes.create_string_buffer(16)
+    # Not _v2, which gives a MIG instance an id of its own where NVML lists the whole GPU's.
+    has_uuid = _call_cuda(library, "cuDeviceGetUuid", uuid, device)
+    size = ctypes.c_size_t()
+    has_size = _call_cuda(library, "cuDeviceTotalMem_v2", ctypes.byref(size), device)
+    return {
+        "name": name.value.decode(errors="replace"),
+        "uuid": uuid.raw.hex() if has_uuid else None,
+        "capability": [major, values["COMPUTE_CAPABILITY_MINOR"]] if major else None,
+        "memory": size.value // _MIB if has_size else None,
+        "watchdog": values["KERNEL_EXEC_TIMEOUT"],
+    }
 
 
 def read_models(reading: "Json", root: str = "") -> None:
+    """Fill `reading` with the kernel module's names for the GPUs, which it has even where the libraries fail."""
     folder = root + "/proc/driver/nvidia/gpus/"
     lines = [line for bus in _list(folder) for line in _read(folder + bus + "/information").splitlines()]
-    reading["names"] = [line.partition(":")[2].strip() for line in lines if line.startswith("Model:")]
-
-
-def _pci_name(device: str, root: str) -> str:
-    """The name in the system's copy of the PCI ID list."""
-    for path in ("/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids"):
-        if os.path.isfile(root + path):
-            with open(root + path, errors="replace") as stream:
-                vendor = ""
-                for line in stream:
-                    vendor = line[:4] if line[:1].isalnum() else vendor
-                    if vendor == "10de" and line.startswith("\t" + device):
-                        return line[5:].strip().rpartition("[")[2].rstrip("]")
-    return "NVIDIA PCI device 10de:" + device
-
-
-def _windows_adapters() -> "List[Json]":
-    """NVIDIA's entries among Device Manager's display adapters."""
-    found: List[Json] = []
-    if sys.platform == "win32":
-        import winreg
-
-        adapters = "SYSTEM\\CurrentControlSet\\Control\\Class\\{4d36e968-e325-11ce-bfc1-08002be10318}\\"
-        for index in range(32):
-            try:
-                with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, adapters + "{:04}".format(index)) as key:
-                    values = [winreg.QueryValueEx(key, n)[0] for n in ("ProviderName", "DriverDesc", "DriverVersion")]
-            except OSError:
-                continue
-            if "nvidia" in str(values[0]).lower():
-                found.append({"name": values[1], "driver": values[2]})
-    return found
+    reading["names"] = [line[len("Model:") :].strip() for line in lines if line.startswith("Model:")]
 
 
 def read_system(root: str = "") -> "Json":
-    """What can be learnt without calling the driver. `root` is where /proc and /sys are."""
+    """Return what can be learnt without calling the driver. `root` is where /proc and /sys are."""
     reading: Json = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "platform": sys.platform}
     if sys.platform == "win32":
         arch = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "")
         # Older Windows answers no for features that it has not heard of, so only a yes counts.
-        avx = bool(ctypes.windll.kernel32.IsProcessorFeaturePresent(39)) or None
-        return dict(reading, arch=arch, avx=avx, devices=_windows_adapters(), folders=_windows_folders())
-    flags = [line.split() for line in _read(root + "/proc/cpuinfo").splitlines() if line.startswith("flags")]
+        avx = True if ctypes.windll.kernel32.IsProcessorFeaturePresent(_PF_AVX_INSTRUCTIONS_AVAILABLE) else None
+        return dict(reading, arch=arch, avx=avx, devices=_windows_cards(), folders=_windows_folders())
     try:
-        reading["glibc"] = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
+        _, _, glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")
     except (ValueError, OSError):
-        reading["glibc"] = None
-    bus = root + "/sys/bus/pci/devices/"
-    cards = [bus + slot for slot in _list(bus) if _read(bus + slot + "/vendor").strip() == "0x10de"]
-    cards = [card for card in cards if _read(card + "/class").startswith("0x03")]
+        glibc = None
+    cpu_flags = [line.split() for line in _read(root + "/proc/cpuinfo").splitlines() if line.startswith("flags")]
+    has_marker = any(os.path.exists(root + marker) for marker in _CONTAINER_MARKERS)
     return dict(
         reading,
+        glibc=glibc,
         arch=os.uname().machine,
-        avx="avx" in flags[0] if flags else None,
+        avx="avx" in cpu_flags[0] if cpu_flags else None,
         kernel=_read(root + "/proc/sys/kernel/osrelease").strip(),
         module=_read(root + "/proc/driver/nvidia/version"),
-        devices=[{"name": _pci_name(_read(card + "/device").strip()[2:], root)} for card in cards],
-        container=any(os.path.exists(root + p) for p in ("/.dockerenv", "/run/.containerenv", "/.singularity.d"))
-        or "KUBERNETES_SERVICE_HOST" in os.environ,
+        devices=_pci_cards(root),
+        container=has_marker or "KUBERNETES_SERVICE_HOST" in os.environ,
         jetson=os.path.exists(root + "/etc/nv_tegra_release"),
     )
 
 
+def _pci_cards(root: str) -> "List[Json]":
+    """Return NVIDIA's display controllers on the PCI bus."""
+    cards = []
+    bus = root + "/sys/bus/pci/devices/"
+    for slot in _list(bus):
+        is_nvidias = _read(bus + slot + "/vendor").strip() == "0x" + _NVIDIA
+        if is_nvidias and _read(bus + slot + "/class").startswith(_DISPLAY_CONTROLLER):
+            device = _read(bus + slot + "/device").strip()[len("0x") :]
+            cards.append({"name": _pci_name(device, root)})
+    return cards
+
+
+def _pci_name(device: str, root: str) -> str:
+    """Look one of NVIDIA's devices up in the system's copy of the PCI ID list.
+
+    Under each vendor's line, that has indented ones such as "1b06  GP102 [GeForce GTX 1080 Ti]".
+    """
+    for path in ("/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids"):
+        if not os.path.isfile(root + path):
+            continue
+        with open(root + path, errors="replace") as stream:
+            is_nvidias = False
+            for line in stream:
+                if line[:1].isalnum():
+                    is_nvidias = line.startswith(_NVIDIA)
+                elif is_nvidias and line.startswith("\t" + device):
+                    _, _, product = line[len("\t1b06") :].strip().rpartition("[")
+                    return product.rstrip("]")
+    return "NVIDIA PCI device {}:{}".format(_NVIDIA, device)
+
+
+def _windows_cards() -> "List[Json]":
+    """Return NVIDIA's entries among Device Manager's display adapters."""
+    cards: List[Json] = []
+    if sys.platform == "win32":
+        import winreg
+
+        for index in range(_MOST_ADAPTERS):
+            try:
+                with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _ADAPTERS_KEY + "{:04}".format(index)) as key:
+                    provider, _ = winreg.QueryValueEx(key, "ProviderName")
+                    name, _ = winreg.QueryValueEx(key, "DriverDesc")
+                    driver, _ = winreg.QueryValueEx(key, "DriverVersion")
+            except OSError:
+                continue
+            if "nvidia" in str(provider).lower():
+                cards.append({"name": name, "driver": driver})
+    return cards
+
+
 def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[str, str]]") -> "List[Json]":
-    """Side by side. A child that hangs is killed and not waited for: it may be stuck inside the kernel."""
-    import subprocess
+    """Run the commands side by side, and return the output and status of each. The status is None if it hung.
+
+    A child that hangs is killed and not waited for: it may be stuck inside the kernel.
+    """
+    import subprocess  # here, since the children need neither
     import threading
-    import time
 
     def watch(command: "List[str]", result: "Json") -> None:
         try:
@@ -246,7 +309,7 @@ def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[s
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env
             )
         except OSError:
-            result["status"] = 127
+            result["status"] = _NOT_FOUND
             return
         children.append(child)
         for line in child.stdout or ():
@@ -255,24 +318,31 @@ def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[s
 
     children: List[subprocess.Popen[bytes]] = []
     results: List[Json] = [{"status": None, "output": ""} for _ in commands]
-    threads = [threading.Thread(target=watch, args=(c, results[i]), daemon=True) for i, c in enumerate(commands)]
+    threads = [
+        threading.Thread(target=watch, args=(command, results[index]), daemon=True)
+        for index, command in enumerate(commands)
+    ]
     try:
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
-        return [dict(result) for result in results]
+        return [dict(result) for result in results]  # copies, which the killing of a child cannot change
     finally:
         for child in children:
             child.kill()
 
 
 def last_reading(output: str) -> "Optional[Json]":
-    """Anything may stand around a reading: banners, module messages, a rank that srun puts before each line."""
+    """Return the last whole reading that `_emit` printed.
+
+    Anything may stand around it: banners, module messages, a rank that srun puts before each line.
+    """
     for line in reversed(output.splitlines()):
         if MARK + "{" in line:
+            _, _, after_mark = line.partition(MARK)
             try:
-                reading: Json = json.JSONDecoder().raw_decode(line.partition(MARK)[2])[0]
+                reading: Json = json.JSONDecoder().raw_decode(after_mark)[0]
             except ValueError:
                 continue
             return reading
@@ -280,59 +350,71 @@ def last_reading(output: str) -> "Optional[Json]":
 
 
 def _find_smi() -> "Optional[str]":
-    """Not by shutil.which: importing that would add a tenth to every detection."""
-    name, folders = ("nvidia-smi.exe", _windows_folders()) if os.name == "nt" else ("nvidia-smi", list(_FOLDERS[:1]))
+    """Return the path of nvidia-smi. Importing shutil.which for this would add a tenth to every detection."""
+    name, folders = ("nvidia-smi.exe", _windows_folders()) if os.name == "nt" else ("nvidia-smi", [_WSL_FOLDER])
     paths = [os.path.join(folder, name) for folder in os.get_exec_path() + folders if folder]
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
+def _read_smi(smi: str, deadline: float, env: "Optional[Dict[str, str]]") -> "Json":
+    """Return nvidia-smi's CSV and its table, and the CSV's status. Before R510 it refuses a query for compute_cap."""
+    commands = [[smi, SMI_QUERY + ",compute_cap", "--format=csv"], [smi, SMI_QUERY, "--format=csv"], [smi]]
+    with_capability, without_capability, table = _run_all(commands, deadline, env)
+    csv = with_capability if with_capability["status"] == 0 else without_capability
+    return {"status": csv["status"], "output": csv["output"] + "\n" + table["output"]}
+
+
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
-    import time
-
+    """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
     deadline = time.monotonic() + TIME_LIMIT
+    # With `env`, the Python is some environment's own, in which no bytecode is to be left.
+    options = ["-I", "-S", "-B"] if env else ["-I", "-S"]
 
-    def children(*sources: str) -> "List[Json]":
-        commands = [
-            [python, "-I", "-S", *(["-B"] if env else []), os.path.abspath(__file__), source, pynvml_folder]
-            for source in sources
-        ]
-        return [dict(last_reading(r["output"]) or {}, status=r["status"]) for r in _run_all(commands, deadline, env)]
+    def read_in_children(*sources: str) -> "List[Json]":
+        commands = [[python, *options, os.path.abspath(__file__), source, pynvml_folder] for source in sources]
+        results = _run_all(commands, deadline, env)
+        return [dict(last_reading(result["output"]) or {}, status=result["status"]) for result in results]
 
-    readings = {"system": read_system()}
+    system = read_system()
     if env is not None:
-        readings["system"]["visible"] = env.get("CUDA_VISIBLE_DEVICES")
-    readings["nvml"], readings["cuda"] = children("nvml", "cuda")
-    if not readings["nvml"].get("gpus") and not readings["cuda"].get("gpus") and time.monotonic() < deadline:
-        smi = _find_smi()
-        if smi:
-            # Before R510 the tool refuses the whole query over compute_cap.
-            queries = [[smi, SMI_QUERY + extra, "--format=csv"] for extra in (",compute_cap", "")]
-            new, old, banner = _run_all([*queries, [smi]], deadline, env)
-            table = new if new["status"] == 0 else old
-            readings["smi"] = {"status": table["status"], "output": table["output"] + "\n" + banner["output"]}
-        if readings["system"].get("module"):
-            readings["models"] = children("models")[0]
+        system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
+    nvml, cuda = read_in_children("nvml", "cuda")
+    readings = {"system": system, "nvml": nvml, "cuda": cuda}
+    if nvml.get("gpus") or cuda.get("gpus") or time.monotonic() >= deadline:
+        return readings
+
+    smi = _find_smi()
+    if smi:
+        readings["smi"] = _read_smi(smi, deadline, env)
+    if system.get("module"):
+        (readings["models"],) = read_in_children("models")
     return readings
 
 
+def _read_as_child(source: str, pynvml_folder: str) -> None:
+    """Print the reading of one source. This process may hang or crash in doing so."""
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # for a crash or a missing DLL
+    else:
+        ctypes.CDLL(None).alarm(int(TIME_LIMIT) + 2)  # ends us even if the parent was killed
+    sys.path.append(pynvml_folder)
+    readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
+    reading: Json = {}
+    try:
+        readers[source](reading)
+    except OSError:  # on Windows, ctypes turns a crash inside the library into this
+        os._exit(1)
+    except Exception as error:  # our fault or the library's, not the driver's: the other sources still count
+        reading["exception"] = repr(error)
+    _emit(reading)
+
+
 def main(source: str, pynvml_folder: str) -> None:
+    """Print one source's reading; or, on a remote node, "all" of them."""
     if source == "all":
         _emit(collect(pynvml_folder))
     else:
-        if sys.platform == "win32":
-            ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog box for a crash or a missing DLL
-        else:
-            ctypes.CDLL(None).alarm(int(TIME_LIMIT) + 2)  # ends us even if the parent was killed
-        sys.path.append(pynvml_folder)
-        readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
-        reading: Json = {}
-        try:
-            readers[source](reading)
-        except OSError:  # on Windows, ctypes turns a crash inside the library into this
-            os._exit(1)
-        except Exception as error:  # our fault or the library's, not the driver's: the other sources still count
-            reading["exception"] = repr(error)
-        _emit(reading)
+        _read_as_child(source, pynvml_folder)
     os._exit(0)  # unloading a broken driver can hang too
 
 

@@ -37,11 +37,19 @@ class Cuda(IntEnum):
     MPS_MAX_CLIENTS_REACHED = 808
 
 
+SUCCESS = 0  # in both libraries
 DENIED = (Nvml.NO_PERMISSION, Nvml.OPERATING_SYSTEM)
-REBOOT = "reboot, so that the kernel loads the module that belongs to the installed libraries"
-RESET = "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
+
+# A message and the fixes that several findings share.
+VERSIONS_DIFFER = "the NVIDIA kernel module and the driver's libraries are of different versions"
+RELOAD_MODULE = "reboot, so that the kernel loads the module that belongs to the installed libraries"
+LOAD_MODULE = "run `sudo modprobe nvidia` (Secure Boot refuses unsigned modules), or reinstall the driver and reboot"
+RESET_GPU = (
+    "reboot; if it comes back, look for Xid errors in `dmesg` (Event Viewer on Windows) and check power and cooling"
+)
 
 _MPS = "the Multi-Process Service takes no client", "restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY"
+# For an error from cuInit: what it means, and the fix.
 _CUDA_CURES: dict[int, tuple[str, str]] = {
     Cuda.OUT_OF_MEMORY: (
         "it cannot reserve its address space",
@@ -64,19 +72,24 @@ _CUDA_CURES: dict[int, tuple[str, str]] = {
 }
 
 
-def cuda_start_failure(status: int, evidence: str) -> Finding:
-    usual = "after a suspend, run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`; otherwise reboot"
-    reason, fix = _CUDA_CURES.get(status, ("", usual))
-    message = f"CUDA fails to start with error {status}" + (f": {reason}" if reason else "")
+def cuda_start_failure(error: int | None, evidence: str) -> Finding:
+    """Return the finding for an error from cuInit, with its meaning and its own fix where those are known."""
+    message = f"CUDA fails to start with error {error}"
+    fix = "after a suspend, run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`; otherwise reboot"
+    if error in _CUDA_CURES:
+        meaning, fix = _CUDA_CURES[error]
+        message += f": {meaning}"
     return finding("driver-start-failed", "error", message, fix, evidence)
 
 
-def unreachable_gpu(index: int, status: int, severity: Severity) -> Finding:
-    fix = "switch off, and attach the GPU's power cables" if status == Nvml.INSUFFICIENT_POWER else RESET
-    return finding("driver-start-failed", severity, f"NVML cannot start GPU {index}: error {status}", fix)
+def unreachable_gpu(index: int, error: int, severity: Severity) -> Finding:
+    """Return the finding for one GPU that NVML counts and cannot start."""
+    fix = "switch off, and attach the GPU's power cables" if error == Nvml.INSUFFICIENT_POWER else RESET_GPU
+    return finding("driver-start-failed", severity, f"NVML cannot start GPU {index}: error {error}", fix)
 
 
 def access_denied(evidence: str) -> Finding:
+    """Return the finding for a sound driver that keeps its GPUs from this process."""
     fix = (
         "on a cluster, ask for one (srun --gres=gpu:1), or describe it with --gpu and --driver\n"
         "elsewhere, check that /dev/nvidia* can be opened (often by the group `video`), and `dmesg` for NVRM lines"

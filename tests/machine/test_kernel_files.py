@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from envbuilder.machine import live, probe
+from envbuilder.machine.readings import parse_readings
 from tests.support.files import write_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads a Linux /proc and /sys")
@@ -27,7 +28,7 @@ def machine_with(tmp_path, monkeypatch):
 
     def read(files, nvml=ABSENT, cuda=ABSENT):
         system = probe.read_system(str(write_files(tmp_path, files))) | {"visible": None}
-        return live.interpret({"system": system, "nvml": nvml, "cuda": cuda})
+        return live.interpret(parse_readings({"system": system, "nvml": nvml, "cuda": cuda}))
 
     return read
 
