@@ -73,3 +73,4 @@ bench: $(READY)
 
 docs: $(READY)
 	$(BIN)/python tools/compatibility.py > docs/compatibility.md
+	$(BIN)/python tools/examples.py

@@ -153,6 +153,7 @@ class Reader:
         for block in blocks_in(page):
             if block.kind == self.kind:
                 self._change_files(block)
+                self.variables["COLUMNS"] = "" if "unwrapped" in block.options else "80"
                 yield from map(self._try, examples_in(block))
 
     def _change_files(self, block: Block) -> None:
@@ -213,7 +214,6 @@ def _variables(home: Path, cache: Path) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _PERSONAL}
     folders = [folder for folder in os.get_exec_path() if not _has_conda(folder)]
     own = {
-        "COLUMNS": "80",
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *folders]),
         "ENVBUILDER_HOME": str(home / ".local" / "share" / "envbuilder"),
         "GIT_CONFIG_GLOBAL": os.devnull,

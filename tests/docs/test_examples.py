@@ -60,7 +60,9 @@ def test_the_api_example_prints_what_its_page_says(capsys):
 
 def test_the_compatibility_table_is_current(capsys):
     compatibility.main()
-    assert capsys.readouterr().out == (ROOT / "docs" / "compatibility.md").read_text(encoding="utf-8"), "run `make docs`"
+    assert capsys.readouterr().out == (ROOT / "docs" / "compatibility.md").read_text(encoding="utf-8"), (
+        "run `make docs`"
+    )
 
 
 def test_the_sample_manifest_is_accepted(cli, tmp_path):
