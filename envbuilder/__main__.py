@@ -1,3 +1,3 @@
-from envbuilder.cli.main import main
+from envbuilder.cli.start import start
 
-main()
+start()

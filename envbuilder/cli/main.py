@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
 import os
 import signal
@@ -14,9 +13,10 @@ import click
 
 from envbuilder import __version__
 from envbuilder.cli.shared import display, streams
-from envbuilder.machine.source import MachineSource
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
 from envbuilder.system import processes
+from envbuilder.system.processes import Background
 from envbuilder.system.storage import file_error
 
 # In the order of --help. Each has a module of its name here, and only the one that is asked for is imported.
@@ -26,9 +26,6 @@ COMMANDS = (
     *("detect", "plan", "check", "doctor", "explain"),
     *("init", "add", "lock", "export", "bundle", "catalog"),
 )
-# These commands ask this machine's driver, unless one of these options turns them elsewhere.
-_DETECTING_COMMANDS = ("detect", "plan", "create", "install")
-_OPTIONS_THAT_SPARE_THE_DRIVER = ("--gpu", "--driver", "--os", "--from", "--via", "--slurm", "--help", "-h")
 
 
 class _Commands(click.Group):
@@ -53,15 +50,12 @@ def cli() -> None:
     """
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command line, and return its exit code."""
+def run(arguments: Sequence[str], early_probe: Background[Json] | None = None) -> int:
+    """Run one command line, and return its exit code. `early_probe` is one of this machine that is running already."""
     failure: EnvbuilderError
-    this_machine = MachineSource()
-    if _will_detect(arguments):
-        this_machine.start_probing()
     try:
         status = cli.main(
-            list(arguments), "envbuilder", obj=this_machine, standalone_mode=False, windows_expand_args=False
+            list(arguments), "envbuilder", obj=early_probe, standalone_mode=False, windows_expand_args=False
         )
         return int(status or 0)
     except EnvbuilderError as error:
@@ -82,16 +76,6 @@ def run(arguments: Sequence[str]) -> int:
     return failure.exit_code
 
 
-def _will_detect(arguments: Sequence[str]) -> bool:
-    """Guess whether the command will ask the driver, which takes as long as loading the command.
-
-    A wrong guess costs only time.
-    """
-    if not arguments or arguments[0] not in _DETECTING_COMMANDS:
-        return False
-    return not any(word.startswith(_OPTIONS_THAT_SPARE_THE_DRIVER) for word in arguments)
-
-
 def _asks_for_json(arguments: Sequence[str]) -> bool:
     """Return whether --json is among our own arguments, and not those of a program to run."""
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
@@ -107,11 +91,11 @@ def _show_error(error: EnvbuilderError) -> None:
         display.say(error.hint, label="hint: ", err=True)
 
 
-def main() -> NoReturn:
+def main(early_probe: Background[Json] | None = None) -> NoReturn:
+    """Run the command line of this process, and end it."""
     output = streams.take_over()
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = run(sys.argv[1:])
+    status = run(sys.argv[1:], early_probe)
     if output.failure:
         status = status or 1
         if not isinstance(output.failure, BrokenPipeError):  # as after `| head`

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from envbuilder.commands.shared.freeing import delete_environment, split_by_use
 from envbuilder.environment import caches, mutex, store
+from envbuilder.environment.home import project_id
 from envbuilder.environment.store import Environment
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, finding, findings_to_json
@@ -64,7 +65,7 @@ def clean(options: CleanOptions, progress: Progress = SILENT) -> CleanResult:
 def _all_environments_locked(progress: Progress) -> Iterator[list[Environment]]:
     """Lock the project of every environment that this user may change, and give them as they then are."""
     listed = [each for each in store.environments_in(files.home()) if os.access(each.folder, os.W_OK)]
-    projects_by_id = {store.project_id(each.project): each.project for each in listed}
+    projects_by_id = {project_id(each.project): each.project for each in listed}
     with contextlib.ExitStack() as locks:
         for project in projects_by_id.values():
             locks.enter_context(mutex.project_lock(project, progress, to_free_space=True))

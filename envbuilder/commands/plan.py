@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.recipes import Recipe, recipe_for
+from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError
@@ -14,7 +15,7 @@ from envbuilder.project.changes import default_targets
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.losses import Loss, losses_of
-from envbuilder.selection.planner import Group, Plan, Targets, make_plan
+from envbuilder.selection.planner import Group, Plan, make_plan
 
 
 class PlanResult(NamedTuple):

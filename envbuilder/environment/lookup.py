@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from envbuilder.environment.generation import Generation
-from envbuilder.environment.store import Environment, environments_in, without_project_id
+from envbuilder.environment.home import without_project_id
+from envbuilder.environment.store import Environment, environments_in
 from envbuilder.model.errors import (
     AmbiguousEnvironmentError,
     MovedEnvironmentError,

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuilder.environment.store import project_id
+from envbuilder.environment.home import project_id
 from envbuilder.system import files
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors

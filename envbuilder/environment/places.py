@@ -13,11 +13,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from envbuilder.environment.home import ENVIRONMENTS_FOLDER, STATE_NAME
 from envbuilder.environment.layout import CONDA_META, read_versioned, write_versioned
-from envbuilder.environment.state import STATE_NAME
 from envbuilder.system import files
 
-ENVIRONMENTS_FOLDER = "envs"  # in the home
 # Both lie in a place.
 BYTECODE_FOLDER = "bytecode"
 STAGED_LINK_NAME = "link"

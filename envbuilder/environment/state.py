@@ -7,8 +7,6 @@ from pathlib import Path
 
 from envbuilder.model.documents import Json
 
-STATE_NAME = "state.json"
-
 
 @dataclass
 class State:

@@ -6,23 +6,20 @@ have been copied or moved since its state was written.
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder.environment import links, places, usage
 from envbuilder.environment.generation import Generation, record_path
+from envbuilder.environment.home import ENVIRONMENTS_FOLDER, STATE_NAME, folders_in, project_id
 from envbuilder.environment.layout import read_versioned, write_versioned
 from envbuilder.environment.places import is_empty_folder
-from envbuilder.environment.state import STATE_NAME, State
+from envbuilder.environment.state import State
 from envbuilder.locking.facts import ONLY_GROUP
 from envbuilder.model.errors import InputError, PathTakenError
 from envbuilder.system import files
 
-_PROJECT_ID_LENGTH = 8
 _DRIVE_LENGTH = len("C:")
 
 
@@ -58,7 +55,7 @@ class Environment:
     def of(cls, project: Path, name: str, home: Path | None = None) -> Environment:
         """Return a project's environment in this user's home, whether or not it has been built."""
         home = home or files.home()
-        folder = home / places.ENVIRONMENTS_FOLDER / f"{name}-{project_id(project, home)}"
+        folder = home / ENVIRONMENTS_FOLDER / f"{name}-{project_id(project, home)}"
         return cls.read(folder) or cls(folder, State(name, project))
 
     def reread(self) -> Environment:
@@ -279,53 +276,5 @@ def delete_build(build: Path) -> None:
 
 def environments_in(home: Path) -> list[Environment]:
     """Read every environment in a home."""
-    environments = [Environment.read(folder) for folder in _folders_in(home)]
+    environments = [Environment.read(folder) for folder in folders_in(home)]
     return [environment for environment in environments if environment]
-
-
-def _folders_in(home: Path) -> list[Path]:
-    try:
-        return sorted((home / places.ENVIRONMENTS_FOLDER).iterdir())
-    except OSError:
-        return []
-
-
-def project_id(project: Path, home: Path | None = None) -> str:
-    """Return the end of the names of a project's folders in the home.
-
-    It is a hash of the path at which the project was first built. A project that the home knows by another path, such
-    as through a link left behind after a move, keeps the id that it has.
-    """
-    known = _projects_by_id(home or files.home())
-    # The spelling is tried first, since looking at every other project's folder could wait on a dead mount.
-    for known_id, path in known.items():
-        if path == project:
-            return known_id
-    for known_id, path in known.items():
-        if files.is_same(path, project):
-            return known_id
-
-    seed = os.fsencode(os.path.normcase(project))
-    while _id_from(seed) in known:  # a project that has moved on may have taken this path's hash with it
-        seed += b"+"
-    return _id_from(seed)
-
-
-def without_project_id(folder_name: str) -> str:
-    """Return the environment's name within the name of its folder. Any other text is returned as it is."""
-    return re.sub(rf"-[0-9a-f]{{{_PROJECT_ID_LENGTH}}}$", "", folder_name)
-
-
-def _id_from(seed: bytes) -> str:
-    return hashlib.sha256(seed).hexdigest()[:_PROJECT_ID_LENGTH]
-
-
-def _projects_by_id(home: Path) -> dict[str, Path]:
-    projects = {}
-    for folder in _folders_in(home):
-        with contextlib.suppress(InputError):  # another project's newer format is no obstacle to this one
-            stored = read_versioned(folder / STATE_NAME) or {}
-            if stored.get("project"):
-                _, _, known_id = folder.name.rpartition("-")
-                projects[known_id] = Path(str(stored["project"]))
-    return projects

@@ -9,14 +9,12 @@ from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
 from envbuilder.machine.host import host_platform
-from envbuilder.machine.model import Machine
+from envbuilder.machine.model import Machine, Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import UnsuitedLockError, WrongHostError
 from envbuilder.model.findings import VERDICTS, Finding, errors_as_warnings, errors_in, finding, verdict
 from envbuilder.model.stack import PartialStack
-from envbuilder.model.versions import Numbers, show
-from envbuilder.selection.choose import age_of
-from envbuilder.selection.planner import Targets
+from envbuilder.model.versions import Numbers, age_of, show
 from envbuilder.selection.rules import judge
 
 

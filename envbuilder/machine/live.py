@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.util
-import os
 import re
 import sys
 from collections.abc import Sequence
 
 from envbuilder.machine import drivers, health, names, probe
+from envbuilder.machine.collecting import collect_readings
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.machine.readings import Readings, SystemReading, parse_readings, parse_system, seen_gpu
 from envbuilder.machine.text import first_driver_among, read_machine
@@ -23,19 +22,12 @@ _MIG_UUID = "MIG-"
 
 def detect(python: str = sys.executable, variables: dict[str, str] | None = None) -> Machine:
     """Return this machine, as `python` sees it with these variables. Takes at most 20 s."""
-    document = probe.collect(os.path.dirname(pynvml_path()), python, variables)
-    return interpret(parse_readings(document))
+    return interpret(parse_readings(collect_readings(python, variables)))
 
 
 def host_system() -> Machine:
     """Return this machine's system, without asking the driver anything."""
     return _without_gpus(parse_system(probe.read_system()))
-
-
-def pynvml_path() -> str:
-    """Return the file of nvidia-ml-py, without the cost of importing it; empty if it is not installed."""
-    spec = importlib.util.find_spec("pynvml")
-    return spec.origin if spec and spec.origin else ""
 
 
 def interpret(readings: Readings) -> Machine:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from envbuilder.model.documents import Json
@@ -120,3 +121,7 @@ class Machine(NamedTuple):
             "hidden_gpus": [gpu.to_json() for gpu in self.hidden_gpus],
             "findings": findings_to_json(self.findings),
         }
+
+
+# The machines that an environment must suit, by name.
+Targets = Mapping[str, Machine]

@@ -22,6 +22,8 @@ SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
 # CU_DEVICE_ATTRIBUTE_* in cuda.h.
 ATTRIBUTES = {"KERNEL_EXEC_TIMEOUT": 17, "COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
 
+# Imported, this file is read from its bytecode; as a script, each child would compile it.
+_CHILD = "import sys; sys.path.append(sys.argv[1]); import probe; probe.main(*sys.argv[2:])"
 _WSL_FOLDER = "/usr/lib/wsl/lib"
 _LINUX_FOLDERS = [_WSL_FOLDER, "/usr/lib/x86_64-linux-gnu", "/usr/lib64/nvidia", "/usr/local/nvidia/lib64"]
 _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
@@ -369,9 +371,10 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
     deadline = time.monotonic() + TIME_LIMIT
     # With `env`, the Python is some environment's own, in which no bytecode is to be left.
     options = ["-I", "-S", "-B"] if env else ["-I", "-S"]
+    own_folder = os.path.dirname(os.path.abspath(__file__))
 
     def read_in_children(*sources: str) -> "List[Json]":
-        commands = [[python, *options, os.path.abspath(__file__), source, pynvml_folder] for source in sources]
+        commands = [[python, *options, "-c", _CHILD, own_folder, source, pynvml_folder] for source in sources]
         results = _run_all(commands, deadline, env)
         return [dict(last_reading(result["output"]) or {}, status=result["status"]) for result in results]
 

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Sequence
 
 from envbuilder.machine import drivers, live, probe
+from envbuilder.machine.collecting import pynvml_path
 from envbuilder.machine.model import Machine
 from envbuilder.machine.readings import parse_readings
 from envbuilder.machine.text import read_machine
@@ -113,7 +114,7 @@ def _packed_probe() -> str:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(probe.__file__, "probe.py")
-        archive.write(live.pynvml_path(), "pynvml.py")
+        archive.write(pynvml_path(), "pynvml.py")
     return base64.b64encode(packed.getvalue()).decode()
 
 

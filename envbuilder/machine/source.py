@@ -7,8 +7,10 @@ import shlex
 
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
+from envbuilder.machine.readings import parse_readings
 from envbuilder.machine.remote import detect_via
 from envbuilder.machine.target_names import slug
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError, InputError
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import show
@@ -18,15 +20,20 @@ QUEUE_SECONDS = 120.0
 
 
 class MachineSource:
-    """The machines that a command is about. None is probed before it is asked for, or `start_probing` is called."""
+    """The machines that a command is about. None is probed before it is asked for."""
 
     def __init__(
-        self, described: dict[str, Machine] | None = None, via: list[str] | None = None, wait: float = QUEUE_SECONDS
+        self,
+        described: dict[str, Machine] | None = None,
+        via: list[str] | None = None,
+        wait: float = QUEUE_SECONDS,
+        early_probe: Background[Json] | None = None,
     ) -> None:
+        """`early_probe` is a probe of this machine that is running already."""
         self.described = described or {}
         self.via = via
         self.wait = wait
-        self._early_probe: Background[Machine] | None = None
+        self._early_probe = early_probe
 
     @classmethod
     def of(cls, machine: Machine | None) -> MachineSource:
@@ -38,17 +45,14 @@ class MachineSource:
         """Whether the command is about another machine than this one."""
         return bool(self.described or self.via)
 
-    def start_probing(self) -> None:
-        """Let this machine's probe, which is other processes, run while the caller does its own work."""
-        if not self.is_elsewhere and not self._early_probe:
-            self._early_probe = Background(live.detect)
-
     @functools.cached_property
     def execution_host(self) -> Machine:
         """The machine on which programs would run."""
         if self.via:
             return detect_via(self.via, self.wait)
-        return self._early_probe.result() if self._early_probe else live.detect()
+        if self._early_probe:
+            return live.interpret(parse_readings(self._early_probe.result()))
+        return live.detect()
 
     @property
     def all_machines(self) -> dict[str, Machine]:

@@ -19,13 +19,13 @@ _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
     "win-64": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"},
 }
-_EXTRA_MARKER = r'extra == "(?P<extra>[a-z]+(?:-[a-z]+)*)"'
+_EXTRA_MARKER = r"""extra == ["'](?P<extra>[a-z]+(?:-[a-z]+)*)["']"""
 _CLAUSE = r"[<>=!~]{1,2}[0-9]+(?:\.[0-9]+)*(?:\.\*)?"
-# Such as: nvidia-cudnn-cu12<10.0,>=9.3; extra == "and-cuda"
+# Such as `numpy (>=1.20)`, or `nvidia-cudnn-cu12<10.0,>=9.3; extra == "and-cuda"`.
 _PLAIN_REQUIREMENT = (
     r"(?P<name>[a-z0-9]+(?:[_-][a-z0-9]+)*)"
-    rf"(?P<specifier>{_CLAUSE}(?:,{_CLAUSE})*)?"
-    rf"(?:; (?P<marker>{_EXTRA_MARKER}))?"
+    rf" ?(?P<bracket>\()?(?P<specifier>{_CLAUSE}(?:,{_CLAUSE})*)?(?(bracket)\))"
+    rf"(?: ?; {_EXTRA_MARKER})?"
 )
 _LAST_PATCH = 99  # later than any real one
 _OLDEST_AND_NEWEST_PYTHON = ((3, 6), (3, 99))
@@ -142,7 +142,8 @@ def bound_of(requirement: str) -> Bound:
         from packaging.specifiers import SpecifierSet
 
         specifier = SpecifierSet(plain["specifier"] or "")
-        return Bound(plain["name"].replace("_", "-"), str(specifier), plain["marker"] or "")
+        marker = f'extra == "{plain["extra"]}"' if plain["extra"] else ""
+        return Bound(plain["name"].replace("_", "-"), str(specifier), marker)
 
     from packaging.requirements import Requirement
 

@@ -37,6 +37,11 @@ def numbers(text: str) -> Numbers:
     return tuple(map(int, found.group().split(".")))
 
 
+def age_of(release: Numbers) -> tuple[int, ...]:
+    """Return a key by which newer releases sort first."""
+    return tuple(-part for part in release)
+
+
 def show(version: Numbers) -> str:
     """Return a version as dotted text."""
     return ".".join(map(str, version))

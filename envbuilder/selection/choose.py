@@ -20,7 +20,7 @@ from envbuilder.model.findings import (
 )
 from envbuilder.model.specifiers import both
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Numbers, show
+from envbuilder.model.versions import age_of, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Release, candidates_of, conflicts, matching_releases
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge_all
@@ -85,11 +85,6 @@ class Attempt(NamedTuple):
 class Selection(NamedTuple):
     best: Choice | None
     losers: list[Attempt]  # those that would have been preferred
-
-
-def age_of(release: Numbers) -> tuple[int, ...]:
-    """Return a key by which newer releases sort first."""
-    return tuple(-part for part in release)
 
 
 def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> Selection:

@@ -46,14 +46,14 @@ class Constraints(NamedTuple):
 
 def parse_specifier(text: str, where: str = "") -> str:
     """Return the specifier for a range of releases as people type it. A bare "2.10" means any 2.10 release."""
+    text = "".join(text.split()).lower()
+    if series := re.fullmatch(r"(?:=|v)?(\d+(?:\.\d+)?)(?:\.[x*])?", text, re.ASCII):
+        return f"=={series[1]}.*"
+
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-    text = "".join(text.split()).lower()
-    specifier = text
-    if series := re.fullmatch(r"(?:=|v)?(\d+(?:\.\d+)?)(?:\.[x*])?", text):
-        specifier = f"=={series[1]}.*"
-    elif re.match(r"[=v]?\d", text):
-        specifier = f"=={text.lstrip('=v')}"
+    is_one_release = re.match(r"[=v]?\d", text)
+    specifier = f"=={text.lstrip('=v')}" if is_one_release else text
     with contextlib.suppress(InvalidSpecifier):
         if specifier:
             return str(SpecifierSet(specifier))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Candidate, Catalog, Run
-from envbuilder.machine.model import Machine
+from envbuilder.machine.model import Machine, Targets
 from envbuilder.model.findings import Finding, finding, worst_first
 from envbuilder.model.kinds import Platform, System
 from envbuilder.model.stack import PartialStack, Stack
@@ -24,8 +24,6 @@ from envbuilder.selection.choose import (
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.cover import partition
 from envbuilder.selection.refusal import explain_refusal
-
-Targets = Mapping[str, Machine]
 
 
 class Group(NamedTuple):

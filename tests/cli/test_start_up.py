@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from envbuilder.cli.start import will_detect
 from tests.support.user import User, clean_variables
 
 HEAVY = {"conda_lock", "rattler", "rich", "jinja2", "requests", "tomlkit"}
@@ -15,3 +16,18 @@ def test_a_light_command_loads_no_heavy_library(tmp_path, arguments):
     user = User(tmp_path, clean_variables(), [sys.executable, "-X", "importtime", "-m", "envbuilder"])
     loaded = set(re.findall(r"(?m)^import time:.*\| +(\w+)", user(*arguments).err))
     assert "click" in loaded and loaded & HEAVY == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "is_asked"),
+    [
+        ("plan", True),
+        ("install --force", True),
+        ("plan --gpu=T4", False),
+        ("detect -h", False),
+        ("list", False),
+        ("", False),
+    ],
+)
+def test_the_driver_is_asked_early_only_for_a_command_about_this_machine(line, is_asked):
+    assert will_detect(line.split()) is is_asked

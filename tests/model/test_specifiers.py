@@ -51,7 +51,9 @@ def test_every_requirement_in_the_catalogue_is_read_as_packaging_reads_it(catalo
         assert bound_of(text) == Bound(canonicalize_name(parsed.name), str(parsed.specifier), str(parsed.marker or ""))
 
 
-@pytest.mark.parametrize("text", ["six=1", "six>=", "six==1.*.2", "six~=1", "six>=1.*", "six>=1,,<2"])
+@pytest.mark.parametrize(
+    "text", ["six=1", "six>=", "six==1.*.2", "six~=1", "six>=1.*", "six>=1,,<2", "six (>=1", "six>=1)"]
+)
 def test_a_requirement_that_packaging_refuses_is_refused(text):
     with pytest.raises(ValueError):
         bound_of(text)

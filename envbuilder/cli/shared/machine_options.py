@@ -16,6 +16,7 @@ from envbuilder.machine.machine_file import read_machine_file
 from envbuilder.machine.remote import parse_via
 from envbuilder.machine.source import QUEUE_SECONDS, MachineSource, corrected_by
 from envbuilder.model.errors import InputError
+from envbuilder.system.processes import Background
 
 
 class MachineFlags(NamedTuple):
@@ -42,7 +43,7 @@ class MachineFlags(NamedTuple):
             return MachineSource({name: corrected_by(machine, described) for name, machine in machines.items()})
         if self.describes:
             return MachineSource.of(described)
-        return click.get_current_context().ensure_object(MachineSource)  # whose probe may be running already
+        return MachineSource(early_probe=click.get_current_context().find_object(Background))
 
 
 class SlurmFlags(NamedTuple):

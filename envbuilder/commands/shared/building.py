@@ -16,10 +16,10 @@ from envbuilder.environment.store import Environment
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
 from envbuilder.locking.match import groups_to_install
+from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding
 from envbuilder.registry.configuration import load_settings
-from envbuilder.selection.planner import Targets
 from envbuilder.system import files
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors
