@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Severity
-from envbuilder.model.kinds import Platform, Source
+from envbuilder.model.kinds import LibraryKind, Platform, Source
 from envbuilder.model.specifiers import Bound, bound_of, satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.steps import StepStatus
@@ -16,7 +16,6 @@ from envbuilder.model.versions import Numbers, numbers, show
 
 # How a fact is known: read from the binary, or taken from someone's word.
 Grade = Literal["scanned", "documented", "reported"]
-LibraryKind = Literal["cudnn", "cublas"]
 # Where an environment's CUDA comes from. "wheels": NVIDIA's wheels, beside a build from PyPI. "classic": conda's
 # toolkit, beside a build from PyPI. "conda": conda, like the build itself.
 RecipeKind = Literal["wheels", "classic", "conda"]

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from envbuilder.catalog.model import Build, GpuCode, Library, LibraryKind
+from envbuilder.catalog.model import Build, GpuCode, Library
 from envbuilder.model.errors import InputError, NewerFormatError
-from envbuilder.model.kinds import Platform, Source
+from envbuilder.model.kinds import LibraryKind, Platform, Source
 from envbuilder.model.versions import numbers
 from envbuilder.system import files
 from envbuilder.system.textio import parse_json, read_project_file

@@ -27,7 +27,7 @@ def command(
 ) -> int:
     """Show the GPUs, the driver and the newest CUDA that it runs."""
     with ConsoleProgress() as progress:
-        cluster = slurm.cluster(machine, srun_options)
+        cluster = slurm.options_for_srun(machine, srun_options)
         result = detect_cluster(cluster, progress) if cluster else detect(machine.source())
         if save:
             result = save_targets(result, find_manifest(), env, progress)

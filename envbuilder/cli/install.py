@@ -13,7 +13,7 @@ from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.install import install, locks_in_bundle, locks_in_file, synchronise
-from envbuilder.environment.bundle import Bundle
+from envbuilder.environment import bundle as bundles
 from envbuilder.environment.stamp import write_stamp
 from envbuilder.locking.lockset import read_installable
 from envbuilder.project.manifest import Manifest, find_manifest
@@ -58,7 +58,7 @@ def command(
     manifest = find_manifest()
     with ConsoleProgress() as progress:
         if origin.bundle_file:
-            with Bundle(origin.bundle_file) as bundle:
+            with bundles.Bundle(origin.bundle_file) as bundle:
                 outcome = install(locks_in_bundle(manifest, name, bundle), source, install_options, progress, bundle)
         elif origin.lock_file:
             outcome = install(locks_in_file(manifest, name, origin.lock_file), source, install_options, progress)

@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from envbuilder import __version__
+from envbuilder.cli.deferring import defer_modules_of
 from envbuilder.cli.shared import display, streams
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import EnvbuilderError, FileError, InputError, InterruptionError, UsageError, did_you_mean
@@ -34,6 +35,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
+            defer_modules_of(cmd_name)
             command: click.Command = importlib.import_module(f"envbuilder.cli.{cmd_name}").command
             return command
         if ctx.resilient_parsing:  # the shell is completing a word

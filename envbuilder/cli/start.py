@@ -17,7 +17,7 @@ _OPTIONS_THAT_SPARE_THE_DRIVER = ("--gpu", "--driver", "--os", "--from", "--via"
 
 def start() -> NoReturn:
     """Run the command line of this process, and end it."""
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     early_probe = Background(collect_readings) if will_detect(sys.argv[1:]) else None
 
     from envbuilder.cli.main import main

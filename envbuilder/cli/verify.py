@@ -32,7 +32,7 @@ def command(
     has_name = bool(words) and not words[0].startswith("-")
     name, srun_options = (words[0], words[1:]) if has_name else (None, words)
     with ConsoleProgress() as progress:
-        if cluster := slurm.cluster(machine, srun_options):
+        if cluster := slurm.options_for_srun(machine, srun_options):
             outcome = verify_on_cluster(find_manifest(), name, cluster, timeout, progress)
             exit_code = cluster_exit_code(outcome, allow_no_gpu)
         else:

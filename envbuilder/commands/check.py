@@ -19,7 +19,7 @@ from envbuilder.model.findings import Finding, Verdict, finding, findings_to_jso
 from envbuilder.model.kinds import system_of_platform
 from envbuilder.model.stack import BuildSource, PartialStack
 from envbuilder.model.versions import parse_cuda, parse_cudnn
-from envbuilder.project.importers.declared import declared_stack
+from envbuilder.project.importers import declared
 from envbuilder.selection.constraints import parse_python, parse_source
 from envbuilder.selection.rules import judge
 from envbuilder.system.textio import read_text
@@ -80,7 +80,7 @@ def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckR
             machines = list(lock.targets.values()) or [Machine(os=system_of_platform(lock.platform))]
         stack, findings = _stack_of_lock(lock), _if_for_another_system(lock, machines)
     else:
-        stack, findings = declared_stack(path, text, platform, given, load_catalog())
+        stack, findings = declared.declared_stack(path, text, platform, given, load_catalog())
     stack = stack.overridden_by(given)
     if not stack.has_gpu_parts:
         raise InputError(f"names no {TITLE}, CUDA or cuDNN for {machines[0].platform}", where=str(path))

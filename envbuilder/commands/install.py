@@ -6,8 +6,8 @@ from pathlib import Path
 
 from envbuilder.commands.shared.building import Builder, InstallOptions
 from envbuilder.commands.shared.detection import detect_targets
+from envbuilder.environment import bundle as bundles
 from envbuilder.environment import mutex
-from envbuilder.environment.bundle import Bundle
 from envbuilder.environment.lookup import find_environment
 from envbuilder.locking import lockset
 from envbuilder.locking.lockfile import Lock
@@ -28,7 +28,7 @@ def install(
     source: MachineSource,
     options: InstallOptions,
     progress: Progress = SILENT,
-    bundle: Bundle | None = None,
+    bundle: bundles.Bundle | None = None,
 ) -> Outcome:
     """Install the locks that suit the machine, as they are, and verify them."""
     targets = detect_targets(source, project_has_targets=True, progress=progress)
@@ -49,7 +49,7 @@ def locks_in_file(manifest: Manifest, name: str | None, path: Path) -> LockSet:
     return LockSet(name, manifest, texts={}, locks={"": Lock(read_project_file(path), path, host_platform())})
 
 
-def locks_in_bundle(manifest: Manifest, name: str | None, bundle: Bundle) -> LockSet:
+def locks_in_bundle(manifest: Manifest, name: str | None, bundle: bundles.Bundle) -> LockSet:
     """Return the set of locks that a bundle holds."""
     locks = lockset.locks_in(bundle.texts, bundle.path, host_platform())
     return LockSet(check_name(name or bundle.name), manifest, texts={}, locks=locks)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from envbuilder.environment import freshness, launch, lookup, usage
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
-from envbuilder.locking.match import best_stack
+from envbuilder.locking import match
 from envbuilder.machine import live
 from envbuilder.model.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
 from envbuilder.model.findings import Finding, errors_in
@@ -63,7 +63,7 @@ def _installation_here(environment: Environment) -> Installation:
     group, generation = next(iter(current.items()))
     if len(current) == 1 and len(generation.record.groups) == 1:
         return Installation(environment, group, generation)
-    group, findings = best_stack({group: each.stack for group, each in current.items()}, live.detect())
+    group, findings = match.best_stack({group: each.stack for group, each in current.items()}, live.detect())
     if errors := errors_in(findings):
         hint = f"run `envbuilder install {name}` on this machine"
         raise UnsuitedLockError(f"no installed stack of {name} suits this GPU", hint=hint, findings=errors)

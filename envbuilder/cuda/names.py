@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from envbuilder.catalog.model import LibraryKind
-from envbuilder.model.kinds import System
+from envbuilder.model.kinds import LibraryKind, System
 from envbuilder.model.versions import Numbers, show
 
 # A framework opens all of these, and cuDNN, before it uses a GPU.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from envbuilder.catalog.model import LibraryKind
 from envbuilder.cuda.names import NEEDED_LIBRARIES, TOOLKIT_LIBRARIES
+from envbuilder.model.kinds import LibraryKind
 from envbuilder.model.versions import Numbers, numbers
 
 # conda's: the whole toolkit up to CUDA 11, and a marker without files by which the later, separate parts agree.

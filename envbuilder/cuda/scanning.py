@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envbuilder.catalog.fatbin import main_code
-from envbuilder.catalog.model import LibraryKind
 from envbuilder.catalog.rows import code_row, file_row
 from envbuilder.catalog.scanner import Binary, Scan, WantedFiles, scan
 from envbuilder.catalog.scans import LibraryRow
 from envbuilder.cuda import packages
 from envbuilder.cuda.names import CORE_FILES, is_cuda_file, version_in_suffix
 from envbuilder.model.errors import InputError
+from envbuilder.model.kinds import LibraryKind
 from envbuilder.model.versions import numbers, show
 
 # Up to CUDA 10.0, cuBLAS's file is named after the whole release: libcublas.so.9.0, cublas64_90.dll.

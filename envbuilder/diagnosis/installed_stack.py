@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuilder.catalog.fatbin import main_code
-from envbuilder.catalog.model import Build, Catalog, Library, LibraryKind
+from envbuilder.catalog.model import Build, Catalog, Library
 from envbuilder.catalog.scanner import scan_binary
 from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_files, library_of_file
 from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.frameworks.tensorflow.installed import installed_build
 from envbuilder.machine.model import Machine
+from envbuilder.model.kinds import LibraryKind
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, parse_cudnn, show
 from envbuilder.system import processes

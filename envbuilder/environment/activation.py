@@ -11,8 +11,8 @@ from envbuilder.cuda.names import ALL_LIBRARIES
 from envbuilder.environment.cuda_links import LIBRARY_FOLDER, XLA_FOLDER, gather_cuda
 from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.frameworks.tensorflow import xla
-from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES
-from envbuilder.system.templates import load, render
+from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES
+from envbuilder.system.templates import load_template, render
 
 SCRIPT_STEM = "envbuilder"  # of our scripts among those of conda's packages
 _PHASES = ("activate", "deactivate")
@@ -78,7 +78,7 @@ def activated(prefix: Path, variables: Mapping[str, str], base: Mapping[str, str
 def load_templates() -> None:
     """Load what `prepare` renders. Jinja is slow to import and to compile, so call this while waiting for something."""
     for suffix in _SCRIPT_SUFFIXES:
-        load(f"activation.{suffix}")
+        load_template(f"activation.{suffix}")
 
 
 def prepare(prefix: Path, variables: Mapping[str, str]) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.frameworks.tensorflow.recipes import DEFAULT_VARIABLES, misses_conda_libraries, recipe_for
+from envbuilder.frameworks.tensorflow.recipes import misses_conda_libraries, recipe_for
+from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.project.manifest import EnvironmentSpec

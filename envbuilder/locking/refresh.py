@@ -8,17 +8,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.locking import lockset
+from envbuilder.locking import groups, lockset, solve
 from envbuilder.locking.folder import are_same_locks, require_replaceable
-from envbuilder.locking.groups import lock_groups
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
-from envbuilder.locking.solve import LockJob, Solver
 from envbuilder.model.errors import InputError, NoStackError, did_you_mean
+from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest
 from envbuilder.project.stack_packages import is_stack_package
-from envbuilder.registry.configuration import load_settings
+from envbuilder.registry import configuration
 from envbuilder.selection.planner import Plan, make_plan
 from envbuilder.system.progress import Progress
 
@@ -64,17 +63,17 @@ def solve_locks(current: LockSet, plan: Plan, options: LockOptions, progress: Pr
     """Return the locks of a plan, with every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
     root = current.manifest.root
-    job = LockJob(
+    job = solve.LockJob(
         spec=current.manifest.spec(current.name),
         root=root,
         catalog=load_catalog(),
-        settings=replace(load_settings(root, options.offline), refresh=bool(options.upgrade)),
+        settings=replace(configuration.load_settings(root, options.offline), refresh=bool(options.upgrade)),
         # An edited lock's versions are kept, and its addresses and hashes are fetched again.
         earlier=_locks_to_keep_from(current, options),
         upgrade=options.upgrade,
         solver=options.solver,
     )
-    texts = lock_groups(plan.groups, job)
+    texts = groups.lock_groups(plan.groups, job)
     if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)

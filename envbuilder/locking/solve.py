@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
@@ -24,14 +24,13 @@ from envbuilder.model.errors import (
     UnresolvableError,
     UnsupportedError,
 )
+from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import Numbers
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry.settings import Settings
 from envbuilder.selection.planner import Group
 from envbuilder.system.processes import Background
-
-Solver = Literal["rattler", "conda-lock"]
 
 # What follows a git repository's address in a requirement: perhaps @REVISION, then a fragment, a marker or the end.
 _REVISION = r"(@[^#;\s]+)?(?=[#;\s]|$)"

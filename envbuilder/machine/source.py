@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 import shlex
 
-from envbuilder.machine import live
+from envbuilder.machine import live, remote
 from envbuilder.machine.model import Machine
 from envbuilder.machine.readings import parse_readings
-from envbuilder.machine.remote import detect_via
 from envbuilder.machine.target_names import slug
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError, InputError
@@ -49,7 +48,7 @@ class MachineSource:
     def execution_host(self) -> Machine:
         """The machine on which programs would run."""
         if self.via:
-            return detect_via(self.via, self.wait)
+            return remote.detect_via(self.via, self.wait)
         if self._early_probe:
             return live.interpret(parse_readings(self._early_probe.result()))
         return live.detect()

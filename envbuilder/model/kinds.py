@@ -11,6 +11,10 @@ Platform = Literal["linux-64", "win-64"]
 Source = Literal["pypi", "conda"]
 # The tool that installs a package.
 Manager = Literal["conda", "pip"]
+# The tool that finds the packages of a lock.
+Solver = Literal["rattler", "conda-lock"]
+# The CUDA libraries whose GPU code is scanned.
+LibraryKind = Literal["cudnn", "cublas"]
 
 SYSTEMS: tuple[System, ...] = ("linux", "windows", "wsl", "macos")
 PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")

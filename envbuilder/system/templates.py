@@ -74,11 +74,11 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def load(template: str) -> jinja2.Template:
+def load_template(template: str) -> jinja2.Template:
     """Return the compiled template, named without its .j2."""
     return _environment().get_template(f"{template}.j2")
 
 
 def render(template: str, **values: Any) -> str:
     """Return the text of a template with `values` filled in."""
-    return load(template).render(**values)
+    return load_template(template).render(**values)

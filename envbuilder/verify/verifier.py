@@ -23,9 +23,7 @@ from envbuilder.model.steps import Step
 from envbuilder.selection.rules import judge
 from envbuilder.system import files
 from envbuilder.system.progress import SILENT, Progress
-from envbuilder.verify import runner
-from envbuilder.verify.failure import explain_failure
-from envbuilder.verify.report import ProbeOutput, read_report, skipped_steps
+from envbuilder.verify import failure, report, runner
 from envbuilder.verify.result import Outcome
 
 
@@ -44,18 +42,18 @@ class Verifier(NamedTuple):
         self.progress.step(f"Verifying on {self.label or (gpus[0].name if gpus else 'the CPU')}")
         output = self._run_probe(installation, gpus)
         if runner.NO_PREFIX in output.text:
-            return Outcome.of(installation, skipped_steps(), [self._prefix_not_shared(generation)])
+            return Outcome.of(installation, report.skipped_steps(), [self._prefix_not_shared(generation)])
 
         has_xla = verification.must_pass_optional_step(generation.stack, _has_ptxas(generation))
-        report = read_report(output, bool(gpus), has_xla)
-        outcome = Outcome.of(installation, report.steps, [])
-        outcome.gpu_verified = report.gpu_verified
-        outcome.log = self._save_log(installation, report.log)
-        if report.failed:
-            outcome.findings = explain_failure(installation, report, self.source.execution_host, outcome.log)
+        probed = report.read_report(output, bool(gpus), has_xla)
+        outcome = Outcome.of(installation, probed.steps, [])
+        outcome.gpu_verified = probed.gpu_verified
+        outcome.log = self._save_log(installation, probed.log)
+        if probed.failed:
+            outcome.findings = failure.explain_failure(installation, probed, self.source.execution_host, outcome.log)
         else:
             on_cpu = [] if gpus else self.not_verified(installation, outcome.has_run)
-            warned = [_step_warning(step) for step in report.steps if step.status == "warning"]
+            warned = [_step_warning(step) for step in probed.steps if step.status == "warning"]
             outcome.findings = [*known, *on_cpu, *warned]
         return outcome
 
@@ -111,7 +109,7 @@ class Verifier(NamedTuple):
     def _hardware_for(self, generation: Generation) -> Hardware:
         return Hardware.of(self.usable_gpus(generation), self.source.execution_host)
 
-    def _run_probe(self, installation: Installation, gpus: Sequence[Gpu]) -> ProbeOutput:
+    def _run_probe(self, installation: Installation, gpus: Sequence[Gpu]) -> report.ProbeOutput:
         time_limit = self.timeout or (runner.GPU_SECONDS if gpus else runner.CPU_SECONDS)
         with usage.using(installation.generation.prefix):
             if self.source.via:

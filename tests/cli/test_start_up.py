@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from envbuilder.cli.deferring import SELDOM_NEEDED
 from envbuilder.cli.start import will_detect
 from tests.support.user import User, clean_variables
 
@@ -31,3 +32,25 @@ def test_a_light_command_loads_no_heavy_library(tmp_path, arguments):
 )
 def test_the_driver_is_asked_early_only_for_a_command_about_this_machine(line, is_asked):
     assert will_detect(line.split()) is is_asked
+
+
+# Runs a command line, then prints the modules that were deferred and have not been used.
+STILL_DEFERRED = """
+import sys
+from envbuilder.cli.main import run
+run(sys.argv[1:])
+print(*(name for name, module in sys.modules.items() if type(module).__name__ == "_LazyModule"))
+"""
+
+
+@pytest.mark.parametrize(
+    "line", ["create --no-verify", "install --no-verify", "run -- no-such-program", "plan", "check --tf 2.10 --gpu T4"]
+)
+def test_a_command_with_nothing_to_do_uses_no_module_that_it_deferred(installed, line):
+    installed.command = [sys.executable, "-c", STILL_DEFERRED]
+    unused = installed(*line.split(), cold=True).out.splitlines()[-1].split()
+    assert set(unused) == {f"envbuilder.{name}" for name in SELDOM_NEEDED[line.split()[0]]}
+
+
+def test_deferred_modules_load_when_there_is_work(project):
+    assert project.create(cold=True).json["changed"]

@@ -61,12 +61,9 @@ def test_no_imports_form_a_cycle(imports):
     assert set(sorter.static_order()) == set(MODULES)  # a cycle raises, with its members
 
 
-def test_our_own_modules_are_imported_at_the_top_but_for_the_loading_of_a_command(imports):
+def test_our_own_modules_are_imported_at_the_top_but_for_the_command_line_itself(imports):
     deferred = {(found.importer, found.module) for found in imports if found.is_deferred}
-    assert deferred == {
-        ("envbuilder.cli.start", "envbuilder.cli.main"),  # once the probe is running
-        ("envbuilder.cli.shared.launching", "envbuilder.cli.install"),  # for --sync
-    }
+    assert deferred == {("envbuilder.cli.start", "envbuilder.cli.main")}
 
 
 def test_only_the_two_loaders_import_by_name():

@@ -50,7 +50,7 @@ def prepare(workers):
     for name in _LIBRARIES:
         importlib.import_module(name)
     for path in (ROOT / "templates").glob("*.j2"):
-        templates.load(path.stem)
+        templates.load_template(path.stem)
     run_here("plan", "--os", "linux", "--json")  # which reads the catalogue
     _fork_python_workers(workers)
     _read_each_machine_once(Path(workers).parent)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import click
 
+from envbuilder.cli import install
 from envbuilder.cli.shared import display, options
 from envbuilder.commands.run import Launch, launch_if_up_to_date, prepare_launch, visible_devices
 from envbuilder.project.manifest import find_manifest
@@ -36,10 +37,7 @@ def find_launch(flags: LaunchFlags) -> Launch:
     manifest = find_manifest()
     launch = launch_if_up_to_date(manifest, flags.name) if flags.sync else None
     if flags.sync and not launch:
-        # This loads `install`, which would add a quarter to the time of every `run`.
-        from envbuilder.cli.install import install_before_launch
-
-        install_before_launch(manifest, flags.name, verify=not flags.no_verify)
+        install.install_before_launch(manifest, flags.name, verify=not flags.no_verify)
     if not launch or devices is not None:  # other GPUs may need another group's build
         launch = prepare_launch(manifest, flags.name, devices)
     if launch.warning:

@@ -12,8 +12,8 @@ from envbuilder.cli.shared import display, options
 from envbuilder.commands.lock import LockResult
 from envbuilder.locking.lockset import LockSet
 from envbuilder.locking.refresh import UPGRADE_ALL, LockOptions
-from envbuilder.locking.solve import Solver
 from envbuilder.model.findings import without_notes
+from envbuilder.model.kinds import Solver
 
 lock_options = options.gathered(
     "locking",

@@ -10,10 +10,8 @@ import click
 
 from envbuilder.cli.shared import options
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
-from envbuilder.machine.cluster import SlurmOptions
+from envbuilder.machine import cluster, machine_file, remote
 from envbuilder.machine.described import describe
-from envbuilder.machine.machine_file import read_machine_file
-from envbuilder.machine.remote import parse_via
 from envbuilder.machine.source import QUEUE_SECONDS, MachineSource, corrected_by
 from envbuilder.model.errors import InputError
 from envbuilder.system.processes import Background
@@ -37,9 +35,9 @@ class MachineFlags(NamedTuple):
         if self.via is not None:
             if self.describes or self.file:
                 raise InputError("--via reads the machine itself", hint="leave out --gpu, --driver, --os and --from")
-            return MachineSource(via=parse_via(self.via), wait=self.wait)
+            return MachineSource(via=remote.parse_via(self.via), wait=self.wait)
         if self.file:
-            machines = read_machine_file(self.file, [gpus_in_log])
+            machines = machine_file.read_machine_file(self.file, [gpus_in_log])
             return MachineSource({name: corrected_by(machine, described) for name, machine in machines.items()})
         if self.describes:
             return MachineSource.of(described)
@@ -52,7 +50,7 @@ class SlurmFlags(NamedTuple):
     account: str | None
     qos: str | None
 
-    def cluster(self, machine: MachineFlags, srun_options: Sequence[str]) -> SlurmOptions | None:
+    def options_for_srun(self, machine: MachineFlags, srun_options: Sequence[str]) -> cluster.SlurmOptions | None:
         """Return how to reach the cluster; None without --slurm."""
         if not self.slurm:
             if srun_options:
@@ -64,7 +62,7 @@ class SlurmFlags(NamedTuple):
             raise click.UsageError("--slurm reads the nodes itself; leave out the other machine options")
         named = {"account": self.account, "qos": self.qos}
         passed_on = [f"--{option}={value}" for option, value in named.items() if value]
-        return SlurmOptions(self.partition, [*passed_on, *srun_options], machine.wait)
+        return cluster.SlurmOptions(self.partition, [*passed_on, *srun_options], machine.wait)
 
 
 _HARDWARE = (

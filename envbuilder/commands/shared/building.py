@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.environment import bundle as bundles
 from envbuilder.environment import downloads, installer, lookup
-from envbuilder.environment.bundle import Bundle
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.inspection import Inspection, inspect_build
 from envbuilder.environment.installation import Installation
@@ -19,7 +19,7 @@ from envbuilder.locking.match import groups_to_install
 from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding
-from envbuilder.registry.configuration import load_settings
+from envbuilder.registry import configuration
 from envbuilder.system import files
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors
@@ -79,7 +79,7 @@ class Builder:
         outcome.files = self.lock_set.files
         return outcome
 
-    def install(self, bundle: Bundle | None = None) -> list[GroupBuild]:
+    def install(self, bundle: bundles.Bundle | None = None) -> list[GroupBuild]:
         """Make a build for each group that has none to keep. The caller holds the project's lock from here on."""
         environment = self._settled(Environment.of(self.lock_set.manifest.root, self.lock_set.name))
         builds: list[GroupBuild] = []
@@ -144,11 +144,11 @@ class Builder:
         return Inspection(reusable, mended)
 
     def _install_lock(
-        self, environment: Environment, lock: Lock, siblings: list[Path], bundle: Bundle | None
+        self, environment: Environment, lock: Lock, siblings: list[Path], bundle: bundles.Bundle | None
     ) -> Generation:
         """Install a lock into a new prefix. `siblings` are this command's other builds, which are not yet published."""
         self.progress.step(f"Installing {lock.stack}")
-        settings = load_settings(environment.project, self.options.offline)
+        settings = configuration.load_settings(environment.project, self.options.offline)
         missing = installer.missing_from_cache(lock)
         downloads.check_space(lock.packages, missing, environment.link(""), self.progress)
         if bundle:

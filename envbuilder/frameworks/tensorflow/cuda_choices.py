@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Build, Catalog, GpuCode, Library, LibraryKind
+from envbuilder.catalog.model import Build, Catalog, GpuCode, Library
 from envbuilder.cuda.libraries import is_made_for
 from envbuilder.cuda.names import file_versions
 from envbuilder.frameworks.tensorflow import releases
 from envbuilder.frameworks.tensorflow.builds import declared_bounds
+from envbuilder.model.kinds import LibraryKind
 from envbuilder.model.specifiers import satisfies
 from envbuilder.model.versions import Numbers
 

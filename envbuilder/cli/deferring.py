@@ -1,0 +1,45 @@
+"""Load a command without the modules that it seldom needs, so that one with nothing to do ends quickly.
+
+Such a module is loaded when one of its names is first used. So its importers say `from package import module`, since
+`from package.module import name` is a use. Before Python 3.12, that first use must not be in two threads at once.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+
+_OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
+_INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
+_VERIFYING = ("environment.launch", "verify.failure", "verify.report", "verify.runner")
+_LOCKING = ("locking.groups", "locking.solve")
+_SYNCHRONISING = ("cli.install",)
+_CHOOSING_A_GROUP = ("locking.match", "machine.live")
+
+SELDOM_NEEDED = {
+    "create": (*_OTHER_MACHINES, *_LOCKING, *_INSTALLING, *_VERIFYING),
+    "install": (*_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
+    "run": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "shell": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "plan": _OTHER_MACHINES,
+    "check": (*_OTHER_MACHINES, "machine.live", "project.importers.declared"),
+}
+
+
+def defer_modules_of(command: str) -> None:
+    """Have the modules that `command` seldom needs loaded on first use. Call this before it is imported."""
+    for name in SELDOM_NEEDED.get(command, ()):
+        _defer(f"envbuilder.{name}")
+
+
+def _defer(name: str) -> None:
+    if name in sys.modules:
+        return
+    spec = importlib.util.find_spec(name)
+    assert spec and spec.loader, name
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
+    spec.loader.exec_module(module)
+    package, _, own_name = name.rpartition(".")
+    setattr(sys.modules[package], own_name, module)
