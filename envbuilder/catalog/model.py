@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from envbuilder.model.codes import Cause
@@ -164,7 +166,12 @@ class Catalog:
     newest_python: Numbers  # chosen when no Python is asked for
     side_pins: list[SidePin]
     defects: list[Defect]
-    runs: dict[Stack, Run] = field(default_factory=dict)
+    read_runs: Callable[[], dict[Stack, Run]] = dict  # on first use, since only choosing a stack needs them
+
+    @functools.cached_property
+    def runs(self) -> dict[Stack, Run]:
+        """The stacks that were installed and run."""
+        return self.read_runs()
 
     def side_pins_of(self, version: str, python: Numbers, source: Source) -> list[SidePin]:
         """Return the side pins of a release. With no `python`, those of every Python."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import click
 
 from envbuilder.cli.shared import display, options
-from envbuilder.cli.shared.locking import show_locks
+from envbuilder.cli.shared.lock_display import show_locks
 from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.add import AddOptions, add

@@ -6,7 +6,7 @@ import click
 
 from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.building import BuildFlags, build_options
-from envbuilder.cli.shared.locking import lock_options
+from envbuilder.cli.shared.lock_options import lock_options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.manifest_options import ManifestFlags, manifest_options
 from envbuilder.cli.shared.outcome import show_build

@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from envbuilder.cli.shared import display, options
-from envbuilder.cli.shared.locking import lock_options, show_locks
+from envbuilder.cli.shared.lock_display import show_locks
+from envbuilder.cli.shared.lock_options import lock_options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.manifest_options import ManifestFlags, manifest_options
 from envbuilder.cli.shared.progress import ConsoleProgress

@@ -18,7 +18,7 @@ from envbuilder.model.errors import EditedLockError, WrongHostError
 from envbuilder.model.findings import worst_first
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
 from envbuilder.project.manifest import Manifest
-from envbuilder.selection.planner import Plan
+from envbuilder.selection import planner
 from envbuilder.system.progress import SILENT, Progress
 from envbuilder.verify.result import Outcome
 
@@ -83,7 +83,7 @@ def create(
 
 def _choose(
     manifest: Manifest, name: str, targets: dict[str, Machine], options: CreateOptions, progress: Progress
-) -> tuple[LockSet, Plan | None]:
+) -> tuple[LockSet, planner.Plan | None]:
     """Return the locks beside the changed manifest, and a plan if they must be made anew. Nothing is written."""
     changes = options.changes.with_kernel(manifest.environments.get(name)) if options.kernel else options.changes
     changed = apply_changes(manifest, name, changes, targets)

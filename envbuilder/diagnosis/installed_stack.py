@@ -129,7 +129,7 @@ class InstalledStack:
             builds=[self.build, *general.builds],
             libraries=[*own_libraries, *general.libraries],
             defects=defects,
-            runs={},
+            read_runs=dict,
         )
 
     def stack_as_far_as_known(self) -> PartialStack:

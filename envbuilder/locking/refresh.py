@@ -18,7 +18,7 @@ from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry import configuration
-from envbuilder.selection.planner import Plan, make_plan
+from envbuilder.selection import planner
 from envbuilder.system.progress import Progress
 
 UPGRADE_ALL = "*"
@@ -39,7 +39,7 @@ def name_taken_by_upgrade(name: str | None, options: LockOptions, manifest: Mani
     return names[0], options._replace(upgrade=upgrade)
 
 
-def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) -> Plan | None:
+def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) -> planner.Plan | None:
     """Return the plan for new locks, which keeps every earlier stack that can stay; None if the locks will do."""
     if not current.stale and not options.upgrade:
         return None
@@ -51,7 +51,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     progress.step("Choosing a stack")
     is_stack_let_go = any(is_stack_package(name) for name in options.upgrade)
     earlier_stacks = [] if is_stack_let_go else [lock.stack for lock in earlier]
-    plan = make_plan(spec.targets, spec.constraints, load_catalog(), earlier_stacks)
+    plan = planner.make_plan(spec.targets, spec.constraints, load_catalog(), earlier_stacks)
     if not plan.groups:
         raise NoStackError("no stack fits", findings=plan.findings)
     for group in plan.groups:
@@ -59,7 +59,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     return plan
 
 
-def solve_locks(current: LockSet, plan: Plan, options: LockOptions, progress: Progress) -> LockSet:
+def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, progress: Progress) -> LockSet:
     """Return the locks of a plan, with every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
     root = current.manifest.root

@@ -58,7 +58,7 @@ def _load(_users_file: Path, _changed_at: int) -> Catalog:
         newest_python=numbers(knowledge["newest_python"]),
         side_pins=[_side_pin(row) for row in knowledge["pins"]],
         defects=[_defect(row) for row in knowledge["defects"]],
-        runs=read_runs(PACKAGED_RUNS),
+        read_runs=lambda: read_runs(PACKAGED_RUNS),
     )
 
 

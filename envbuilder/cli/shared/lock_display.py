@@ -1,39 +1,14 @@
-"""The options of commands that lock, and the display of their locks."""
+"""Show what became of the locks."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import get_args
 
-import click
-
-from envbuilder.cli.shared import display, options
+from envbuilder.cli.shared import display
 from envbuilder.commands.lock import LockResult
 from envbuilder.locking.lockset import LockSet
-from envbuilder.locking.refresh import UPGRADE_ALL, LockOptions
 from envbuilder.model.findings import without_notes
-from envbuilder.model.kinds import Solver
-
-lock_options = options.gathered(
-    "locking",
-    LockOptions,
-    click.option(
-        "--upgrade",
-        multiple=True,
-        is_flag=False,
-        flag_value=UPGRADE_ALL,
-        metavar="[PKG]",
-        help="Let go of all pins, or of PKG's.",
-    ),
-    click.option(
-        "--solver",
-        type=click.Choice(get_args(Solver)),
-        default="rattler",
-        help="rattler with uv, or stock conda-lock.",
-    ),
-    options.offline,
-)
 
 
 def show_locks(result: LockResult) -> None:
