@@ -1,7 +1,5 @@
 """The public Python API. `import envbuilder` gives these names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Go through the files of a wheel, a conda package or a folder, one at a time and without unpacking the whole."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

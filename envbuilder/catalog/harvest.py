@@ -1,7 +1,5 @@
 """List the files that the registries offer, and scan each of them only once."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

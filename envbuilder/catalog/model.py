@@ -1,7 +1,5 @@
 """The catalogue's values: what each build and library holds and needs, and what is known about them besides."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass

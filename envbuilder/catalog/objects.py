@@ -1,7 +1,5 @@
 """Read the sections, needed libraries and search paths of 64-bit ELF and PE files."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

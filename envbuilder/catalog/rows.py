@@ -1,7 +1,5 @@
 """Make the parts of a catalogue row that a framework's builds and CUDA's libraries have in common."""
 
-from __future__ import annotations
-
 import re
 
 from envbuilder.catalog.archives import CONDA_SUFFIXES

@@ -1,7 +1,5 @@
 """The file that records which stacks were installed and run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from pathlib import Path

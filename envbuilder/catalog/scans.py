@@ -1,7 +1,5 @@
 """The file that holds scans: the packaged ones, and the user's own catalog.json. Its rows become values here."""
 
-from __future__ import annotations
-
 import datetime
 import json
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """`envbuilder add`."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

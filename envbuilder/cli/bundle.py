@@ -1,7 +1,5 @@
 """`envbuilder bundle`."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
 

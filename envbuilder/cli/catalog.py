@@ -1,7 +1,5 @@
 """`envbuilder catalog` and its subcommands."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

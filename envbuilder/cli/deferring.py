@@ -4,8 +4,6 @@ Such a module is loaded when one of its names is first used. So its importers sa
 `from package.module import name` is a use. Before Python 3.12, that first use must not be in two threads at once.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import sys
 

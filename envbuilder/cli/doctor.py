@@ -1,7 +1,5 @@
 """`envbuilder doctor`."""
 
-from __future__ import annotations
-
 import io
 import os
 import select

@@ -1,7 +1,5 @@
 """`envbuilder init`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """`envbuilder install`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

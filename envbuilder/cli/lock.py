@@ -1,7 +1,5 @@
 """`envbuilder lock`."""
 
-from __future__ import annotations
-
 import click
 
 from envbuilder.cli.shared import display, options

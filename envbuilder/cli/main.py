@@ -1,7 +1,5 @@
 """The command, and the one place where errors become messages and exit codes."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """`envbuilder run`."""
 
-from __future__ import annotations
-
 import shlex
 
 import click

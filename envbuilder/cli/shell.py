@@ -1,7 +1,5 @@
 """`envbuilder shell`."""
 
-from __future__ import annotations
-
 import click
 
 from envbuilder.cli.shared.launching import LaunchFlags, find_launch, launch_options

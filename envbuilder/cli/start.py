@@ -1,7 +1,5 @@
 """The program's entry point. It asks the driver first, since that takes as long as loading the command."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`add`: add packages to the manifest and the locks, and to the environment if it is installed."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.commands.create import CreateOptions, create

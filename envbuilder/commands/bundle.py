@@ -1,7 +1,5 @@
 """`bundle`: pack an environment's locks and their packages, for a machine with no network."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

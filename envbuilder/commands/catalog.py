@@ -1,7 +1,5 @@
 """`catalog`: show and extend what envbuilder knows of each release."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

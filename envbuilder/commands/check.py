@@ -1,7 +1,5 @@
 """`check`: judge a combination of versions, or the one that a file would install."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`clean`: free the caches, and builds that are no longer current."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

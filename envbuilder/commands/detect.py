@@ -1,7 +1,5 @@
 """`detect`: show a machine's GPUs and driver, or a cluster's, and save them as targets."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

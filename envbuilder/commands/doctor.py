@@ -1,7 +1,5 @@
 """`doctor`: name the cause of a failure, from a text or from this machine and an environment."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`explain`: what a code means."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.diagnosis.signatures import signatures

@@ -1,7 +1,5 @@
 """`export`: write an environment's locks for stock conda and pip."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

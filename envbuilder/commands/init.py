@@ -1,7 +1,5 @@
 """`init`: add a manifest and make targets to a project."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`list`: the installed environments, as they stand on this machine."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`lock`: bring an environment's files under locks/ up to date with the manifest."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.environment import mutex

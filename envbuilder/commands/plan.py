@@ -1,7 +1,5 @@
 """`plan`: choose a stack. It is offline, and writes nothing."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog

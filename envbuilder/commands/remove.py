@@ -1,7 +1,5 @@
 """`remove`: delete an environment. The manifest and the locks are the project's, and stay."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.commands.shared.freeing import delete_environment, split_by_use

@@ -1,7 +1,5 @@
 """`run`: start a program in an environment, after checking that against its project."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`shell`: start the user's own shell in an environment."""
 
-from __future__ import annotations
-
 from envbuilder.commands.run import Launch, run
 from envbuilder.environment.launch import shell_command
 

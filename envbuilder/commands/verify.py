@@ -1,7 +1,5 @@
 """`verify`: prove an installed environment on one machine, or on each kind of node in a cluster."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

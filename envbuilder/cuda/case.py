@@ -1,7 +1,5 @@
 """The input of the CUDA rules: a machine and a stack's CUDA, with what the catalogue knows of them."""
 
-from __future__ import annotations
-
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.libraries import find_cublas, find_cudnn
 from envbuilder.machine import drivers

@@ -1,7 +1,5 @@
 """Rules on whether a binary holds code that a GPU can run: any binary, then cuDNN and the toolkit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 

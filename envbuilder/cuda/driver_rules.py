@@ -1,7 +1,5 @@
 """Rules on whether the driver runs the toolkit and knows the GPUs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envbuilder.cuda.case import CudaCase

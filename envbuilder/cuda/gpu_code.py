@@ -3,8 +3,6 @@
 SASS is machine code, and runs on GPUs of its own major. PTX is compiled by the driver, for any later GPU.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Literal
 

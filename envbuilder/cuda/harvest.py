@@ -1,7 +1,5 @@
 """Choose the packages of cuDNN and cuBLAS that the catalogue covers, and scan them."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Where CUDA's parts lie once they are installed."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

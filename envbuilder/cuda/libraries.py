@@ -1,7 +1,5 @@
 """The catalogue's cuDNN and cuBLAS builds: loading them, and finding the one that speaks for a version."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read the versions of CUDA and cuDNN out of a log or a post. What a program printed outranks what a person wrote."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """What it means that a library cannot be loaded, whether a log says so or we find so ourselves."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from envbuilder.cuda.names import (

@@ -1,7 +1,5 @@
 """The names of CUDA's libraries and of their files. No other module lists them."""
 
-from __future__ import annotations
-
 import re
 
 from envbuilder.model.kinds import LibraryKind, System

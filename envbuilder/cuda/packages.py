@@ -1,7 +1,5 @@
 """The names under which PyPI and conda-forge publish CUDA's parts. No other module lists them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

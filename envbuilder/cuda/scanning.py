@@ -1,7 +1,5 @@
 """Work out what a scanned package needs of CUDA, and make the catalogue's rows for cuDNN and cuBLAS."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Run the checks of a live `doctor`. They only read, and one that crashes spares the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Find the environment that `doctor` is to examine, and the variables that it has once it is activated."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

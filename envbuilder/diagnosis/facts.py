@@ -1,7 +1,5 @@
 """What a text reveals: the stack, and how far the program got."""
 
-from __future__ import annotations
-
 import re
 
 from envbuilder.cuda import logs as cuda_logs

@@ -1,7 +1,5 @@
 """Read an environment's framework and CUDA files, and give the rules a catalogue of those very files."""
 
-from __future__ import annotations
-
 import functools
 import re
 import sys

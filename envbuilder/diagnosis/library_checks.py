@@ -1,7 +1,5 @@
 """Check which libraries and tools an environment would really load: the driver's, CUDA's, Windows's and XLA's."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Iterator

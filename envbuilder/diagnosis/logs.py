@@ -1,7 +1,5 @@
 """Find the causes of a failure in a text. Signatures and the rules each give suspects, and each checks the other."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

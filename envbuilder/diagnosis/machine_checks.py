@@ -1,7 +1,5 @@
 """Check the state of this machine's GPUs, whatever environment uses them."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator

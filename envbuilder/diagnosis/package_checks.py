@@ -1,7 +1,5 @@
 """Check an environment's packages: that they suit each other, the machine and their lock, and that they import."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path

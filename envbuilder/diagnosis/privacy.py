@@ -1,7 +1,5 @@
 """Make a report fit to be posted in public."""
 
-from __future__ import annotations
-
 import getpass
 import re
 import socket

@@ -1,7 +1,5 @@
 """Any Python environment, ours or not: its packages, and the library files that would be found in it."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os

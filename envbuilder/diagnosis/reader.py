@@ -1,7 +1,5 @@
 """Cut a log of any size down to the parts that matter, in one pass and in bounded memory."""
 
-from __future__ import annotations
-
 import codecs
 import sys
 from collections.abc import Iterator

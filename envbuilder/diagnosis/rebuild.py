@@ -1,7 +1,5 @@
 """Suggest the command that builds a working environment, where a new stack is the cure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from envbuilder.catalog.model import Catalog

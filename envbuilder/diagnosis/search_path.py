@@ -1,7 +1,5 @@
 """The folders in which the system's loader looks for a library, in its own order."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

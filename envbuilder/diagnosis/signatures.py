@@ -1,7 +1,5 @@
 """Load the known messages, and find them in a text."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What an environment needs in its variables, as scripts for conda and as values for `run`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 Every file's size is checked. Only a file written since its package was last found sound is hashed.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path

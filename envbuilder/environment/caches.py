@@ -3,8 +3,6 @@
 The home may be a folder in which the user has a cache/ of their own, so each entry is known by the shape of its name.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Install a lock's conda packages with rattler, from files that are in the cache."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

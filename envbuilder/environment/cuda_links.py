@@ -1,7 +1,5 @@
 """Gather an environment's CUDA libraries and XLA's tools, which packages scatter, where activation can name them."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from pathlib import Path

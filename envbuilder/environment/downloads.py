@@ -1,7 +1,5 @@
 """Get a lock's files into the cache: check that they fit, then download them several at a time."""
 
-from __future__ import annotations
-
 import shutil
 import threading
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ Checking costs one stat for each file in the inventory: only a file that was wri
 links, so this also finds an edit that was made through another environment.
 """
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Whether an installed build is still what its project describes. It is checked each time, never remembered."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envbuilder.environment import drift, local_code

@@ -1,7 +1,5 @@
 """The folders that environments have in envbuilder's home. Each is named after its environment and its project."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Whether `install` can keep the build that is there, and what a new one would put right."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import NamedTuple
 

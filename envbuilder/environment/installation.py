@@ -1,7 +1,5 @@
 """One build, as a part of its environment."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

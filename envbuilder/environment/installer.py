@@ -1,7 +1,5 @@
 """Install exactly a lock into an empty prefix."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a build held when it was installed: its packages, and the size of each of their files."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """A Jupyter kernel that starts through `envbuilder run`, and so always has the environment's variables."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

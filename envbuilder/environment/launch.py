@@ -1,7 +1,5 @@
 """Start a program inside an environment, writing nothing into its prefix."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shlex

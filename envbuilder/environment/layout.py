@@ -1,7 +1,5 @@
 """Where things lie in a prefix, and the JSON files that envbuilder keeps about it."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

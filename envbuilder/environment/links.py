@@ -3,8 +3,6 @@
 `owner` is always the environment's folder in the home.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

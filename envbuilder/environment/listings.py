@@ -1,7 +1,5 @@
 """The files that each installed or unpacked package says it has."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path

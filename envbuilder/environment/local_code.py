@@ -4,8 +4,6 @@ The package may be a whole project, with data and scripts beside it that change 
 what was installed, and the rest of the folder counts only where that cannot be done.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterator, Sequence

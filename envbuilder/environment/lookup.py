@@ -1,7 +1,5 @@
 """Which installed environment a command means."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from envbuilder.environment.generation import Generation

@@ -1,7 +1,5 @@
 """Keep concurrent commands off each other's files."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

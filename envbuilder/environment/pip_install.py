@@ -1,7 +1,5 @@
 """Install a lock's pip packages with uv: wheels from the cache, and then all that has to be built."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence

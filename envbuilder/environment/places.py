@@ -4,8 +4,6 @@ An environment's own folder in the home is such a place. `--prefix PATH` makes a
 PATH, which outlives a copy or a move of the home. It therefore names its owner.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Publish a build that had failed verification, once it has passed."""
 
-from __future__ import annotations
-
 from envbuilder.environment import mutex
 from envbuilder.environment.generation import Pending
 from envbuilder.environment.installation import Installation

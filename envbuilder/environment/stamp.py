@@ -1,7 +1,5 @@
 """The file by which make knows that an environment is installed."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Whether a running program uses a build, so that it is not deleted under that program."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

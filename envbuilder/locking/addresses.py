@@ -1,7 +1,5 @@
 """Packages' addresses: as a lock stores them, and as this user can reach them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Resolve the conda part with rattler, for the target's system rather than for this one's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

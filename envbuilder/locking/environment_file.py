@@ -1,7 +1,5 @@
 """The environment.yml beside each lock: the requirements of its stack, each with its reason, and the user's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog

@@ -1,7 +1,5 @@
 """A lock in the forms that stock tools take, with every address filled in."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from envbuilder.locking import addresses, content

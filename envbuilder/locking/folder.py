@@ -1,7 +1,5 @@
 """The files under locks/NAME/: reading them, and replacing them all at once."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from pathlib import Path

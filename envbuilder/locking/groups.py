@@ -1,7 +1,5 @@
 """From the groups of a plan to the texts of their conda-lock.yml and environment.yml files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 

@@ -1,7 +1,5 @@
 """The hash of what a set of locks is made from. The locks are stale once it changes."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """One conda-lock.yml: ours, whose extra facts are in custom_metadata, or one that stock conda-lock wrote."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Which of an environment's lock groups belongs on a machine."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Find the exact packages for one group of a plan: its stack, and the user's packages beside it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

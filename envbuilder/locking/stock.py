@@ -1,7 +1,5 @@
 """`--solver conda-lock`: run stock conda-lock on our environment.yml, and read its packages back."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

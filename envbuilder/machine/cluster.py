@@ -1,7 +1,5 @@
 """Reach one node of each kind in a Slurm cluster, side by side."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Sequence

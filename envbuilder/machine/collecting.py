@@ -1,7 +1,5 @@
 """Run the probe on this machine. This is loaded before the command is, so it imports little."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys

@@ -1,7 +1,5 @@
 """A machine that the user describes: by flags, or as a target in a manifest or a lock."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Look-ups in data/drivers.toml: which CUDA and PTX a driver has, and which drivers a GPU generation has."""
 
-from __future__ import annotations
-
 import functools
 from pathlib import Path
 from typing import NamedTuple

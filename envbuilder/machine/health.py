@@ -1,7 +1,5 @@
 """A finding for each way in which the probe's readings show a driver to be unwell."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

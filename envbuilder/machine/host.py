@@ -1,7 +1,5 @@
 """The machine that envbuilder itself runs on."""
 
-from __future__ import annotations
-
 import sys
 
 from envbuilder.model.kinds import Platform

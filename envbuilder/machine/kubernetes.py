@@ -1,7 +1,5 @@
 """Node kinds from `kubectl get nodes -o json`, through the labels of NVIDIA's GPU feature discovery."""
 
-from __future__ import annotations
-
 from envbuilder.machine import names
 from envbuilder.machine.described import from_table
 from envbuilder.machine.model import MOST_GPUS, Machine, standard_arch

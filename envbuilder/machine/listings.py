@@ -1,7 +1,5 @@
 """The GPUs in what NVIDIA's tools print: nvidia-smi in its several forms, and deviceQuery."""
 
-from __future__ import annotations
-
 import csv
 import re
 

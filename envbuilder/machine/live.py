@@ -1,7 +1,5 @@
 """The machine that the probe finds: one account of its GPUs and driver, out of sources that may disagree."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Sequence

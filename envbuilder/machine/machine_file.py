@@ -1,7 +1,5 @@
 """Read the machines in a file: `detect --json`, Kubernetes' nodes, or pasted text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

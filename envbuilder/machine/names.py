@@ -1,7 +1,5 @@
 """From a GPU's name, as people type it, to its compute capability."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What probe.py printed, as typed values. A source that failed half-way has only its first fields."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

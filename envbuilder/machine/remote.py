@@ -1,7 +1,5 @@
 """The machine at the other end of a command prefix (srun, ssh, kubectl exec)."""
 
-from __future__ import annotations
-
 import io
 import re
 import shlex

@@ -1,7 +1,5 @@
 """The kinds of GPU node in a Slurm cluster, and the srun command that reaches one of each."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The numbers with which the driver refuses, and what to do about each. A test compares them with NVIDIA's headers."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 from envbuilder.model.findings import Finding, Severity, finding

@@ -1,7 +1,5 @@
 """The short names under which machines are listed and saved as targets."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container
 

@@ -1,7 +1,5 @@
 """A machine from pasted text: the output of NVIDIA's tools, a framework's log, or a person's words."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Sequence

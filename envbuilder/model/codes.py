@@ -3,8 +3,6 @@
 Known defects and log signatures are data, and carry their own codes.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 # The kinds of trouble. Many codes share one cause, and so one kind of cure.

@@ -4,8 +4,6 @@ Each kind of failure is a class with a stable `code`. Code tells failures apart 
 A class's docstring is what `envbuilder explain CODE` prints.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from envbuilder.model.documents import Json

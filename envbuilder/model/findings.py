@@ -1,7 +1,5 @@
 """The one kind of result that every rule and check gives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 

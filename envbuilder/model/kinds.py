@@ -1,7 +1,5 @@
 """The closed sets of words that classify machines and packages. Files and JSON spell them just so."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 System = Literal["linux", "windows", "wsl", "macos"]

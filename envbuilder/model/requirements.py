@@ -1,7 +1,5 @@
 """The extra packages that users ask for: checked once here, so that no later step can take one for an option."""
 
-from __future__ import annotations
-
 import functools
 import re
 from pathlib import PureWindowsPath

@@ -4,8 +4,6 @@ It is imported inside the functions, since most commands on a locked project nev
 requirements and markers would be a sixth of a `plan`, so the plain form that fills the catalogue is read without it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

@@ -1,7 +1,5 @@
 """Change the manifest through tomlkit, so that the user's comments and order survive."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where a project keeps its locks."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 LOCKS_FOLDER = "locks"

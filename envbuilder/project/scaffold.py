@@ -1,7 +1,5 @@
 """The files that `init` adds to a project besides the manifest."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

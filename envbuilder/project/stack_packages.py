@@ -1,7 +1,5 @@
 """The packages that envbuilder chooses itself, and that a project therefore cannot ask for."""
 
-from __future__ import annotations
-
 from envbuilder.cuda.packages import is_cuda_package
 from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.errors import InputError

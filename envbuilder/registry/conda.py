@@ -1,7 +1,5 @@
 """Ask rattler, in a child process: it can crash the interpreter at exit, and cannot be interrupted."""
 
-from __future__ import annotations
-
 import json
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """conda's network settings, from .condarc files and variables."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Gather the user's settings from conda's, pip's and uv's configuration."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator

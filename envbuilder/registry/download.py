@@ -1,7 +1,5 @@
 """Fetch one file into the content-addressed cache: resumed, retried within a limit, and hash-checked."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

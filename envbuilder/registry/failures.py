@@ -4,8 +4,6 @@ Both run in other processes and hand back only text. This is the one place that 
 status and the system's error number that they quote. A certificate error has neither, and is known by its words.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 from http import HTTPStatus

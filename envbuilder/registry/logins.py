@@ -1,7 +1,5 @@
 """The login that uv uses for an index, so that our own downloads from it have the same."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import NamedTuple

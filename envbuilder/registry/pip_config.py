@@ -1,7 +1,5 @@
 """pip's network settings, from pip.conf files and variables."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

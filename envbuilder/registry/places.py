@@ -1,7 +1,5 @@
 """Where configuration files lie, and the addresses and switches written in them."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Registry addresses, proxies, certificates and credentials, read from conda's, pip's and uv's configuration."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Run uv with the user's registries and nothing else of their uv configuration."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

@@ -1,7 +1,5 @@
 """uv's network settings, merged from its files and variables by uv's own rules. A test compares the two."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

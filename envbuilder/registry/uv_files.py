@@ -1,7 +1,5 @@
 """Find and read uv's configuration files, by uv's own rules."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

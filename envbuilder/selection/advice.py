@@ -1,7 +1,5 @@
 """What would give a better stack than the one that was chosen: a newer driver, WSL2, or conda-forge's build."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from envbuilder.catalog.model import Catalog

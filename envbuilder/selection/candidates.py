@@ -1,7 +1,5 @@
 """The releases that meet the user's constraints, and the stacks that can be made of each."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog

@@ -1,7 +1,5 @@
 """Choose the best stack for machines of one platform, and keep each release that would have been preferred."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

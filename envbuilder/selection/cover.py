@@ -1,7 +1,5 @@
 """Divide machines of one platform among the fewest stacks that serve them all."""
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Why each newer release lost, and what would let it win. This is what `plan --why` shows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Say why no stack fits, and what the way out is."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog

@@ -1,7 +1,5 @@
 """The one rule engine. `plan`, `check`, `install` and `doctor` all ask `judge`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 from envbuilder.catalog.model import Catalog

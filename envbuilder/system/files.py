@@ -1,7 +1,5 @@
 """Where envbuilder keeps things, and file operations that survive being killed."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import functools

@@ -1,7 +1,5 @@
 """Text that went through terminals, notebooks, mail and forums, made fit for matching."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import re

@@ -1,7 +1,5 @@
 """Child processes and threads that end when envbuilder does."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """How long work tells its caller what it is doing."""
 
-from __future__ import annotations
-
 
 class Progress:
     """A listener to long work.

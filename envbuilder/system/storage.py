@@ -1,7 +1,5 @@
 """Put the system's file errors into words that a user can act on."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import os

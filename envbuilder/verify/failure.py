@@ -1,7 +1,5 @@
 """Say why a verification failed, and what to try next."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from envbuilder.diagnosis.logs import diagnose_text

@@ -1,7 +1,5 @@
 """Read what the probe printed."""
 
-from __future__ import annotations
-
 import json
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Start the probe in a build, here or through a command prefix."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

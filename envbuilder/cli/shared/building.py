@@ -1,7 +1,5 @@
 """The options of commands that build an environment."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Print results on standard output, and errors on standard error."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """What `run` and `shell` share: their options, and finding the build to start in."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import click

@@ -1,7 +1,5 @@
 """Show what became of the locks."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

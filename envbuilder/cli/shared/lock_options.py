@@ -1,7 +1,5 @@
 """The options of commands that lock."""
 
-from __future__ import annotations
-
 from typing import get_args
 
 import click

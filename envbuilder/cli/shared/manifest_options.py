@@ -1,7 +1,5 @@
 """The options that constrain a stack or change the manifest."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

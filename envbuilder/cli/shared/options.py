@@ -1,7 +1,5 @@
 """Single options that several commands share, and the means to gather options into one typed value."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Print what `create`, `install`, `add` and `verify` did: the result first, then the checks, then the notes."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil

@@ -1,7 +1,5 @@
 """Standard streams that are closed, full or cut off must not stop the work half done."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

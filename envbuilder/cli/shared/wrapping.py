@@ -1,7 +1,5 @@
 """Break messages between words, to fit the terminal that they are shown on."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import IO

@@ -1,7 +1,5 @@
 """Find the machines that an environment is to be built for."""
 
-from __future__ import annotations
-
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.locking.lockfile import DEFAULT_GLIBC
 from envbuilder.machine.live import host_system

@@ -1,7 +1,5 @@
 """What `remove` and `clean` share. Neither needs free space, and neither deletes a build that is in use."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

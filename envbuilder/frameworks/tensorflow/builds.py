@@ -1,7 +1,5 @@
 """Find the catalogue's build for a stack, and say what a build asks of other Python packages."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 

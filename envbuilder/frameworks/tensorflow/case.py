@@ -1,7 +1,5 @@
 """The input of TensorFlow's rules: a machine and a stack, with the build that speaks for it."""
 
-from __future__ import annotations
-
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.case import CudaCase
 from envbuilder.frameworks.tensorflow.builds import find_build

@@ -1,7 +1,5 @@
 """Load the catalogue: TensorFlow's packaged data and CUDA's, with the user's own additions on top."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Which toolkits and cuDNNs can be installed beside a build, the most preferred first."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a solver would make of a dependency file's lines about TensorFlow, as far as the catalogue can tell."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

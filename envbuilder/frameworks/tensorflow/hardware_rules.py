@@ -1,7 +1,5 @@
 """Rules on whether a build of TensorFlow runs on the GPUs and on their host."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envbuilder.catalog.model import Build, Library

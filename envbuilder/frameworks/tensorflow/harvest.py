@@ -1,7 +1,5 @@
 """Choose the builds of TensorFlow that the catalogue covers, and scan them and the libraries that they ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The stack that a list of packages amounts to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from envbuilder.cuda.packages import cuda_among, cudnn_among

@@ -1,7 +1,5 @@
 """Where an installed TensorFlow keeps its files, and the build that those files amount to."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The GPUs that TensorFlow's log names, in the forms that its releases have printed."""
 
-from __future__ import annotations
-
 import re
 
 from envbuilder.machine.model import Gpu

@@ -3,8 +3,6 @@
 Patterns without spaces or capitals are for squashed text.
 """
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The names under which TensorFlow is published. No other module lists them. All are in normalised form."""
 
-from __future__ import annotations
-
 import re
 
 TITLE = "TensorFlow"

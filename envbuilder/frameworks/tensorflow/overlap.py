@@ -1,7 +1,5 @@
 """Find TensorFlow packages that were installed over each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from envbuilder.frameworks.tensorflow import names, releases

@@ -1,7 +1,5 @@
 """What to ask conda and pip for, to get a chosen stack, and the reason for each line."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog, GpuCode

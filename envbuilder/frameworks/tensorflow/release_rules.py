@@ -1,7 +1,5 @@
 """Rules on whether the parts of a stack agree with its TensorFlow."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Read from TensorFlow's binaries and headers what a build needs, and make its row of the catalogue."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The environment variables with which TensorFlow runs best."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

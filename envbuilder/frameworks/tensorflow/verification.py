@@ -1,7 +1,5 @@
 """What TensorFlow's probe must be told, and what its answers mean."""
 
-from __future__ import annotations
-
 import re
 
 from envbuilder.cuda.names import DRIVER_FILES

@@ -1,7 +1,5 @@
 """What XLA, TensorFlow's compiler, needs of CUDA: one folder, laid out like a toolkit, that a flag names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Look for ptxas and libdevice where XLA would, which needs both to compile kernels while a program runs."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping

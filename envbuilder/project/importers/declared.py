@@ -1,7 +1,5 @@
 """The stack that a dependency file would install today: the newest release in each range."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Read conda's environment files."""
 
-from __future__ import annotations
-
 import functools
 import re
 from pathlib import Path

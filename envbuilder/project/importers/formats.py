@@ -1,7 +1,5 @@
 """Choose the reader for a dependency file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from envbuilder.project.importers.environment_yml import is_environment_yml, read_environment_yml

@@ -1,7 +1,5 @@
 """What a dependency file asks for, whatever its format."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from envbuilder.model.requirements import UserRequirement, narrowed, with_wheel_version

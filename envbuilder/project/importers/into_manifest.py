@@ -1,7 +1,5 @@
 """Bring the packages of a dependency file into the manifest."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

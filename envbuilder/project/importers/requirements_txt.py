@@ -1,7 +1,5 @@
 """Read pip's requirements files. pip has no API for that."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
