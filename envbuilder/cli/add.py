@@ -27,7 +27,7 @@ class _PackageFlags(NamedTuple):
         return named + [f"-e {os.path.join('.', path)}" for path in self.editable]
 
 
-@click.command("add")
+@click.command("add", short_help="Add packages to the project.")
 @options.gathered(
     "asked",
     _PackageFlags,

@@ -31,7 +31,7 @@ def command(
     kernel: bool,
     as_json: bool,
 ) -> int:
-    """Detect the GPU, choose a stack, lock it, install it and prove it."""
+    """Detect the GPU, choose a stack, then lock, install and verify it."""
     source = machine.source()
     manifest = find_manifest()
     request = CreateOptions(wanted.changes(manifest.root), locking, building.install_options(locking.offline), kernel)

@@ -23,7 +23,7 @@ from envbuilder.project.manifest import find_manifest
 def command(
     machine: MachineFlags, slurm: SlurmFlags, save: bool, env: str | None, as_json: bool, srun_options: tuple[str, ...]
 ) -> int:
-    """Show the GPUs, the driver and the newest CUDA that it runs."""
+    """Show the GPUs, the driver and the CUDA that it is made for."""
     with ConsoleProgress() as progress:
         cluster = slurm.options_for_srun(machine, srun_options)
         result = detect_cluster(cluster, progress) if cluster else detect(machine.source())
@@ -50,7 +50,7 @@ def _fields_of(machine: Machine) -> Iterator[tuple[str, str]]:
     system = [machine.os, machine.arch, f"glibc {show(machine.glibc)}" if machine.glibc else None]
     yield "System", ", ".join(filter(None, system)) or "unknown"
     driver = machine.driver or ("none" if machine.probed else "unknown")
-    yield "Driver", f"{driver} (runs CUDA up to {show(machine.max_cuda)})" if machine.max_cuda else str(driver)
+    yield "Driver", f"{driver} (made for CUDA {show(machine.max_cuda)})" if machine.max_cuda else str(driver)
     for index, gpu in enumerate(machine.gpus):
         yield f"GPU {index}", _describe(gpu)
     for gpu in machine.hidden_gpus:

@@ -1,5 +1,6 @@
 """`envbuilder doctor`."""
 
+import functools
 import io
 import os
 import select
@@ -41,7 +42,7 @@ _subject_options = options.gathered(
 )
 
 
-@click.command("doctor")
+@click.command("doctor", short_help="Name the cause and the fix of a failure.")
 @_subject_options
 @machine_options
 @click.option(
@@ -52,14 +53,16 @@ _subject_options = options.gathered(
     metavar="[FILE]",
     help="Write Markdown for a bug report, without names or tokens.",
 )
+@options.why
 @options.as_json
-def command(subject: SubjectFlags, machine: MachineFlags, report: Path | None, as_json: bool) -> int:
+def command(subject: SubjectFlags, machine: MachineFlags, report: Path | None, why: bool, as_json: bool) -> int:
     """Name the cause and the fix of a failure, from a log or from the environment itself."""
     result = _diagnose(subject, machine.source())._replace(with_report=report is not None)
     if report and report != _STANDARD_STREAM:
         write_report(result, report)
         display.say(f"wrote {report}; read it before you post it", err=True)
-    display.show(result, as_json, _show_markdown if report == _STANDARD_STREAM else _show_diagnosis)
+    show_text = _show_markdown if report == _STANDARD_STREAM else functools.partial(_show_diagnosis, why=why)
+    display.show(result, as_json, show_text)
     return result.exit_code
 
 
@@ -109,10 +112,10 @@ def _show_markdown(result: DoctorResult) -> None:
     click.echo(result.markdown(), nl=False)
 
 
-def _show_diagnosis(result: DoctorResult) -> None:
+def _show_diagnosis(result: DoctorResult, why: bool) -> None:
     if result.is_clean:
         display.headline("No problem was found.", "green")
-    display.show_findings(result.findings, evidence=True)
+    display.show_findings(result.findings, evidence=True, why=why)
     click.echo()
     machine = str(result.machine)
     if not result.machine.probed:  # a log that names no GPU does not show that there is none

@@ -10,14 +10,14 @@ from envbuilder.commands.export import ExportResult, export
 from envbuilder.project.manifest import find_manifest
 
 
-@click.command("export")
+@click.command("export", short_help="Write the locks for conda, pip, Docker and Slurm.")
 @options.name
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path, file_okay=False), help="The folder; export/NAME by default."
 )
 @options.as_json
 def command(name: str | None, output: Path | None, as_json: bool) -> None:
-    """Write the locks for stock conda and pip, with a Dockerfile and an sbatch script."""
+    """Write the locks for conda and pip, with a Dockerfile and an sbatch script."""
     with ConsoleProgress() as progress:
         result = export(find_manifest(), name, output, progress)
     display.show(result, as_json, _show_export)

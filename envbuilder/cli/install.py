@@ -30,9 +30,7 @@ class _LockFlags(NamedTuple):
 @options.gathered(
     "origin",
     _LockFlags,
-    click.option(
-        "--lock", "lock_file", type=options.FILE, help="Install this conda-lock file, ours or stock conda-lock's."
-    ),
+    click.option("--lock", "lock_file", type=options.FILE, help="Install this conda-lock file, whoever wrote it."),
     click.option(
         "--bundle",
         "bundle_file",
@@ -48,7 +46,7 @@ class _LockFlags(NamedTuple):
 def command(
     name: str | None, origin: _LockFlags, machine: MachineFlags, building: BuildFlags, stamp: Path | None, as_json: bool
 ) -> int:
-    """Install the committed lock that suits this machine, and prove it."""
+    """Install and verify the committed lock that suits this machine."""
     source = machine.source()
     if origin.lock_file and origin.bundle_file:
         raise click.UsageError("give either --lock or --bundle")

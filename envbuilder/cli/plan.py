@@ -33,7 +33,7 @@ def _show_plan(result: PlanResult) -> None:
     why = result.with_losses
     findings = result.findings
     if not result.groups:
-        display.show_findings(errors_in(findings), evidence=why)
+        display.show_findings(errors_in(findings), why=why)
         findings = [item for item in findings if item.severity != "error"]
     for index, group in enumerate(result.groups):
         if index:
@@ -42,7 +42,7 @@ def _show_plan(result: PlanResult) -> None:
     if why:
         for losses in result.losses():
             _show_losses(losses)
-    display.show_findings_after_result(findings, evidence=why)
+    display.show_findings_after_result(findings, why=why)
 
 
 def _show_group(group: Group, recipe: Recipe, with_facts: bool) -> None:

@@ -11,7 +11,7 @@ from envbuilder.project.manifest import find_manifest
 from envbuilder.verify.verifier import Verifier
 
 
-@click.command("verify")
+@click.command("verify", short_help="Check that an environment computes on each GPU.")
 @click.argument("words", nargs=-1, metavar="[NAME] [-- SRUN OPTIONS]")
 @click.option("--allow-no-gpu", is_flag=True, help="Without a GPU, run the other steps and exit 0.")
 @via_options
@@ -26,7 +26,7 @@ def command(
     timeout: float | None,
     as_json: bool,
 ) -> int:
-    """Prove an environment: libraries, devices, and a convolution on each GPU."""
+    """Check an environment: libraries, devices, and a convolution on each GPU."""
     has_name = bool(words) and not words[0].startswith("-")
     name, srun_options = (words[0], words[1:]) if has_name else (None, words)
     with ConsoleProgress() as progress:

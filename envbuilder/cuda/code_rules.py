@@ -45,24 +45,28 @@ def judge_code(case: CudaCase, binary: JudgedCode, gpu: Gpu) -> Finding | None:
     if how == "native":
         return None
     evidence = (
-        f"{name} has code for {gpus_served_by(code)}",
+        f"{name} has native code for {gpus_served_by(code, but_not=gpu.capability)}",
         RawFact(f"{name} holds {code}"),
         RawFact(binary.evidence),
     )
     if how == "too-old":
-        return finding(binary.codes.too_old, binary.severity, f"{name} has no code for the {gpu}", REPLAN, *evidence)
+        return finding(
+            binary.codes.too_old, binary.severity, f"{name} has no code for the {gpu.in_prose}", REPLAN, *evidence
+        )
     if how == "too-new" or binary.on_ptx == "fails":
-        message = f"{name} has no code that runs on the {gpu}, which is newer"
+        message = f"{name} has no code that runs on the {gpu.in_prose}, which is newer"
         return finding(binary.codes.too_new, binary.severity, message, REPLAN, *evidence)
     ceiling = case.cuda_ceiling
     if ceiling and drivers.isa_of(ceiling) < code.isa:
-        message = f"{name} must be compiled for the {gpu} by the driver, which is too old to do that"
+        message = f"{name} must be compiled for the {gpu.in_prose} by the driver, which is too old to do that"
+        if not case.machine.driver and (last_branch := drivers.last_driver(case.machine)):
+            message += f" (the oldest GPU here allows no driver past branch {last_branch})"
         versions = RawFact(f"the driver compiles PTX up to ISA {show(drivers.isa_of(ceiling))}")
         fix = how_to_update(case.machine, drivers.first_driver_for_isa(code.isa, case.machine.os))
         return finding(
             "ptx-newer-than-driver", binary.severity, message, fix, *evidence, versions, RawFact(drivers.source())
         )
-    message = f"{name} has no native code for the {gpu}, so the driver compiles it at first use"
+    message = f"{name} has no native code for the {gpu.in_prose}, so the driver compiles it at first use"
     if binary.on_ptx == "quick":
         return finding("some-kernels-on-jit", "note", message, "none needed", *evidence)
     fix = "keep the compiled code with CUDA_CACHE_MAXSIZE=4294967296, as envbuilder's activation does"
@@ -90,7 +94,7 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
     for capability, gpu in case.gpus.items():
         era = drivers.generation(capability)
         if era.last_cuda and case.cuda[:2] > era.last_cuda:
-            message = f"{name} does not support the {gpu}; {show(era.last_cuda)} is the last that does"
+            message = f"{name} does not support the {gpu.in_prose}; {show(era.last_cuda)} is the last that does"
             yield finding("toolkit-dropped-gpu", "error", message, REPLAN, drivers.source())
             continue
         if case.cublas:
@@ -98,5 +102,5 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
             if found := judge_code(case, cublas, gpu):
                 yield found
         if case.cuda[0] < era.first_cuda[0]:
-            message = f"{name} is older than the {gpu}: {era.name} came with CUDA {show(era.first_cuda)}"
+            message = f"{name} is older than the {gpu.in_prose}: {era.name} came with CUDA {show(era.first_cuda)}"
             yield finding("toolkit-predates-gpu", "warning", message, REPLAN, drivers.source())

@@ -25,7 +25,7 @@ def driver_runs_toolkit(case: CudaCase) -> Iterator[Finding]:
     driver = f"driver {machine.driver}" if machine.driver else "the driver"
     message = f"CUDA {show(cuda[:2])} needs driver {floor or 'a newer one'} or later; {driver} is too old"
     if is_above_ceiling and ceiling:
-        message += f" (it runs CUDA {show(ceiling)} at most)"
+        message += f" (it is made for CUDA {show(ceiling)})"
     severity = "error" if case.stack.cuda else case.build_severity
     yield finding("driver-below-floor", severity, message, how_to_update(machine, floor), drivers.source())
 
@@ -46,16 +46,19 @@ def driver_knows_gpus(case: CudaCase) -> Iterator[Finding]:
     for capability, gpu in case.gpus.items():
         era = drivers.generation(capability)
         if driver and driver.parts[0] < era.first_driver:
-            message = f"driver {driver} is older than the {gpu}, which needs branch {era.first_driver} or later"
+            message = (
+                f"driver {driver} is older than the {gpu.in_prose}, which needs branch {era.first_driver} or later"
+            )
             fix = how_to_update(case.machine, Driver.of_branch(era.first_driver))
             yield finding("driver-predates-gpu", "error", message, fix, drivers.source())
         elif driver and era.dropped and driver.parts[0] >= era.dropped:
-            message = f"driver {driver} no longer supports the {gpu}"
+            message = f"driver {driver} no longer supports the {gpu.in_prose}"
             fix = f"install driver branch {era.last_driver}, the last for {era.name} GPUs"
             yield finding("driver-dropped-gpu", "error", message, fix, drivers.source())
         elif case.driver_cuda and era.last_cuda and case.driver_cuda > era.last_cuda:
-            message = f"the driver reports CUDA {show(case.driver_cuda)}, but the {gpu} stops at {show(era.last_cuda)}"
-            fix = f"do not install a toolkit later than {show(era.last_cuda)}"
+            reported, last = show(case.driver_cuda), show(era.last_cuda)
+            message = f"the driver reports CUDA {reported}, but the {gpu.in_prose} stops at {last}"
+            fix = f"do not install a toolkit later than {last}"
             yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.source())
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from envbuilder.catalog.model import GpuCode
 from envbuilder.machine import drivers
-from envbuilder.model.versions import Numbers
+from envbuilder.model.versions import Numbers, show
 
 # "native": it has SASS for the GPU. "jit": it has only PTX. "too-old" and "too-new" say what the GPU is.
 Support = Literal["native", "jit", "too-old", "too-new"]
@@ -44,8 +44,11 @@ def _ptx_runs(architecture: str, gpu: Numbers) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def gpus_served_by(code: GpuCode) -> str:
-    """Name the GPUs that `code` runs on natively, as in "Pascal to Hopper GPUs"."""
+def gpus_served_by(code: GpuCode, but_not: Numbers | None = None) -> str:
+    """Name the GPUs that `code` runs on natively, as in "Pascal to Hopper GPUs".
+
+    `but_not` is a capability that it does not serve, which is named as an exception if its generation is among them.
+    """
     generations = drivers.generations()
     served = {generation.name for generation in generations if support(code, generation.first_capability) == "native"}
     served |= {drivers.generation(capability_of_architecture(architecture)).name for architecture in code.sass}
@@ -55,6 +58,9 @@ def gpus_served_by(code: GpuCode) -> str:
         return "no GPU without compiling"
     has_gaps = every_name.index(names[-1]) - every_name.index(names[0]) >= len(names)
     if len(names) > 2 and not has_gaps:
-        return f"{names[0]} to {names[-1]} GPUs"
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        listed = f"{names[0]} to {names[-1]}"
+    else:
+        listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if but_not and drivers.generation(but_not).name in served:
+        return f"{listed} GPUs, but not for compute capability {show(but_not)}"
     return f"{listed} GPUs"

@@ -45,6 +45,11 @@ class Gpu(NamedTuple):
             return self.name
         return f"{self.name} (compute capability {show(self.capability)})"
 
+    @property
+    def in_prose(self) -> str:
+        """The words that follow "the" in a message."""
+        return f"GPU of {self.name}" if self.name.startswith(NAMELESS) else str(self)
+
     def to_json(self) -> Json:
         return {
             "name": self.name,
@@ -93,7 +98,7 @@ class Machine(NamedTuple):
     def __str__(self) -> str:
         parts = [self._gpus_in_words()]
         if self.driver:
-            cuda = f" (CUDA up to {show(self.max_cuda)})" if self.max_cuda else ""
+            cuda = f" (made for CUDA {show(self.max_cuda)})" if self.max_cuda else ""
             parts.append(f"driver {self.driver}{cuda}")
         if self.os:
             parts.append(self.os)

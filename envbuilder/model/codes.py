@@ -119,19 +119,17 @@ CODES: dict[str, Meaning] = {
     "driver-predates-gpu": Meaning("driver-too-old", "The driver was released before this GPU generation."),
     "ptx-newer-than-driver": Meaning(
         "driver-too-old",
-        "Minor-version compatibility does not cover PTX: without SASS for the GPU, the driver must know the PTX's ISA.",
+        "There is no native code for this GPU, so the driver must compile some, and this driver is too old for that.",
     ),
     "no-stack-for-driver": Meaning("driver-too-old", "Every stack that can be installed needs a newer driver."),
     "driver-dropped-gpu": Meaning("gpu-too-old", "NVIDIA ends support for each GPU generation at some driver branch."),
     "driver-cuda-above-gpu": Meaning(
         "advice", "nvidia-smi's CUDA version is the driver's ceiling, whatever the GPU can use."
     ),
-    "tensorflow-gpu-too-old": Meaning(
-        "gpu-too-old", "SASS runs on later GPUs of its own major, and PTX on any later GPU; none fits."
-    ),
+    "tensorflow-gpu-too-old": Meaning("gpu-too-old", "This TensorFlow was compiled only for newer GPUs."),
     "cudnn-gpu-too-old": Meaning(
         "gpu-too-old",
-        "cuDNN 8.8 dropped Kepler, and 9.11 Maxwell, Pascal and Volta. The GPU is still listed.",
+        "cuDNN 8.8 dropped Kepler, and 9.11 Maxwell, Pascal and Volta. The GPU is listed, but convolutions fail.",
     ),
     "cublas-gpu-too-old": Meaning("gpu-too-old", "This cuBLAS holds no code for a GPU as old as this."),
     "toolkit-dropped-gpu": Meaning(
@@ -143,12 +141,14 @@ CODES: dict[str, Meaning] = {
     ),
     "tensorflow-gpu-too-new": Meaning(
         "gpu-too-new",
-        "There is no SASS for the GPU, and no PTX for it either: sm_90a PTX is Hopper's alone.",
+        "This TensorFlow has no code for a GPU as new as this, and none that the driver can compile for it.",
     ),
     "cudnn-gpu-too-new": Meaning(
         "gpu-too-new", "Before version 9, cuDNN on a newer GPU fails or gives wrong numbers without a word."
     ),
-    "cublas-gpu-too-new": Meaning("gpu-too-new", "This cuBLAS holds neither SASS nor usable PTX for the GPU."),
+    "cublas-gpu-too-new": Meaning(
+        "gpu-too-new", "This cuBLAS has no code for a GPU as new as this, and none that the driver can compile for it."
+    ),
     "toolkit-predates-gpu": Meaning(
         "gpu-too-new", "The toolkit's major is older than the GPU; its libraries were never tested there."
     ),

@@ -50,7 +50,8 @@ def _installable(losers: list[Attempt]) -> list[Attempt]:
 
 
 def _driver_too_old(losers: list[Attempt], newer_driver: Finding) -> Finding:
-    reasons = [item.message for loser in _installable(losers) for item in errors_in(loser.findings)]
+    errors = [item for loser in _installable(losers) for item in errors_in(loser.findings)]
+    reasons = [item.message for item in errors if item.cause == "driver-too-old"]
     of_oldest_release = reasons[-1] if reasons else ""
     message = f"no installable stack runs on this driver; {newer_driver.message}"
     return finding("no-stack-for-driver", "error", message, newer_driver.fix, of_oldest_release)
@@ -88,7 +89,7 @@ def _fewer_gpus(machines: Sequence[Machine], wanted: Constraints, catalog: Catal
                 how = f"CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES={','.join(map(str, rest))}"
                 if not machine.probed:
                     how += " on that machine, and drop it from the description"
-                return f"the {culprit} is in the way; to get {best.stack.title}, leave it out: {how}"
+                return f"the {culprit.in_prose} is in the way; to get {best.stack.title}, leave it out: {how}"
     return None
 
 

@@ -91,3 +91,8 @@ def test_a_command_that_ends_its_line_stays_whole():
 def test_an_indented_line_is_code_and_is_left_alone():
     code = "    tf.config.set_logical_device_configuration(gpu, [configuration])"
     assert wrap(f"paste this:\n{code}", 40) == ["paste this:", code]
+
+
+def test_no_summary_in_the_help_is_cut_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert [line for line in cli("--help").out.splitlines()[1:] if line.endswith("...")] == []

@@ -138,3 +138,9 @@ def locked_for_pascal(project):
 @pytest.mark.parametrize("name", [LOCK, ENVIRONMENT_FILE])
 def test_our_own_files_pass(locked_for_pascal, name):
     assert locked_for_pascal("check", name, "--gpu", "6.1", "--json").json["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(("flags", "is_shown"), [((), False), (("--why",), True)])
+def test_raw_facts_are_shown_only_on_request(cli, flags, is_shown):
+    result = cli("check", "--tf", "2.22", "--gpu", "K80", *flags, status=1)
+    assert ("SASS" in result.out) is is_shown

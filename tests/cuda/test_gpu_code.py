@@ -3,7 +3,7 @@
 import pytest
 
 from envbuilder.catalog.model import GpuCode
-from envbuilder.cuda.gpu_code import support
+from envbuilder.cuda.gpu_code import gpus_served_by, support
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,15 @@ from envbuilder.cuda.gpu_code import support
 )
 def test_code_runs_natively_by_jit_or_not_at_all(code, gpu, expected):
     assert support(code, gpu) == expected
+
+
+@pytest.mark.parametrize(
+    ("sass", "but_not", "expected"),
+    [
+        ("60 70 80", None, "Pascal to Ada GPUs"),
+        ("35 60", (5, 0), "Kepler and Pascal GPUs"),
+        ("35 52 60", (5, 0), "Kepler to Pascal GPUs, but not for compute capability 5.0"),
+    ],
+)
+def test_code_is_described_by_the_generations_that_it_serves(sass, but_not, expected):
+    assert gpus_served_by(GpuCode(tuple(sass.split())), but_not) == expected

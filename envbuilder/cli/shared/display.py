@@ -85,22 +85,26 @@ def say_with_severity(severity: Severity, text: str, err: bool = False) -> None:
     say(text, f"{severity}: ", styled_label=f"{coloured(severity)}: ", err=err)
 
 
-def show_findings(findings: Iterable[Finding], evidence: bool = False, err: bool = False) -> None:
-    """Print findings with their fixes. An error's evidence is shown but for raw facts; `evidence` shows all."""
+def show_findings(findings: Iterable[Finding], evidence: bool = False, why: bool = False, err: bool = False) -> None:
+    """Print findings with their fixes, and the evidence for errors.
+
+    `evidence` adds that for warnings and notes. `why` does too, and also adds the raw facts.
+    """
     for item in findings:
         say_with_severity(item.severity, f"{item.message} [{item.code}]", err)
         for line in item.evidence:
-            if evidence or (item.severity == "error" and not isinstance(line, RawFact)):
+            is_wanted = evidence or item.severity == "error"
+            if why or (is_wanted and not isinstance(line, RawFact)):
                 say(line, label="  | ", err=err, dim=True)
         if item.fix not in ("", "none needed"):
             say(item.fix, label="  fix: ", err=err)
 
 
-def show_findings_after_result(findings: Sequence[Finding], evidence: bool = False) -> None:
+def show_findings_after_result(findings: Sequence[Finding], why: bool = False) -> None:
     """Print findings below a result, the worst first, with an empty line before them."""
     if findings:
         click.echo()
-        show_findings(worst_first(findings), evidence)
+        show_findings(worst_first(findings), why=why)
 
 
 def show_briefly(item: Finding, err: bool = False, place: Path | None = None) -> None:

@@ -23,7 +23,7 @@ lock_options = options.gathered(
         "--solver",
         type=click.Choice(get_args(Solver)),
         default="rattler",
-        help="rattler with uv, or stock conda-lock.",
+        help="rattler with uv, or conda-lock.",
     ),
     options.offline,
 )

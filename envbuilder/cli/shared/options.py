@@ -10,11 +10,18 @@ import click
 Command = Callable[..., object]
 Decorator = Callable[[Command], Command]
 
+
+def _seconds(text: str) -> float:
+    """Parse a positive time. As an option's type, the range itself would be printed in --help."""
+    return click.FloatRange(0, 10**6, min_open=True)(text)
+
+
 FILE = click.Path(path_type=Path, allow_dash=True)
-SECONDS = click.FloatRange(0, 10**6, min_open=True)
+SECONDS = _seconds
 
 name = click.argument("name", required=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON document to standard output.")
+why = click.option("--why", is_flag=True, help="Also show the raw facts behind each finding.")
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
 timeout = click.option("--timeout", type=SECONDS, metavar="SECONDS", help="Time limit of the verification.")
 

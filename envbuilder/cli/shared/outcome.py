@@ -59,7 +59,7 @@ def _how_to_use(outcome: Outcome) -> Iterator[tuple[str, str]]:
         machines = "; ".join(map(str, outcome.chosen_for))
         yield "why", f"the newest within your constraints that runs on {machines} (see `envbuilder plan --why`)"
     else:
-        yield "why", "it is the locked one; --upgrade chooses again"
+        yield "why", f"it is the locked one; `envbuilder create {outcome.name} --upgrade` chooses again"
     yield "run", f"envbuilder run {outcome.name} -- python train.py"
     yield "shell", f"envbuilder shell {outcome.name}"
     conda = _users_conda()

@@ -54,12 +54,14 @@ def possible_cudnns(case: Case) -> Iterator[Finding]:
     for capability, gpu in case.gpus.items():
         fitting = [library for library in accepted if support(library.code, capability) == "native"]
         if not fitting:
-            name, newest = f"every cuDNN that {case.name} accepts", accepted[0]
+            name, newest = f"cuDNN (in any version that {case.name} accepts)", accepted[0]
             on_ptx: OnPtx = "slow" if build.cudnn >= (9,) else "fails"
             if found := judge_code(case, JudgedCode(name, newest.code, newest.evidence, CUDNN_CODES, on_ptx), gpu):
                 yield found
         elif pips_choice and support(pips_choice.code, capability) == "too-old" and not case.stack.is_activated:
-            message = f"pip would add cuDNN {pips_choice.version} to {case.name}, and that has no code for the {gpu}"
+            message = (
+                f"pip would add cuDNN {pips_choice.version} to {case.name}, and that has no code for the {gpu.in_prose}"
+            )
             fix = f"pip install {pips_choice.package}=={fitting[0].version}"
             yield finding("cudnn-unpinned", "warning", message, fix, pips_choice.evidence)
 

@@ -57,7 +57,7 @@ def _import_packages(
 
 
 def _note_on_replacing(requirement: UserRequirement, minor: Numbers) -> str:
-    note = f"replaced {requirement.text}: envbuilder chooses it for the GPU"
+    note = f"replaced {requirement.text}, since envbuilder chooses it for the GPU"
     if minor and is_tensorflow(requirement.name):
         note += f" (--tf {show(minor)} keeps that release)"
     return note
