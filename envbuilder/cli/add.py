@@ -11,7 +11,7 @@ from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.add import AddOptions, add
 from envbuilder.commands.lock import LockResult
-from envbuilder.project.changes import CONDA_PREFIX, ManifestChanges, relative_to_project
+from envbuilder.project.changes import CONDA_MARK, ManifestChanges, relative_to_project
 from envbuilder.project.manifest import find_manifest
 from envbuilder.verify.result import Outcome
 
@@ -23,11 +23,11 @@ class _PackageFlags(NamedTuple):
 
     def as_with_arguments(self) -> list[str]:
         """Return the packages as `--with` would take them."""
-        named = [CONDA_PREFIX + package if self.conda else package for package in self.packages]
+        named = [CONDA_MARK + package if self.conda else package for package in self.packages]
         return named + [f"-e {os.path.join('.', path)}" for path in self.editable]
 
 
-@click.command("add", short_help="Add packages to the project.")
+@click.command("add")
 @options.gathered(
     "asked",
     _PackageFlags,

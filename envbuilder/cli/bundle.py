@@ -12,7 +12,7 @@ from envbuilder.project.manifest import find_manifest
 from envbuilder.system.progress import human_size
 
 
-@click.command("bundle", short_help="Pack an environment for a machine with no network.")
+@click.command("bundle")
 @options.name
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path, dir_okay=False), help="The file; NAME.envbuilder.zip by default."

@@ -10,7 +10,7 @@ from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.commands.check import CheckResult, StackText, check, check_file
 
 
-@click.command("check", short_help="Check whether given versions can work together.")
+@click.command("check")
 @click.argument("path", metavar="[FILE]", required=False, type=options.FILE)
 @machine_options
 @options.gathered(

@@ -9,7 +9,7 @@ import sys
 
 _OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
 _INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
-_VERIFYING = ("environment.launch", "verify.failure", "verify.report", "verify.runner")
+_VERIFYING = ("environment.cuda_links", "environment.launch", "verify.failure", "verify.report", "verify.runner")
 _LOCKING = ("selection.planner", "locking.groups", "locking.solve")
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")

@@ -42,7 +42,7 @@ _subject_options = options.gathered(
 )
 
 
-@click.command("doctor", short_help="Name the cause and the fix of a failure.")
+@click.command("doctor")
 @_subject_options
 @machine_options
 @click.option(

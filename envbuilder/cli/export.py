@@ -10,7 +10,7 @@ from envbuilder.commands.export import ExportResult, export
 from envbuilder.project.manifest import find_manifest
 
 
-@click.command("export", short_help="Write the locks for conda, pip, Docker and Slurm.")
+@click.command("export")
 @options.name
 @click.option(
     "--output", "-o", type=click.Path(path_type=Path, file_okay=False), help="The folder; export/NAME by default."

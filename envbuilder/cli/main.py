@@ -19,17 +19,36 @@ from envbuilder.system.processes import Background
 from envbuilder.system.storage import file_error
 
 # In the order of --help. Each has a module of its name here, and only the one that is asked for is imported.
-COMMANDS = (
-    *("create", "install", "verify"),
-    *("run", "shell", "list", "remove", "clean"),
-    *("detect", "plan", "check", "doctor", "explain"),
-    *("init", "add", "lock", "export", "bundle", "catalog"),
-)
+COMMANDS = {
+    "create": "Detect the GPU, choose a stack, then lock, install and verify it.",
+    "install": "Install and verify the committed lock that suits this machine.",
+    "verify": "Check that an environment computes on each GPU.",
+    "run": "Run a command in an environment.",
+    "shell": "Start your shell in an environment.",
+    "list": "List the installed environments.",
+    "remove": "Delete an installed environment.",
+    "clean": "Free the caches, and builds that are no longer current.",
+    "detect": "Show the GPUs and the driver.",
+    "plan": "Choose TensorFlow, CUDA, cuDNN and Python.",
+    "check": "Check whether given versions can work together.",
+    "doctor": "Name the cause and the fix of a failure.",
+    "explain": "Explain a finding's code, or list them all.",
+    "init": "Add a manifest and make targets to the project in this folder.",
+    "add": "Add packages to the project.",
+    "lock": "Bring locks/ up to date with the manifest.",
+    "export": "Write the locks for conda, pip, Docker and Slurm.",
+    "bundle": "Pack an environment for a machine with no network.",
+    "catalog": "Show or extend what envbuilder knows of each release.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:

@@ -11,7 +11,7 @@ from envbuilder.project.manifest import find_manifest
 from envbuilder.verify.verifier import Verifier
 
 
-@click.command("verify", short_help="Check that an environment computes on each GPU.")
+@click.command("verify")
 @click.argument("words", nargs=-1, metavar="[NAME] [-- SRUN OPTIONS]")
 @click.option("--allow-no-gpu", is_flag=True, help="Without a GPU, run the other steps and exit 0.")
 @via_options

@@ -10,6 +10,7 @@ from envbuilder.environment import bundle as bundles
 from envbuilder.environment import mutex
 from envbuilder.environment.lookup import find_environment
 from envbuilder.locking import lockset
+from envbuilder.locking.facts import ONLY_GROUP
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
 from envbuilder.machine.host import host_platform
@@ -46,7 +47,7 @@ def locks_in_file(manifest: Manifest, name: str | None, path: Path) -> LockSet:
     folder = path.absolute().parent
     implied_name = folder.name if folder.parent.name == LOCKS_FOLDER else DEFAULT_NAME
     name = check_name(name or implied_name)
-    return LockSet(name, manifest, texts={}, locks={"": Lock(read_project_file(path), path, host_platform())})
+    return LockSet(name, manifest, texts={}, locks={ONLY_GROUP: Lock(read_project_file(path), path, host_platform())})
 
 
 def locks_in_bundle(manifest: Manifest, name: str | None, bundle: bundles.Bundle) -> LockSet:

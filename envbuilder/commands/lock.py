@@ -11,7 +11,6 @@ from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, errors_in, findings_to_json
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
 from envbuilder.project.manifest import Manifest
-from envbuilder.selection.planner import Plan
 from envbuilder.system.progress import SILENT, Progress
 
 
@@ -53,21 +52,23 @@ def lock(
     needs_first_target = not manifest.targets and any(is_untargeted(manifest, each) for each in names)
     targets = source.targets(bool(manifest.targets)) if changes.add_target or needs_first_target else {}
 
-    def choose(base: Manifest, environment: str) -> tuple[LockSet, Plan | None]:
+    def read(base: Manifest, environment: str) -> LockSet:
         changed = apply_changes(base, environment, changes, targets)
-        current = lockset.read_set(changed, environment, forgiving=bool(options.upgrade))
-        return current, choose_stacks(current, options, progress)
+        return lockset.read_set(changed, environment, forgiving=bool(options.upgrade))
 
-    # All stacks are chosen first, so that nothing is written if one has none.
-    chosen = [choose(manifest, each) for each in names]
-    if not any(plan or current.manifest.has_edits for current, plan in chosen):
-        return LockResult([current for current, _ in chosen])
+    as_found = [read(manifest, each) for each in names]
+    if not options.upgrade and not any(current.stale or current.manifest.has_edits for current in as_found):
+        return LockResult(as_found)
+    # The stacks of first locks are chosen ahead, so that nothing is written if there is none.
+    first_plans = {each.name: choose_stacks(each, options, progress) for each in as_found if not each.locks}
 
     sets, has_new_stack = [], False
     with mutex.working_in(manifest.root, progress):
-        for current, plan in chosen:
+        for current in as_found:
+            plan = first_plans.get(current.name)
             if current.has_changed_on_disk():  # by another envbuilder, or by saving the environment before this
-                current, plan = choose(manifest.reread(), current.name)
+                current, plan = read(manifest.reread(), current.name), None
+            plan = plan or choose_stacks(current, options, progress)
             locked = solve_locks(current, plan, options, progress) if plan else current
             locked.save(progress)
             sets.append(locked)

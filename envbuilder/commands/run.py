@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES
 from envbuilder.environment import freshness, launch, lookup, usage
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
@@ -13,8 +14,6 @@ from envbuilder.machine import live
 from envbuilder.model.errors import FailedVerificationError, InputError, NotInstalledError, UnsuitedLockError
 from envbuilder.model.findings import Finding, errors_in
 from envbuilder.project.manifest import Manifest
-
-_DEVICES_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 class Launch(NamedTuple):
@@ -28,7 +27,7 @@ class Launch(NamedTuple):
 def prepare_launch(manifest: Manifest, name: str | None, devices: str | None = None) -> Launch:
     """Find the build for this machine, or for `devices` of it, and check it against its project."""
     if devices is not None:
-        os.environ[_DEVICES_VARIABLE] = devices  # so that detection sees only those
+        os.environ[VISIBLE_DEVICES] = devices  # so that detection sees only those
     installation = _installation_here(lookup.find_environment(name, manifest))
     return Launch(installation, devices, next(freshness.lags(installation), None))
 
@@ -47,7 +46,7 @@ def run(target: Launch, command: Sequence[str]) -> int:
     environment, _, generation = target.installation
     variables = launch.variables_for(environment, generation)
     if target.devices is not None:
-        variables[_DEVICES_VARIABLE] = target.devices  # over the manifest's
+        variables[VISIBLE_DEVICES] = target.devices  # over the manifest's
     with usage.using(generation.prefix):
         return launch.exec_command(launch.command_line(generation.prefix, command, variables), variables)
 
@@ -76,11 +75,11 @@ def visible_devices(choice: str | None) -> str | None:
     if choice is None or choice == "all":
         return None
     if choice == "none":
-        return "-1"
+        return NO_DEVICES
     entries = [entry.strip() for entry in choice.split(",")]
     if not all(re.fullmatch(r"[0-9]{1,3}|(GPU|MIG)-[\w/-]+", entry) for entry in entries):
         raise InputError(f"--gpus {choice!r} is not a list of GPUs", hint="write it like 0,2, a UUID, all or none")
-    if not (allotted := os.environ.get(_DEVICES_VARIABLE)):
+    if not (allotted := os.environ.get(VISIBLE_DEVICES)):
         os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return ",".join(entries)
     given = allotted.split(",")

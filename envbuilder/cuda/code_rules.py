@@ -64,7 +64,7 @@ def judge_code(case: CudaCase, binary: JudgedCode, gpu: Gpu) -> Finding | None:
         versions = RawFact(f"the driver compiles PTX up to ISA {show(drivers.isa_of(ceiling))}")
         fix = how_to_update(case.machine, drivers.first_driver_for_isa(code.isa, case.machine.os))
         return finding(
-            "ptx-newer-than-driver", binary.severity, message, fix, *evidence, versions, RawFact(drivers.source())
+            "ptx-newer-than-driver", binary.severity, message, fix, *evidence, versions, RawFact(drivers.citation())
         )
     message = f"{name} has no native code for the {gpu.in_prose}, so the driver compiles it at first use"
     if binary.on_ptx == "quick":
@@ -95,7 +95,7 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
         era = drivers.generation(capability)
         if era.last_cuda and case.cuda[:2] > era.last_cuda:
             message = f"{name} does not support the {gpu.in_prose}; {show(era.last_cuda)} is the last that does"
-            yield finding("toolkit-dropped-gpu", "error", message, REPLAN, drivers.source())
+            yield finding("toolkit-dropped-gpu", "error", message, REPLAN, drivers.citation())
             continue
         if case.cublas:
             cublas = JudgedCode(f"cuBLAS of {name}", case.cublas.code, case.cublas.evidence, CUBLAS_CODES)
@@ -103,4 +103,4 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
                 yield found
         if case.cuda[0] < era.first_cuda[0]:
             message = f"{name} is older than the {gpu.in_prose}: {era.name} came with CUDA {show(era.first_cuda)}"
-            yield finding("toolkit-predates-gpu", "warning", message, REPLAN, drivers.source())
+            yield finding("toolkit-predates-gpu", "warning", message, REPLAN, drivers.citation())

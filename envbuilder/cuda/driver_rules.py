@@ -27,7 +27,7 @@ def driver_runs_toolkit(case: CudaCase) -> Iterator[Finding]:
     if is_above_ceiling and ceiling:
         message += f" (it is made for CUDA {show(ceiling)})"
     severity = "error" if case.stack.cuda else case.build_severity
-    yield finding("driver-below-floor", severity, message, how_to_update(machine, floor), drivers.source())
+    yield finding("driver-below-floor", severity, message, how_to_update(machine, floor), drivers.citation())
 
 
 def _is_below(machine: Machine, floor: Driver | None) -> bool:
@@ -50,16 +50,16 @@ def driver_knows_gpus(case: CudaCase) -> Iterator[Finding]:
                 f"driver {driver} is older than the {gpu.in_prose}, which needs branch {era.first_driver} or later"
             )
             fix = how_to_update(case.machine, Driver.of_branch(era.first_driver))
-            yield finding("driver-predates-gpu", "error", message, fix, drivers.source())
+            yield finding("driver-predates-gpu", "error", message, fix, drivers.citation())
         elif driver and era.dropped and driver.parts[0] >= era.dropped:
             message = f"driver {driver} no longer supports the {gpu.in_prose}"
             fix = f"install driver branch {era.last_driver}, the last for {era.name} GPUs"
-            yield finding("driver-dropped-gpu", "error", message, fix, drivers.source())
+            yield finding("driver-dropped-gpu", "error", message, fix, drivers.citation())
         elif case.driver_cuda and era.last_cuda and case.driver_cuda > era.last_cuda:
             reported, last = show(case.driver_cuda), show(era.last_cuda)
             message = f"the driver reports CUDA {reported}, but the {gpu.in_prose} stops at {last}"
             fix = f"do not install a toolkit later than {last}"
-            yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.source())
+            yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.citation())
 
 
 def how_to_update(machine: Machine, needed: Driver | None) -> str:

@@ -47,7 +47,7 @@ def missing_library(name: str, instead: str | None = None, evidence: str = "") -
         return None
     part = "cuDNN" if library.startswith("cudnn") else "CUDA"
     if instead and instead != name:
-        message = f"TensorFlow wants {name}, and the installed {part} has {instead}"
+        message = f"{name} is needed, and the installed {part} has {instead}"
         fix = (
             f"install the {part} that has {name}, and do not rename files; or `envbuilder create`, which brings its own"
         )

@@ -5,6 +5,10 @@ import re
 from envbuilder.model.kinds import LibraryKind, System
 from envbuilder.model.versions import Numbers, show
 
+# The variable that says which GPUs a program may use, and its value for none.
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
+NO_DEVICES = "-1"
+
 # A framework opens all of these, and cuDNN, before it uses a GPU.
 TOOLKIT_LIBRARIES = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse")
 NEEDED_LIBRARIES = (*TOOLKIT_LIBRARIES, "cudnn")

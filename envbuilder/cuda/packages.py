@@ -112,3 +112,9 @@ def _first_version(versions: Mapping[str, str], *patterns: str) -> Numbers:
             if re.fullmatch(pattern, name):
                 return numbers(version)
     return ()
+
+
+def toolkit_library_in(package: str) -> str | None:
+    """Return the one library of the toolkit that a package holds: "cublas" for nvidia-cublas-cu12 and libcublas."""
+    library, _, _ = package.removeprefix("nvidia-").removeprefix("lib").partition("-")
+    return library if library in TOOLKIT_LIBRARIES else None

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES
 from envbuilder.cuda.packages import is_core_conda_package, is_core_wheel
 from envbuilder.diagnosis.installed_stack import InstalledStack
 from envbuilder.diagnosis.logs import diagnose_text
@@ -65,7 +66,7 @@ def check_importing(installed: InstalledStack) -> Iterator[Finding]:
     if not environment.framework_site:
         return
     command = [str(environment.python), "-c", IMPORT_SCRIPT]
-    variables = environment.variables | {"CUDA_VISIBLE_DEVICES": "-1"}
+    variables = environment.variables | {VISIBLE_DEVICES: NO_DEVICES}
     with tempfile.TemporaryDirectory() as empty_folder:
         status, _, errors = processes.run(command, env=variables, cwd=Path(empty_folder), timeout=_IMPORT_SECONDS)
     if status == 0:

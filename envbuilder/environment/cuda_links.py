@@ -57,3 +57,8 @@ def _link_into(folder: Path, source: Path) -> None:
         shutil.copy2(source, link)  # a symbolic link needs a privilege there
     else:
         link.symlink_to(os.path.relpath(source.parent.resolve() / source.name, folder.resolve()))
+
+
+def has_ptxas(prefix: Path) -> bool:
+    """Return whether a build has the compiler that XLA needs. On Windows, XLA is never required."""
+    return not WINDOWS and any((prefix / XLA_FOLDER / xla.PROGRAMS_FOLDER).glob("ptxas*"))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from envbuilder.locking.packages import LocalPackage
+from envbuilder.machine.described import TargetTable
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NewerFormatError
 from envbuilder.model.stack import PartialStack
@@ -25,7 +26,7 @@ class LockFacts(NamedTuple):
     inputs: str = ""  # the hash of what the manifest asked for
     stack: PartialStack | None = None
     # As a manifest has them. `Lock.targets` parses them, which few commands need.
-    target_tables: Mapping[str, Json] = {}
+    target_tables: Mapping[str, TargetTable] = {}
     groups: Sequence[str] = (ONLY_GROUP,)  # all that its set has
     glibc: Numbers = ()  # the oldest that can load all its packages
     channel_names: Mapping[str, str] = {}  # by the address that the lock stores for each channel
@@ -55,7 +56,7 @@ class LockFacts(NamedTuple):
             git_requirements=[str(text) for text in parsed("git", [])],
             channel_names={address: str(name) for address, name in parsed("channels", {}).items()},
             sizes={name: int(size) for name, size in parsed("sizes", {}).items()},
-            target_tables={name: dict(table) for name, table in parsed("targets", {}).items()},
+            target_tables={name: cast(TargetTable, dict(table)) for name, table in parsed("targets", {}).items()},
             stack=_read_stack(parsed("stack", None)),
         )
 

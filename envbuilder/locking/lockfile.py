@@ -61,7 +61,7 @@ class Lock:
     def targets(self) -> dict[str, Machine]:
         """The machines that it was made for."""
         tables = self.facts.target_tables
-        return {name: described.from_table(table, lambda _: str(self.path)) for name, table in tables.items()}
+        return {name: described.from_table(dict(table), lambda _: str(self.path)) for name, table in tables.items()}
 
     @functools.cached_property
     def stack(self) -> PartialStack:

@@ -18,8 +18,8 @@ from envbuilder.locking.packages import LocalPackage, LockedPackage, last_segmen
 from envbuilder.model.errors import LoginRefusedError, NetworkError, PackageError, PackageGoneError, UnresolvableError
 from envbuilder.model.kinds import Platform
 from envbuilder.model.redact import direct_url, public_url
+from envbuilder.model.specifiers import with_last_patch
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
-from envbuilder.project.stack_packages import with_last_patch
 from envbuilder.registry import web
 from envbuilder.registry.failures import LOGIN_HINT
 from envbuilder.registry.logins import refusing_index, with_logins

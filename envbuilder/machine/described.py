@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import TypedDict
 
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import NAMELESS, Gpu, Machine
@@ -44,9 +45,21 @@ def from_table(table: Json, where: PlaceOfKey) -> Machine:
     )
 
 
-def to_table(machine: Machine) -> Json:
+class TargetTable(TypedDict, total=False):
+    """A machine as a manifest or a lock spells it."""
+
+    gpus: list[str]
+    driver: str
+    max_cuda: str
+    os: System
+    arch: str
+    glibc: str
+    avx: bool
+
+
+def to_table(machine: Machine) -> TargetTable:
     """Return what a manifest or a lock records of a machine: only what can change the choice of a stack."""
-    table: Json = {"gpus": list(dict.fromkeys(names.spell(gpu) for gpu in machine.gpus if gpu.capability))}
+    table: TargetTable = {"gpus": list(dict.fromkeys(names.spell(gpu) for gpu in machine.gpus if gpu.capability))}
     implied_cuda = None
     if machine.driver:
         table["driver"] = machine.driver.text
@@ -55,7 +68,7 @@ def to_table(machine: Machine) -> Json:
         table["max_cuda"] = show(machine.max_cuda)
     if machine.os:
         table["os"] = machine.os
-    if machine.arch not in (None, "x86_64"):
+    if machine.arch and machine.arch != "x86_64":
         table["arch"] = machine.arch
     if machine.glibc:
         table["glibc"] = show(machine.glibc)

@@ -31,14 +31,41 @@ class GpuGeneration(NamedTuple):
     dropped: int | None  # the first branch that does not serve them
 
 
+class _Table(NamedTuple):
+    """The content of drivers.toml. Each driver is given for Linux, and then for Windows."""
+
+    citation: str
+    cuda: list[tuple[str, str, str, str]]  # a release, its first drivers, and its PTX ISA
+    floors: dict[int, tuple[str, str]]  # by CUDA's major
+    generations: list[GpuGeneration]
+
+
 @functools.cache
-def _table() -> Json:
-    return package_toml(Path(__file__).parent / "data" / "drivers.toml")
+def _table() -> _Table:
+    document = package_toml(Path(__file__).parent / "data" / "drivers.toml")
+    return _Table(
+        citation=document["source"],
+        cuda=document["cuda"],
+        floors={int(major): row for major, row in document["floors"].items()},
+        generations=[_parse_generation(row) for row in document["generations"]],
+    )
 
 
-def source() -> str:
+def _parse_generation(row: Json) -> GpuGeneration:
+    return GpuGeneration(
+        name=row["name"],
+        first_capability=numbers(row["from"]),
+        first_cuda=numbers(row["cuda"]),
+        last_cuda=numbers(row.get("last_cuda", "")) or None,
+        first_driver=row["driver"],
+        last_driver=row.get("last_driver"),
+        dropped=row.get("dropped"),
+    )
+
+
+def citation() -> str:
     """Return where the table's facts come from, as a line of evidence."""
-    return f"documented: {_table()['source']}"
+    return f"documented: {_table().citation}"
 
 
 def _driver_for(os: System | None, on_linux: str, on_windows: str) -> Driver:
@@ -57,7 +84,7 @@ def cuda_releases(os: System | None) -> list[CudaRelease]:
     """Return every CUDA release, the oldest first."""
     return [
         CudaRelease(numbers(version), _driver_for(os, on_linux, on_windows), numbers(isa))
-        for version, on_linux, on_windows, isa in _table()["cuda"]
+        for version, on_linux, on_windows, isa in _table().cuda
     ]
 
 
@@ -100,28 +127,16 @@ def floor(cuda: Numbers, os: System | None) -> Driver | None:
 
 
 def _floor_of_major(major: int, os: System | None) -> Driver | None:
-    row = _table()["floors"].get(str(major))
+    row = _table().floors.get(major)
     if not row:
         return None
     on_linux, on_windows = row
     return _driver_for(os, on_linux, on_windows)
 
 
-@functools.cache
 def generations() -> list[GpuGeneration]:
     """Return every GPU generation, in the order of compute capabilities."""
-    return [
-        GpuGeneration(
-            name=row["name"],
-            first_capability=numbers(row["from"]),
-            first_cuda=numbers(row["cuda"]),
-            last_cuda=numbers(row.get("last_cuda", "")) or None,
-            first_driver=row["driver"],
-            last_driver=row.get("last_driver"),
-            dropped=row.get("dropped"),
-        )
-        for row in _table()["generations"]
-    ]
+    return _table().generations
 
 
 @functools.cache

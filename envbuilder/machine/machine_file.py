@@ -1,7 +1,7 @@
 """Read the machines in a file: `detect --json`, Kubernetes' nodes, or pasted text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envbuilder.machine import names
@@ -19,10 +19,12 @@ from envbuilder.system.textio import locate, name_of, parse_json, read_text
 
 # The short Kubernetes query prints each node's labels as a JSON object on one line. A whole node has "metadata".
 _LABELS_ON_ONE_LINE = r'\s*\{(?![^\n]*"metadata")[^\n]*"(kubernetes\.io|nvidia\.com)/[^\n]*\}'
+_START_OF_JSON = r'\s*(<{7}.*\s*)?\{\s*("|\}|<{7})'  # perhaps with the marker of a merge conflict
+_FENCE_OR_COMMENT = r"(?m)^(```\w*|(#|//).*)$"
 
 
 def read_machine_file(path: Path, log_readers: Sequence[LogReader] = ()) -> dict[str, Machine]:
-    """The machines in a file; `-` is standard input."""
+    """Return the machines in a file, by name; `-` is standard input."""
     try:
         text = read_text(path)
     except TooLargeError as error:
@@ -32,24 +34,28 @@ def read_machine_file(path: Path, log_readers: Sequence[LogReader] = ()) -> dict
 
 
 def read_machines(text: str, where: str, log_readers: Sequence[LogReader] = ()) -> dict[str, Machine]:
-    """`detect --json` output, `kubectl get nodes -o json`, or pasted text. Clusters give several machines."""
-    # JSON as it comes out of a chat or a wiki: in a code fence, or under a comment.
-    text = re.sub(r"(?m)^(```\w*|(#|//).*)$", "", text) if '"gpus"' in text or '"items"' in text else text
+    """Return the machines in `detect --json` output, `kubectl get nodes -o json` output, or pasted text, by name."""
+    if '"gpus"' in text or '"items"' in text:  # JSON, which may have come out of a chat or a wiki
+        text = re.sub(_FENCE_OR_COMMENT, "", text)
     if re.match(_LABELS_ON_ONE_LINE, text):
         return read_label_lines(text, where)
-    if re.match(r'\s*(<{7}.*\s*)?\{\s*("|\}|<{7})', text):
-        document = parse_json(text, where)
-        if document.get("kind") in ("List", "NodeList", "Node"):
-            return read_nodes(document, where)
-        machines = document.get("machines")
-        if isinstance(machines, dict) and machines and all(isinstance(m, dict) for m in machines.values()):
-            return {name: _from_json(entry, text, where) for name, entry in machines.items()}
-        machine = _from_json(document, text, where)
-    else:
-        machine = read_machine(Pasted(text), log_readers)
-        if not (machine.gpus or machine.driver or machine.findings):
-            hint = "give the output of nvidia-smi, deviceQuery or `envbuilder detect --json`, or a TensorFlow log"
-            raise InputError("no GPU or driver is named in this text", where=where, hint=hint)
+    if re.match(_START_OF_JSON, text):
+        return _machines_in_json(text, where)
+    machine = read_machine(Pasted(text), log_readers)
+    if not (machine.gpus or machine.driver or machine.findings):
+        hint = "give the output of nvidia-smi, deviceQuery or `envbuilder detect --json`, or a TensorFlow log"
+        raise InputError("no GPU or driver is named in this text", where=where, hint=hint)
+    return {slug(machine): machine}
+
+
+def _machines_in_json(text: str, where: str) -> dict[str, Machine]:
+    document = parse_json(text, where)
+    if document.get("kind") in ("List", "NodeList", "Node"):
+        return read_nodes(document, where)
+    entries = document.get("machines")
+    if isinstance(entries, dict) and entries and all(isinstance(entry, dict) for entry in entries.values()):
+        return {name: _from_json(entry, text, where) for name, entry in entries.items()}
+    machine = _from_json(document, text, where)
     return {slug(machine): machine}
 
 
@@ -62,12 +68,15 @@ def _from_json(document: Json, text: str, where: str) -> Machine:
     known = (*TARGET_KEYS, "version", "hidden_gpus", "findings", "files")
     refuse_unknown_keys(document, known, lambda key: locate(text, where, key))
     machine = from_table(document, lambda key: locate(text, where, key))
-    stored = document.get("findings")
-    kept = [
-        Finding(
-            item["code"], CODES[item["code"]].cause, item["severity"], str(item.get("message")), str(item.get("fix"))
-        )
-        for item in (stored if isinstance(stored, list) else [])
-        if isinstance(item, dict) and str(item.get("code")) in CODES and item.get("severity") in SEVERITIES
-    ]
-    return machine._replace(findings=tuple(dict.fromkeys([*kept, *names.warn_of_unidentified(machine.gpus)])))
+    findings = [*_stored_findings(document.get("findings")), *names.warn_of_unidentified(machine.gpus)]
+    return machine._replace(findings=tuple(dict.fromkeys(findings)))
+
+
+def _stored_findings(stored: object) -> Iterator[Finding]:
+    """Yield the findings that `detect` wrote. One that is damaged, or has a later release's code, is left out."""
+    if not isinstance(stored, list):
+        return
+    for item in stored:
+        if isinstance(item, dict) and str(item.get("code")) in CODES and item.get("severity") in SEVERITIES:
+            code = item["code"]
+            yield Finding(code, CODES[code].cause, item["severity"], str(item.get("message")), str(item.get("fix")))

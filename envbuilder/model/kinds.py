@@ -16,7 +16,6 @@ LibraryKind = Literal["cudnn", "cublas"]
 
 SYSTEMS: tuple[System, ...] = ("linux", "windows", "wsl", "macos")
 PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")
-SOURCES: tuple[Source, ...] = ("pypi", "conda")
 MANAGERS: tuple[Manager, ...] = ("conda", "pip")
 
 

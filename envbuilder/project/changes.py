@@ -18,7 +18,7 @@ from envbuilder.project.manifest import DEFAULT_TARGET, EnvironmentSpec, Manifes
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.selection.constraints import Constraints
 
-CONDA_PREFIX = "conda:"  # marks a package that is to come from conda
+CONDA_MARK = "conda:"  # marks a package that is to come from conda
 _KERNEL_PACKAGE = "ipykernel"
 _LOCAL_PATH = r"(?P<editable>(?:-e|--editable)[ =]+)?(?P<path>(?:\.|/|[A-Za-z]:[\\/])[^\[]*)(?P<extras>\[.*\])?"
 
@@ -47,8 +47,8 @@ class ManifestChanges(NamedTuple):
         constraints = Constraints.parse(releases, python, source)
         pip, conda = [], []
         for text in packages:
-            if text.startswith(CONDA_PREFIX):
-                conda.append(refuse_stack_package(parse_conda(text.removeprefix(CONDA_PREFIX))))
+            if text.startswith(CONDA_MARK):
+                conda.append(refuse_stack_package(parse_conda(text.removeprefix(CONDA_MARK))))
             else:
                 pip.append(refuse_stack_package(parse_pip(text)))
         # As in the manifest, a later line for a package replaces an earlier one.

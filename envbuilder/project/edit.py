@@ -59,7 +59,7 @@ class ManifestEditor:
         """Add a target, and return its name in the manifest. That may be the name of an equal target."""
         known = dict(self.result().targets)
         values = described.to_table(machine)
-        as_recorded = described.from_table(values, lambda key: "")
+        as_recorded = described.from_table(dict(values), lambda key: "")
         name = target_names.add_kind(known, name, as_recorded)
         if name not in self.result().targets:
             self._table("targets", name).update(values)

@@ -5,9 +5,6 @@ from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import normalise
-from envbuilder.model.versions import Numbers
-
-_LAST_PATCH = 99
 
 
 def is_stack_package(name: str) -> bool:
@@ -26,8 +23,3 @@ def refuse_stack_package(requirement: UserRequirement, where: str = "") -> UserR
             hint=f"leave it out; constrain the stack with {flag}",
         )
     return requirement
-
-
-def with_last_patch(python: Numbers) -> Numbers:
-    """Return a version of Python that stands for the last patch of a minor, which is what conda installs."""
-    return python if len(python) > 2 else (*python, _LAST_PATCH)

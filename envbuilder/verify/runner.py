@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder.cuda.names import TOOLKIT_LIBRARIES, library_files
+from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES, library_files
+from envbuilder.cuda.packages import toolkit_library_in
 from envbuilder.environment import launch
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
@@ -69,12 +70,12 @@ def _locked_versions(generation: Generation) -> dict[str, str]:
     """Return each CUDA library's version, where a package of that library alone tells it."""
     versions = {"cudnn": show(generation.stack.cudnn)}
     for package in generation.lock.packages:
-        library = package.name.removeprefix("nvidia-").removeprefix("lib").partition("-")[0]
-        if library in TOOLKIT_LIBRARIES:
+        library = toolkit_library_in(package.name)
+        if library:
             versions.setdefault(library, package.version)
     return versions
 
 
 def _probe_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
     variables = verification.PROBE_VARIABLES | {"PYTHONIOENCODING": "utf-8"}
-    return variables if gpus else variables | {"CUDA_VISIBLE_DEVICES": "-1"}
+    return variables if gpus else variables | {VISIBLE_DEVICES: NO_DEVICES}

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment import launch, usage
+from envbuilder.environment import cuda_links, launch, usage
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
-from envbuilder.environment.layout import OWN_FOLDER
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
 from envbuilder.frameworks.tensorflow import verification
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
@@ -44,7 +42,7 @@ class Verifier(NamedTuple):
         if runner.NO_PREFIX in output.text:
             return Outcome.of(installation, report.skipped_steps(), [self._prefix_not_shared(generation)])
 
-        has_xla = verification.must_pass_optional_step(generation.stack, _has_ptxas(generation))
+        has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
         probed = report.read_report(output, bool(gpus), has_xla)
         outcome = Outcome.of(installation, probed.steps, [])
         outcome.gpu_verified = probed.gpu_verified
@@ -127,11 +125,6 @@ class Verifier(NamedTuple):
         message = f"{self.label or 'the other machine'} cannot see {generation.prefix}, so nothing was verified there"
         fix = "set ENVBUILDER_HOME or --prefix to a shared filesystem and install again, or install on that machine"
         return finding("prefix-not-shared", "warning", message, fix)
-
-
-def _has_ptxas(generation: Generation) -> bool:
-    """Return whether the build has the compiler that XLA needs. On Windows, XLA is never required."""
-    return os.name != "nt" and any((generation.prefix / OWN_FOLDER / "cuda" / "bin").glob("ptxas*"))
 
 
 def _step_warning(step: Step) -> Finding:

@@ -46,6 +46,7 @@ print(*(name for name, module in sys.modules.items() if type(module).__name__ ==
 @pytest.mark.parametrize(
     "line", ["create --no-verify", "install --no-verify", "run -- no-such-program", "plan", "check --tf 2.10 --gpu T4"]
 )
+@pytest.mark.slow
 def test_a_command_with_nothing_to_do_uses_no_module_that_it_deferred(installed, line):
     installed.command = [sys.executable, "-c", STILL_DEFERRED]
     unused = installed(*line.split(), cold=True).out.splitlines()[-1].split()
@@ -54,3 +55,9 @@ def test_a_command_with_nothing_to_do_uses_no_module_that_it_deferred(installed,
 
 def test_deferred_modules_load_when_there_is_work(project):
     assert project.create(cold=True).json["changed"]
+
+
+def test_the_list_of_commands_loads_none_of_them(tmp_path):
+    user = User(tmp_path, clean_variables(), [sys.executable, "-X", "importtime", "-m", "envbuilder"])
+    result = user("--help")
+    assert "bundle" in result.out and "envbuilder.commands" not in result.err

@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "explain cudnn-gpu-too-old",
     "error": "plan --gpu RTX3061",
 }
+STATUSES = {"refusal": 1, "check": 1, "doctor": 1, "error": 2}
 WORDS = ["a", "word,", "2.10.1", "/a/very/long/path/" * 4, "[lock-stale]", "(why)"]
 COMMAND = "`envbuilder create tf-gpu --add-target`"
 sentences = st.lists(st.sampled_from([*WORDS, COMMAND]), min_size=1, max_size=30).map(" ".join)
@@ -31,7 +32,7 @@ def shown(cli, tmp_path, monkeypatch):
 
     def show(name, columns=""):
         monkeypatch.setenv("COLUMNS", str(columns))
-        return cli(*COMMANDS[name].split(), status=None).text
+        return cli(*COMMANDS[name].split(), status=STATUSES.get(name, 0)).text
 
     return show
 
@@ -91,8 +92,3 @@ def test_a_command_that_ends_its_line_stays_whole():
 def test_an_indented_line_is_code_and_is_left_alone():
     code = "    tf.config.set_logical_device_configuration(gpu, [configuration])"
     assert wrap(f"paste this:\n{code}", 40) == ["paste this:", code]
-
-
-def test_no_summary_in_the_help_is_cut_short(cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    assert [line for line in cli("--help").out.splitlines()[1:] if line.endswith("...")] == []

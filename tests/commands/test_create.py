@@ -108,6 +108,7 @@ def test_an_unusable_driver_stops_it_before_any_download(user, driver, machine):
     assert (refused.requests, user.tree(), user.tree(user.home)) == ([], {}, {})
 
 
+@pytest.mark.slow
 def test_a_login_node_with_only_the_drivers_libraries_builds_for_the_targets(project, driver):
     assert project.create(env=driver | {"SIM_FAULT": "not-loaded"}).changed is True
 
@@ -153,6 +154,7 @@ def test_only_an_old_login_node_lowers_the_targets_c_library(host, capped):
     assert cap_glibc_to_host({"node": Machine("linux")}, Machine("linux", glibc=host))["node"].glibc == capped
 
 
+@pytest.mark.slow
 def test_the_word_after_upgrade_may_be_the_environment(locked, registry):
     registry.add_wheel("six", "3.0")
     locked.create("--upgrade", "tf-gpu")

@@ -55,6 +55,7 @@ def test_make_env_does_nothing_the_second_time(made):
     assert len(made.builds()) == 1
 
 
+@pytest.mark.slow
 def test_make_env_follows_the_manifest(made):
     wait_for_a_later_time(made.folder)
     made.append(MANIFEST, 'pip = ["pandas"]\n')

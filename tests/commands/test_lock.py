@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.locks import versions_in
+from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.simulator import H100, K80
 from tests.support.user import ENVIRONMENT_FILE, LOCK, MANIFEST
@@ -105,3 +106,13 @@ def test_the_lock_of_a_dropped_target_goes(for_a_cluster):
     for_a_cluster("lock")
     left = sorted(path.name for path in (for_a_cluster.project / "locks/tf-gpu").iterdir())
     assert left == ["conda-lock.yml", "environment.yml"]
+
+
+@pytest.mark.slow
+def test_an_environment_is_locked_though_a_later_one_has_no_stack(locked):
+    locked.append(MANIFEST, f'[environments.other]\npython = "{PYTHON}"\n')
+    locked("lock")
+    locked.replace(MANIFEST, "[environments.tf-gpu]\n", '[environments.tf-gpu]\npip = ["pandas"]\n')
+    locked.replace(MANIFEST, "[environments.other]\n", '[environments.other]\ntensorflow = "9.9"\n')
+    assert locked("lock", "--json", status=1).codes("error") == ["no-such-release"]
+    assert "pandas" in locked.read(LOCK)

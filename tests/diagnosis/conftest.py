@@ -11,6 +11,8 @@ from tests.support.files import write_files
 def diagnose(cli):
     def call(text, status=None):
         write_files(Path(), {"log": text})
-        return cli("doctor", "--log", "log", "--json", status=status)
+        result = cli("doctor", "--log", "log", "--json", status=status)
+        assert result.status == (1 if result.codes("error") else 0), result.text
+        return result
 
     return call

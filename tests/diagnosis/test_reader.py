@@ -69,6 +69,7 @@ def long_log(end, repeats):
     return io.BytesIO((filler + PASCAL_LOG + filler).encode())
 
 
+@pytest.mark.slow
 def test_a_long_log_is_condensed_without_losing_its_middle(catalog):
     text = condense(long_log("\r", repeats=2), "log")
     assert len(text) < 1_200_000 and diagnose_text(text, catalog).findings[0].cause == "gpu-too-old"

@@ -22,6 +22,7 @@ KILLED = {
 }
 
 
+@pytest.mark.slow
 def test_concurrent_installs_wait_for_each_other_and_share_downloads(locked, registry):
     children = [locked.start(*INSTALL, "--json", cwd=cwd) for cwd in (None, None, locked.copy_project())]
     outputs = [child.communicate(timeout=120) for child in children]

@@ -16,6 +16,7 @@ def on_a_new_disk(user, variable, mount_options="defaults"):
     return {"env": {variable: str(folder)}, "wrapper": mounted(f'mount -t tmpfs -o {mount_options} none "$0"', folder)}
 
 
+@pytest.mark.slow
 def test_a_small_disk_is_seen_before_downloading(project, registry):
     enlarge_cublas(registry)
     project("lock")
@@ -38,6 +39,7 @@ def test_a_cache_on_another_filesystem_is_copied_from_and_that_is_said(locked):
 
 @pytest.mark.parametrize("command", ["remove", "clean"])
 @pytest.mark.parametrize("used_up", first_by_default(1, FILLERS))
+@pytest.mark.slow
 def test_space_is_freed_on_a_full_disk(rebuilt, command, used_up):
     for lock in (*rebuilt.store.glob("locks/*"), rebuilt.store / "cache/users/gate"):
         lock.unlink(missing_ok=True)

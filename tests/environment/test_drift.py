@@ -58,6 +58,7 @@ def test_a_changed_build_is_not_listed_as_verified(verified, driver):
     assert (row["status"], [item["code"] for item in row["findings"]]) == ("unverified", ["lock-drift"])
 
 
+@pytest.mark.slow
 def test_a_rebuild_for_another_reason_names_what_it_drops(installed):
     pip(installed, "install", "colorama")
     assert "colorama 0.4" in installed.create("--with", "pandas").finding("lock-drift")["message"]
@@ -114,6 +115,7 @@ CHANGES = {"edited": lambda path: edit_in_place(path, "a;", "b;"), "deleted": Pa
 
 
 @pytest.mark.parametrize("change", first_by_default(1, CHANGES))
+@pytest.mark.slow
 def test_verify_also_checks_headers(include_folder, user, change):
     CHANGES[change](include_folder / "a.h")
     assert "lock-drift" in user("verify", "--allow-no-gpu", "--json").codes("warning")

@@ -61,6 +61,7 @@ def copy_was_used(locked, param):
     return locked
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_home_builds_and_removes_within_itself(copy_was_used):
     assert copy_was_used.build_of_the_copy.is_relative_to(copy_was_used.folder / "copy")
     assert list(copy_was_used.folder.glob("copy/envs/*")) == []
@@ -94,6 +95,7 @@ def test_cleaning_a_moved_home_leaves_one_whole_build_and_nothing_at_the_old_pat
     assert not user.store.exists()
 
 
+@pytest.mark.slow
 def test_a_moved_home_keeps_its_builds_elsewhere(placed):
     assert move_home(placed).install().changed is False
 

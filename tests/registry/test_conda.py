@@ -13,6 +13,7 @@ def stalled(project, registry):
     return project("lock", "--json", env={"ENVBUILDER_HTTP_TIMEOUT": "0.25"}, status=1)
 
 
+@pytest.mark.slow
 def test_a_channel_that_stalls_is_named(stalled, registry):
     assert stalled.code == "network-failed" and registry.url in stalled.error
 

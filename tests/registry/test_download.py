@@ -8,6 +8,7 @@ from tests.support.scenarios import scenario
 SIX = "six-1.16-py3-none-any.whl"
 
 
+@pytest.mark.slow
 def test_a_dropped_download_resumes_where_it_stopped(project, registry):
     enlarge_cublas(registry)
     project("lock")
@@ -16,6 +17,7 @@ def test_a_dropped_download_resumes_where_it_stopped(project, registry):
     assert [headers.get("Range") for path, headers in registry.requests if CUBLAS in path][-1].startswith("bytes=")
 
 
+@pytest.mark.slow
 def test_a_busy_registry_and_wrong_bytes_are_tried_again(locked, registry):
     registry.faults = {SIX: [429, "corrupt"], CUBLAS: ["short"]}
     locked.install()

@@ -11,8 +11,8 @@ from tests.support.source import imports_in, modules_in, paths_in
 # A module imports only from its own layer and earlier ones. The package itself holds only its version until asked.
 LAYERS = ["model", "system", "registry", "machine", "catalog", "cuda", "frameworks", "selection", "project", "locking"]
 LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__main__"]
-# These two load one command and the API on demand, so that a start pays only for what it uses.
-LOADERS = {"envbuilder.cli.main", "envbuilder"}
+# These load one command and the API on demand, so that a start pays only for what it uses.
+LOADERS = {"envbuilder.cli.main", "envbuilder.cli.deferring", "envbuilder"}
 MODULES = paths_in("envbuilder")
 PROBES = [name for name in MODULES if name.endswith(".probe")]
 
@@ -66,12 +66,12 @@ def test_our_own_modules_are_imported_at_the_top_but_for_the_command_line_itself
     assert deferred == {("envbuilder.cli.start", "envbuilder.cli.main")}
 
 
-def test_only_the_two_loaders_import_by_name():
+def test_only_the_loaders_import_by_name():
     def imports_by_name(tree):
         called = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
-        return any(name.endswith(("import_module", "__import__", "run_module")) for name in called)
+        return any(name.endswith(("import_module", "__import__", "run_module", "exec_module")) for name in called)
 
-    assert {name for name, tree in modules_in("envbuilder").items() if imports_by_name(tree)} <= LOADERS
+    assert {name for name, tree in modules_in("envbuilder").items() if imports_by_name(tree)} == LOADERS
 
 
 @pytest.mark.parametrize("layer", ["commands", "cli"])

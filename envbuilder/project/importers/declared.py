@@ -19,12 +19,21 @@ from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Manager, Platform
 from envbuilder.model.requirements import UserRequirement, with_wheel_version
-from envbuilder.model.specifiers import both, bounds_on, holds, overlap, pinned_series, pinned_version, satisfies
+from envbuilder.model.specifiers import (
+    both,
+    bounds_on,
+    holds,
+    overlap,
+    pinned_series,
+    pinned_version,
+    satisfies,
+    with_last_patch,
+)
 from envbuilder.model.stack import ListedPackage, PartialStack
 from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.importers.formats import read_dependency_file
 from envbuilder.project.importers.imported import ImportedRequirements
-from envbuilder.project.stack_packages import is_stack_package, with_last_patch
+from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.selection.candidates import OLDEST_PYTHON
 
 # The end of an address in conda's explicit list: /NAME-VERSION-BUILD.conda.
