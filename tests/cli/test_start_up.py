@@ -53,6 +53,7 @@ def test_a_command_with_nothing_to_do_uses_no_module_that_it_deferred(installed,
     assert set(unused) == {f"envbuilder.{name}" for name in SELDOM_NEEDED[line.split()[0]]}
 
 
+@pytest.mark.slow
 def test_deferred_modules_load_when_there_is_work(project):
     assert project.create(cold=True).json["changed"]
 

@@ -80,10 +80,12 @@ def verified_through_a_prefix(provable, driver):
     return provable("create", "--via", via, "--require-gpu", "--json")
 
 
+@pytest.mark.slow
 def test_a_gpu_is_verified_through_a_command_prefix(verified_through_a_prefix):
     assert verified_through_a_prefix.json["gpu_verified"] is True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_there", [False, True], ids=["here", "there"])
 def test_a_proof_through_a_command_prefix_is_that_machines(verified_through_a_prefix, user, driver, is_there):
     assert user.environments(env=driver | H100 if is_there else {})[0]["gpu_verified"] is is_there

@@ -2,6 +2,8 @@
 
 import zipfile
 
+import pytest
+
 from tests.support.files import edit_in_place
 from tests.support.packages import CUBLAS
 from tests.support.scenarios import scenario
@@ -19,13 +21,16 @@ def rebuilt_over_damage(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_damaged_conda_package_is_unpacked_again(rebuilt_over_damage):
     assert (rebuilt_over_damage.prefix() / "share/tool.txt").read_text() == "sound"
 
 
+@pytest.mark.slow
 def test_a_damaged_wheel_is_unpacked_again(rebuilt_over_damage):
     assert rebuilt_over_damage.python("import six; print(six.__version__)") == "1.16"
 
 
+@pytest.mark.slow
 def test_a_damaged_archive_is_downloaded_again(rebuilt_over_damage):
     assert zipfile.is_zipfile(next(rebuilt_over_damage.store.glob(f"cache/files/*/{CUBLAS}")))

@@ -28,7 +28,7 @@ BY_HAND = {
 }
 
 
-@scenario(params=first_by_default(2, BY_HAND))
+@scenario(params=first_by_default(1, BY_HAND))
 def mended(installed, param):
     """A change by hand, what `run` said of it, and the `install` that followed."""
     build = installed.prefix()

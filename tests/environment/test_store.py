@@ -67,6 +67,7 @@ def test_a_copy_of_a_home_builds_and_removes_within_itself(copy_was_used):
     assert list(copy_was_used.folder.glob("copy/envs/*")) == []
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_home_never_touches_the_original(copy_was_used):
     assert [build.exists() for build in copy_was_used.own_builds] == [True, True]
     assert copy_was_used.install().changed is False

@@ -18,6 +18,7 @@ def test_a_channel_that_stalls_is_named(stalled, registry):
     assert stalled.code == "network-failed" and registry.url in stalled.error
 
 
+@pytest.mark.slow
 def test_a_channel_that_stalls_is_given_up_after_two_attempts(stalled):
     assert len([path for path in stalled.requests if path.endswith("linux-64/repodata.json")]) <= 2
 

@@ -47,11 +47,13 @@ def with_awkward_logins(project, registry):
     return create_export_and_bundle(project)
 
 
+@pytest.mark.slow
 def test_a_channels_token_is_sent_with_each_download(with_awkward_logins):
     downloads = [path for path in with_awkward_logins.asked if path.endswith(".tar.bz2")]
     assert downloads and all("/conda/t/s3-token/" in path for path in downloads)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", ["s3'cr", "s3%27cr", "s3-token"])
 def test_an_awkward_login_is_shown_and_written_nowhere(with_awkward_logins, secret):
     user = with_awkward_logins

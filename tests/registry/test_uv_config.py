@@ -77,6 +77,7 @@ def uv_settings(draw, base):
     )
 
 
+@pytest.mark.slow
 @share_of_examples(0.15)
 @given(data=st.data())
 def test_the_same_indexes_are_asked_in_the_same_order_as_by_uv(index, data):

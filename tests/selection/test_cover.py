@@ -58,6 +58,7 @@ def test_the_machine_that_holds_another_back_is_named(catalog):
     assert message.index("k80") < message.index("v100")
 
 
+@pytest.mark.slow
 @share_of_examples(0.2)
 @given(data=st.data())
 def test_any_servable_machines_are_each_covered_once_by_a_stack_that_runs(data):

@@ -1,8 +1,9 @@
 """Start envbuilder's Python processes by forking one that has already imported everything.
 
 Imports are most of what a command costs. Each command still gets a process, variables, a folder and streams of its
-own, and rattler and uv do their real work. Two things differ from a cold start: rattler's worker is forked too, and
-what the driver's probes read on one simulated machine is read once. `pytest --cold` does without all of this.
+own, and rattler and uv do their real work. Three things differ from a cold start: rattler's worker is forked too,
+children are not tied to their parent's life, and what the driver's probes read on one simulated machine is read once.
+`pytest --cold` does without all of this.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import importlib
 import json
 import os
 import pkgutil
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -51,9 +53,22 @@ def prepare(workers):
         importlib.import_module(name)
     for path in (ROOT / "templates").glob("*.j2"):
         templates.load_template(path.stem)
-    run_here("plan", "--os", "linux", "--json")  # which reads the catalogue
+    _fill_caches()
+    processes._die_with_parent = lambda: None  # with it, starting a child copies this large process
     _fork_python_workers(workers)
     _read_each_machine_once(Path(workers).parent)
+
+
+def _fill_caches():
+    """Run a few commands, which read the catalogue and compile the regular expressions that most others use."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(ROOT / "pyproject.toml", folder)
+        shutil.copytree(ROOT / "locks", Path(folder, "locks"))
+        os.chdir(folder)
+        run_here("plan", "--os", "linux")
+        run_here("lock", "--check", status=None)
+        run_here("list")
+        os.chdir(ROOT)
 
 
 def _fork_python_workers(address):
