@@ -4,22 +4,19 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urljoin
+from urllib.parse import urljoin
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from envbuilder.catalog.scanner import Scan
-from envbuilder.model.documents import Json
-from envbuilder.model.errors import NetworkError
 from envbuilder.model.kinds import PLATFORMS, Platform, Source
-from envbuilder.model.redact import public_url
 from envbuilder.model.versions import show
-from envbuilder.registry import download, web
+from envbuilder.registry import download
 from envbuilder.registry.conda import CondaRecord, ask_rattler
+from envbuilder.registry.index import links_on
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import index_url
@@ -27,7 +24,6 @@ from envbuilder.system import files
 from envbuilder.system.progress import Progress
 
 _WHEEL_ENDINGS: dict[Platform, str] = {"linux-64": r"manylinux\w*_x86_64\.whl$", "win-64": r"win_amd64\.whl$"}
-_JSON_OR_ELSE_HTML = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 # "-cp310-" in a wheel's name, or "py310h" in conda's build string.
 _PYTHON_TAG = r"(?:-cp|py)([23])(\d+)(?:-|h)"
 
@@ -50,36 +46,14 @@ class RegistryFile(NamedTuple):
     build_number: int = 0
 
 
-class _Link(NamedTuple):
-    """A file on an index's page for a package."""
-
-    url: str
-    sha256: str
-    size: int = 0
-    is_yanked: bool = False
-
-
-class _LinkParser(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.links: list[_Link] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = dict(attrs)
-        url, _, digest = (values.get("href") or "").partition("#sha256=")
-        if tag == "a" and digest:
-            self.links.append(_Link(url, digest, is_yanked="data-yanked" in values))
-
-
 def list_wheels(package: str, platform: Platform, settings: Settings) -> dict[Version, list[RegistryFile]]:
     """Return the wheels of each final release of a package, the oldest release first. Yanked ones are left out."""
     (page,) = with_logins([f"{index_url(settings)}/{package}/"], settings)
     by_version = defaultdict(list)
-    for link in _links_on(page, settings):
+    for link in links_on(page, settings):
         url = urljoin(page, link.url)
-        _, _, quoted_name = public_url(url).rpartition("/")
-        name = unquote(quoted_name)
-        if link.is_yanked or not re.search(_WHEEL_ENDINGS[platform], name):
+        name = link.filename
+        if link.is_yanked or not link.sha256 or not re.search(_WHEEL_ENDINGS[platform], name):
             continue
         try:
             _, version, _, _ = parse_wheel_filename(name)
@@ -89,28 +63,6 @@ def list_wheels(package: str, platform: Platform, settings: Settings) -> dict[Ve
             artifact = download.Artifact(name, link.sha256, link.size)
             by_version[version].append(RegistryFile(package, str(version), "pypi", platform, url, artifact))
     return dict(sorted(by_version.items()))
-
-
-def _links_on(page: str, settings: Settings) -> list[_Link]:
-    """Return the files on a page of the index, in either of its forms, that come with a hash."""
-    import requests
-
-    try:
-        response = web.get(page, settings.pypi, {"Accept": _JSON_OR_ELSE_HTML})
-        if response.status_code == requests.codes.not_found:
-            return []
-        response.raise_for_status()
-        if "json" in response.headers.get("Content-Type", ""):
-            return [_link_from_json(file) for file in response.json()["files"] if "sha256" in file["hashes"]]
-        parser = _LinkParser()
-        parser.feed(response.text)
-        return parser.links
-    except requests.RequestException as error:
-        raise NetworkError(f"cannot list {public_url(page)}: {type(error).__name__}") from None
-
-
-def _link_from_json(file: Json) -> _Link:
-    return _Link(file["url"], file["hashes"]["sha256"], file.get("size") or 0, is_yanked=bool(file.get("yanked")))
 
 
 def list_conda_packages(specs: Sequence[str], settings: Settings) -> list[RegistryFile]:

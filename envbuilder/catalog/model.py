@@ -10,7 +10,7 @@ from envbuilder.model.documents import Json
 from envbuilder.model.findings import Severity
 from envbuilder.model.kinds import LibraryKind, Platform, Source
 from envbuilder.model.specifiers import Bound, bound_of, satisfies
-from envbuilder.model.stack import Stack
+from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.steps import StepStatus
 from envbuilder.model.versions import Numbers, numbers, show
 
@@ -123,6 +123,30 @@ class SidePin(NamedTuple):
         return bound_of(self.requirement)
 
 
+class Pairing(NamedTuple):
+    """The versions of a package that work in some stacks, where the package does not declare that itself."""
+
+    package: str
+    versions: str | None  # a specifier; None if no version works
+    reason: str
+    needs: tuple[str, ...] = ()  # requirements that must be installed beside it
+    # Specifiers for the stacks that it is about. An empty one holds for all.
+    releases: str = ""
+    pythons: str = ""
+    cuda: str = ""
+    cudnn: str = ""
+
+    def is_about(self, stack: PartialStack) -> bool:
+        """Return whether it holds for a stack. One that depends on a part that is unknown does not."""
+        conditions = [
+            (stack.release, self.releases),
+            (stack.python[:2], self.pythons),
+            (stack.cuda, self.cuda),
+            (stack.cudnn, self.cudnn),
+        ]
+        return all(version and satisfies(show(version), wanted) for version, wanted in conditions if wanted)
+
+
 class Defect(NamedTuple):
     """A known fault of some releases. It is given as a finding with its own code."""
 
@@ -164,12 +188,28 @@ class Catalog:
     newest_python: Numbers  # chosen when no Python is asked for
     side_pins: list[SidePin]
     defects: list[Defect]
-    read_runs: Callable[[], dict[Stack, Run]] = dict  # on first use, since only choosing a stack needs them
+    # These are read on first use, since only choosing a stack needs them.
+    read_runs: Callable[[], dict[Stack, Run]] = dict
+    read_pairings: Callable[[], list[Pairing]] = list
+    read_dates: Callable[[], dict[str, str]] = dict
 
     @functools.cached_property
     def runs(self) -> dict[Stack, Run]:
         """The stacks that were installed and run."""
         return self.read_runs()
+
+    @functools.cached_property
+    def pairings(self) -> list[Pairing]:
+        """What is known of packages that go with a release or with a CUDA."""
+        return self.read_pairings()
+
+    @functools.cached_property
+    def _dates(self) -> dict[str, str]:
+        return self.read_dates()
+
+    def date_of(self, version: str) -> str:
+        """Return the day of a release. One that came after the packaged list counts as of the catalogue's day."""
+        return self._dates.get(version, self.date)
 
     def side_pins_of(self, version: str, python: Numbers, source: Source) -> list[SidePin]:
         """Return the side pins of a release. With no `python`, those of every Python."""

@@ -34,7 +34,8 @@ def command(
     """Detect the GPU, choose a stack, then lock, install and verify it."""
     source = machine.source()
     manifest = find_manifest()
-    request = CreateOptions(wanted.changes(manifest.root), locking, building.install_options(locking.offline), kernel)
+    installing = building.install_options(locking.offline, locking.no_build)
+    request = CreateOptions(wanted.changes(manifest.root), locking, installing, kernel)
     with ConsoleProgress() as progress:
         outcome = create(manifest, name, source, request, progress)
     display.show(outcome, as_json, show_build)

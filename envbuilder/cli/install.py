@@ -18,11 +18,12 @@ from envbuilder.project.manifest import Manifest, find_manifest
 
 
 class _LockFlags(NamedTuple):
-    """Where the locks come from, if not from the project."""
+    """Where the locks come from, if not from the project, and where their packages may."""
 
     lock_file: Path | None
     bundle_file: Path | None
     offline: bool
+    no_build: bool
 
 
 @click.command("install")
@@ -38,6 +39,7 @@ class _LockFlags(NamedTuple):
         help="Install this archive from `envbuilder bundle`, with no network.",
     ),
     options.offline,
+    options.no_build,
 )
 @machine_options
 @build_options
@@ -50,7 +52,7 @@ def command(
     source = machine.source()
     if origin.lock_file and origin.bundle_file:
         raise click.UsageError("give either --lock or --bundle")
-    install_options = building.install_options(offline=origin.offline or origin.bundle_file is not None)
+    install_options = building.install_options(origin.offline or origin.bundle_file is not None, origin.no_build)
     manifest = find_manifest()
     with ConsoleProgress() as progress:
         if origin.bundle_file:

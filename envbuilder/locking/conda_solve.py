@@ -6,25 +6,11 @@ from typing import NamedTuple
 
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.kinds import Platform
-from envbuilder.model.specifiers import normalise
+from envbuilder.model.package_names import conda_name, pypi_name
 from envbuilder.model.versions import Numbers, show
 from envbuilder.registry.conda import ask_rattler
 from envbuilder.registry.settings import Settings
 
-# The commonest packages whose name on conda-forge is not their name on PyPI.
-_PYPI_NAMES = {
-    "python-flatbuffers": "flatbuffers",
-    "matplotlib-base": "matplotlib",
-    "msgpack-python": "msgpack",
-    "py-opencv": "opencv-python",
-    "pytables": "tables",
-    "pytorch": "torch",
-    "python-tzdata": "tzdata",
-    "python-graphviz": "graphviz",
-    "brotli-python": "brotli",
-}
-# `normalise` gives the PyPI name of ml_dtypes, but nothing leads back.
-_CONDA_NAMES = {pypi: conda for conda, pypi in _PYPI_NAMES.items()} | {"ml-dtypes": "ml_dtypes"}
 # conda's pip brings these along; where pip's side wants other versions, it may replace them.
 _TOOLS = ("pip", "setuptools", "wheel", "packaging")
 _NEEDS_PYTHON = r"python( |$)"
@@ -72,7 +58,7 @@ def solve_conda(request: CondaRequest, settings: Settings) -> list[LockedPackage
     constraints = []
     for name, specifier in request.bounds.items():
         if name not in _TOOLS:
-            constraints.append(f"{_CONDA_NAMES.get(name, name)} {specifier}")
+            constraints.append(f"{conda_name(name)} {specifier}")
     records = ask_rattler(
         "solve",
         settings,
@@ -103,8 +89,7 @@ def python_packages(packages: Sequence[LockedPackage]) -> dict[str, str]:
     versions = {}
     for package in packages:
         if _is_python_distribution(package) and _is_final_release(package.version):
-            pypi_name = _PYPI_NAMES.get(package.name, normalise(package.name))
-            versions[pypi_name] = package.version
+            versions[pypi_name(package.name)] = package.version
     return versions
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from envbuilder.locking.packages import LocalPackage
 from envbuilder.machine.described import TargetTable
+from envbuilder.model.dates import parse_date
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NewerFormatError
 from envbuilder.model.stack import PartialStack
@@ -35,6 +36,8 @@ class LockFacts(NamedTuple):
     direct: Sequence[str] = ()  # the pip packages that come from an address of their own, not from an index
     git_requirements: Sequence[str] = ()  # as the manifest had them
     sizes: Mapping[str, int] = {}  # of the large packages, by name
+    named: Sequence[str] = ()  # the packages that the user asked for, local ones too, by their names in the lock
+    as_of: str = ""  # the day as of which it was solved, and as of which its source packages get their build tools
 
     @classmethod
     def from_metadata(cls, custom_metadata: object, where: str) -> LockFacts:
@@ -58,6 +61,8 @@ class LockFacts(NamedTuple):
             sizes={name: int(size) for name, size in parsed("sizes", {}).items()},
             target_tables={name: cast(TargetTable, dict(table)) for name, table in parsed("targets", {}).items()},
             stack=_read_stack(parsed("stack", None)),
+            named=[str(name) for name in parsed("named", [])],
+            as_of=parse_date(texts["as_of"], where) if "as_of" in texts else "",
         )
 
     def to_metadata(self) -> dict[str, str]:
@@ -75,6 +80,8 @@ class LockFacts(NamedTuple):
             "direct": self.direct,
             "git": self.git_requirements,
             "sizes": self.sizes,
+            "named": self.named,
+            "as_of": self.as_of,
         }
         metadata = {}
         for key, value in values.items():

@@ -14,8 +14,10 @@ from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.solve import LockJob, Solution, solve_group
 from envbuilder.machine import described
 from envbuilder.model.errors import InputError
+from envbuilder.model.package_names import pypi_name
 from envbuilder.model.versions import Numbers, glibc_floor, numbers
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
+from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.selection.planner import Group
 from envbuilder.system.processes import Background, gather
 
@@ -67,10 +69,19 @@ def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_
         local=sorted(solution.pip.local),
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
+        named=_named_packages(solution, spec),
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.
     channels = [address if address.startswith("$") else name for address, name in channel_names.items()]
     return render_lock(packages, group.candidate.build.platform, channels, facts)
+
+
+def _named_packages(solution: Solution, spec: EnvironmentSpec) -> list[str]:
+    """Return the packages of a solution that the user asked for, by name, by address or by path."""
+    asked = {requirement.name for requirement in (*spec.pip, *spec.conda)} | set(solution.pip.direct)
+    named = {package.name for package in (*solution.conda, *solution.pip.packages) if package.name in asked}
+    from_conda = {package.name for package in solution.conda if pypi_name(package.name) in asked}
+    return sorted(named | from_conda | {package.name for package in solution.pip.local})
 
 
 def _as_stored(solution: Solution, job: LockJob) -> list[LockedPackage]:

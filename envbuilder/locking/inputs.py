@@ -27,6 +27,13 @@ def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
         "portable": spec.portable,
         "local": {path: _stated_dependencies(root / path) for path in local_paths},
     }
+    # These count only when they are set, so that no lock from before them goes stale.
+    later = {
+        "pythons": constraints.pythons,
+        "as_of": constraints.as_of,
+        "prefer": sorted(requirement.text for requirement in spec.preferred),
+    }
+    inputs |= {key: value for key, value in later.items() if value}
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 

@@ -28,6 +28,7 @@ class LockOptions(NamedTuple):
     upgrade: Sequence[str] = ()  # the packages whose pins are let go, or UPGRADE_ALL
     solver: Solver = "rattler"
     offline: bool = False
+    no_build: bool = False  # run no package's own code to learn what it needs
 
 
 def name_taken_by_upgrade(name: str | None, options: LockOptions, manifest: Manifest) -> tuple[str | None, LockOptions]:

@@ -182,6 +182,12 @@ CODES: dict[str, Meaning] = {
     "package-conflict": Meaning(
         "python-dependency", "An extra package asks for a version that this TensorFlow cannot work with."
     ),
+    "pin-overridden": Meaning(
+        "python-dependency", "The project asks for a version that is known to give trouble beside this TensorFlow."
+    ),
+    "package-for-other-cuda": Meaning(
+        "python-dependency", "A package opens the libraries of another CUDA major than the environment has."
+    ),
     "dependency-unpinned": Meaning(
         "python-dependency", "Nothing in the file stops pip from taking a version that breaks this release."
     ),
@@ -207,6 +213,7 @@ CODES: dict[str, Meaning] = {
         "advice", "conda-forge compiles TensorFlow itself, for more GPUs than PyPI's wheels cover."
     ),
     "target-holds-back": Meaning("advice", "Targets share one stack where one fits, so the oldest decides."),
+    "as-of-moved": Meaning("advice", "Something that is needed did not exist yet on the `as_of` day."),
     "assumed-linux": Meaning("advice", "What a description leaves out is not read from this machine."),
     "assumed-gpus": Meaning("advice", "With no GPU to go by, the stack is chosen for Pascal to Hopper."),
     "assumed-driver": Meaning("advice", "With no driver to go by, the newest that supports the GPU is assumed."),
@@ -233,6 +240,9 @@ CODES: dict[str, Meaning] = {
     "gpu-not-verified": Meaning("advice", "Only a run on these GPUs, with this driver, proves an environment here."),
     "step-failed": Meaning("verification", "A verification step failed; the findings before it give the likely cause."),
     "step-warning": Meaning("verification", "A verification step found something that most programs can do without."),
+    "package-import-failed": Meaning(
+        "verification", "A package that the project names is installed, and importing it fails."
+    ),
     # Diagnosis
     "packages-overlap": Meaning(
         "cpu-only-package", "CPU and GPU packages write to the same folder; the last installed wins."

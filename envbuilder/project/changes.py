@@ -34,6 +34,7 @@ class ManifestChanges(NamedTuple):
     conda: tuple[UserRequirement, ...] = ()
     portable: bool | None = None
     add_target: bool = False
+    as_of: str | None = None  # a day; empty lifts the manifest's
 
     @classmethod
     def parse(
@@ -130,7 +131,8 @@ def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
     has_packages = set(changes.pip) <= set(spec.pip) and set(changes.conda) <= set(spec.conda)
     stack_only = changes.constraints._replace(packages=())
     has_constraints = stack_only.over(spec.constraints) == spec.constraints
-    return has_packages and has_constraints and changes.portable in (None, spec.portable)
+    has_date = changes.as_of in (None, spec.constraints.as_of)
+    return has_packages and has_constraints and has_date and changes.portable in (None, spec.portable)
 
 
 def _set_constraints(
@@ -140,10 +142,14 @@ def _set_constraints(
     wanted = changes.constraints
     present = before.constraints if before else Constraints()
     is_portable = before is not None and before.portable
+    is_same_python = (wanted.python, wanted.pythons) == (present.python, present.pythons)
+    if changes.as_of == "":
+        editor.unset(name, "as_of")
     editor.set(
         name,
+        as_of=changes.as_of if changes.as_of and changes.as_of != present.as_of else None,
         tensorflow=changes.releases_text if wanted.releases != present.releases else None,
-        python=changes.python_text if wanted.python != present.python else None,
+        python=None if is_same_python else changes.python_text,
         source=wanted.source,
         portable=changes.portable if changes.portable != is_portable else None,
     )

@@ -8,11 +8,12 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.project.manifest import MANIFEST_FORMAT, PYPROJECT_NAME, Manifest
+from envbuilder.project.manifest import FIRST_FORMAT, KEYS_OF_LATEST_FORMAT, LATEST_FORMAT, PYPROJECT_NAME, Manifest
+from envbuilder.selection.constraints import parse_python_or_range
 from envbuilder.system.textio import parse_toml
 
 _NEW_MANIFEST = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
-version = {MANIFEST_FORMAT}
+version = {FIRST_FORMAT}
 """
 
 # tomlkit's tables and arrays, whose own types do not allow for indexing what is in them.
@@ -38,6 +39,13 @@ class ManifestEditor:
         for key, value in values.items():
             if value is not None:
                 _set_if_different(table, key, value)
+                if _needs_latest_format(key, value):
+                    _set_if_different(self._top, "version", LATEST_FORMAT)
+
+    def unset(self, environment: str, key: str) -> None:
+        """Take a key out of an environment, if it is there."""
+        table = self._table("environments", environment)
+        table.pop(_as_spelt_in(table, key), None)
 
     def set_variables(self, environment: str, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
@@ -124,6 +132,12 @@ class ManifestEditor:
 def identity_of(requirement: UserRequirement) -> tuple[str, str]:
     """Return what two lines for the same requirement share. Under different markers, they are different ones."""
     return requirement.name or requirement.text, requirement.marker
+
+
+def _needs_latest_format(key: str, value: object) -> bool:
+    if key == "python":
+        return bool(parse_python_or_range(str(value)).pythons)
+    return key in KEYS_OF_LATEST_FORMAT
 
 
 def _child_table(parent: _TomlItem, key: str, has_own_header: bool = True) -> _TomlItem:

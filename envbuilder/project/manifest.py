@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
+from envbuilder.model.dates import parse_date
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import (
     AmbiguousEnvironmentError,
@@ -21,12 +23,16 @@ from envbuilder.model.errors import (
 )
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
+from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
-from envbuilder.selection.constraints import Constraints, parse_python, parse_source, parse_specifier
+from envbuilder.selection.constraints import Constraints, parse_python_or_range, parse_source, parse_specifier
 from envbuilder.system.textio import locate, parse_toml
 
-MANIFEST_FORMAT = 1
+FIRST_FORMAT = 1
+# A manifest is given this format only when it uses one of its keys, or a range for `python`.
+LATEST_FORMAT = 2
+KEYS_OF_LATEST_FORMAT = ("as_of", "prefer")
 FILE_NAME = "envbuilder.toml"
 PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
@@ -35,7 +41,8 @@ DEFAULT_TARGET = "default"
 LONGEST_SEARCHED = 100  # characters of a value by which its line is looked for
 
 _TOP_KEYS = ("version", "environments", "targets")
-_ENVIRONMENT_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
+_FIRST_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
+_ENVIRONMENT_KEYS = (*_FIRST_KEYS, *KEYS_OF_LATEST_FORMAT)
 _PYPROJECT_HEADER = r"(?m)^[ \t]*\[tool\.envbuilder\b"
 _NAME = r"[A-Za-z0-9]([\w.-]{0,62}\w)?"
 _WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"  # no folder can have such a name there
@@ -59,6 +66,7 @@ class EnvironmentSpec(NamedTuple):
     targets: dict[str, Machine]
     portable: bool
     has_targets: bool  # False while it only falls back on the default range
+    preferred: tuple[UserRequirement, ...] = ()  # exact versions on PyPI, taken where they fit; they install nothing
 
 
 class Manifest(NamedTuple):
@@ -183,8 +191,9 @@ def parse_manifest(text: str, file: UserFile) -> Manifest:
     if file.path.name == PYPROJECT_NAME:
         document = document.get("tool", {}).get("envbuilder", {})
     # Before the keys are checked, since a newer format may have others.
-    if isinstance(document, dict) and str(document.get("version", MANIFEST_FORMAT)) != str(MANIFEST_FORMAT):
-        raise NewerFormatError("manifest", document["version"], MANIFEST_FORMAT, where=at("version"))
+    stated_format = document.get("version", FIRST_FORMAT) if isinstance(document, dict) else FIRST_FORMAT
+    if str(stated_format) not in (str(FIRST_FORMAT), str(LATEST_FORMAT)):
+        raise NewerFormatError("manifest", stated_format, LATEST_FORMAT, where=at("version"))
 
     top = _Table(document, at, _TOP_KEYS)
     targets = _read_targets(top.table("targets"))
@@ -241,7 +250,7 @@ def _with_checked_keys(values: Json, known_keys: Sequence[str], at: Locator) -> 
 
 
 def _as_text(value: object, where: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int):
+    if isinstance(value, bool) or not isinstance(value, str | int | datetime.date):
         raise InputError("expected text", where=where, hint="put the value in quotes")
     return str(value)
 
@@ -263,11 +272,12 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
     if not isinstance(portable, bool):
         raise InputError("`portable` must be true or false", where=table.at("portable"))
     targets = _chosen_targets(table, project_targets)
-    constraints = Constraints(
+    of_python = table.one("python", parse_python_or_range) or Constraints()
+    constraints = of_python._replace(
         releases=table.one("tensorflow", parse_specifier) or "",
-        python=table.one("python", parse_python),
+        as_of=table.one("as_of", parse_date) or "",
         source=table.one("source", parse_source),
-        packages=tuple(requirement.bound for requirement in (*pip, *conda) if requirement.specifier),
+        packages=tuple(requirement.bound for requirement in (*pip, *conda) if requirement.name),
     )
     return EnvironmentSpec(
         name=name,
@@ -279,7 +289,15 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
         targets=targets,
         portable=portable,
         has_targets="targets" in table.values or bool(project_targets),
+        preferred=table.many("prefer", _read_preference),
     )
+
+
+def _read_preference(text: str, where: str) -> UserRequirement:
+    requirement = _read_pip_requirement(text, where)
+    if not pinned_version(requirement.specifier):
+        raise InputError(f"{text!r} names no one version", where=where, hint="write it like pandas==2.2.3")
+    return requirement
 
 
 def _read_pip_requirement(text: str, where: str) -> UserRequirement:

@@ -8,7 +8,7 @@ from envbuilder.frameworks.tensorflow.cuda_choices import cuda_sets
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import bounds_on, overlap, satisfies
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.model.versions import Numbers, numbers
 from envbuilder.selection.constraints import Constraints
 
 OLDEST_PYTHON = (3, 6)  # the probe's and uv's
@@ -41,23 +41,25 @@ def matching_releases(catalog: Catalog, wanted: Constraints, platform: Platform)
     for build in catalog.builds:
         if build.platform != platform or wanted.source not in (None, build.source):
             continue
-        if version := _newest_patch(build, wanted):
+        if version := _newest_patch(catalog, build, wanted):
             found.append(Release(build, version, wanted.python or _best_python(catalog, build, version, wanted)))
     return sorted(found, key=lambda release: release.build.source != "pypi")
 
 
-def _newest_patch(build: Build, wanted: Constraints) -> str | None:
+def _newest_patch(catalog: Catalog, build: Build, wanted: Constraints) -> str | None:
     """Return the newest patch that is wanted; if possible, one that is built for the Python that is wanted."""
     patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
-    if wanted.python:
-        python = show(wanted.python[:2])
-        patches.sort(key=lambda patch: python not in build.patches[patch])
+    if wanted.as_of:
+        patches = [each for each in patches if catalog.date_of(each) <= wanted.as_of]
+    if wanted.python or wanted.pythons:
+        patches.sort(key=lambda patch: not any(wanted.allows_python(numbers(each)) for each in build.patches[patch]))
     return patches[0] if patches else None
 
 
 def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constraints) -> Numbers:
     """Return the newest Python of a release on which the user's packages do not conflict with it."""
     pythons = [numbers(python) for python in build.patches[version]] or [catalog.newest_python]
+    pythons = list(filter(wanted.allows_python, pythons)) or pythons
     usable = sorted((python for python in pythons if python <= catalog.newest_python), reverse=True) or pythons[:1]
     # A release may ask more of a package on a later Python, as some do of NumPy on 3.12.
     for python in usable:

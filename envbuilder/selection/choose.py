@@ -140,6 +140,10 @@ def _judge_release(
     if release.python < OLDEST_PYTHON:
         message = f"envbuilder cannot install Python {show(release.python)}"
         findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
+    if not wanted.allows_python(release.python):
+        built_for = ", ".join(release.build.patches[release.version])
+        message = f"{release.build} is built for Python {built_for}, and the project asks for {wanted.pythons}"
+        findings.append(finding("python-unsupported", "error", message, "widen the range of Pythons"))
     for name, asked, needed in conflicts(catalog, release, wanted):
         message = f"{name}{asked} conflicts with {release.build}, which needs {name}{needed}"
         findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
@@ -163,7 +167,9 @@ def keep_earlier(
     if not stack or wanted.source not in (None, stack.source):
         return None
     python = wanted.python or stack.python[:2]
-    same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source)
+    if not wanted.allows_python(python):
+        return None
+    same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source, as_of=wanted.as_of)
     for release in matching_releases(catalog, same_release, machines[0].platform):
         if show(python[:2]) not in release.build.patches[release.version]:
             continue

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.model.errors import InputError
 from envbuilder.model.kinds import Source
-from envbuilder.model.specifiers import Bound
-from envbuilder.model.versions import Numbers, parse_version
+from envbuilder.model.specifiers import Bound, overlap
+from envbuilder.model.versions import Numbers, parse_version, show
 
 _SOURCE_SPELLINGS: dict[str, Source] = {"pypi": "pypi", "pip": "pypi", "conda": "conda", "conda-forge": "conda"}
 
@@ -21,24 +21,35 @@ class Constraints(NamedTuple):
     releases: str = ""  # a specifier for the framework
     python: Numbers | None = None
     source: Source | None = None
-    packages: tuple[Bound, ...] = ()  # on the user's own packages
+    packages: tuple[Bound, ...] = ()  # the user's own packages
+    pythons: str = ""  # a specifier, where a range of Pythons will do
+    as_of: str = ""  # the day after which no release counts
 
     @classmethod
     def parse(cls, releases: str | None = None, python: str | None = None, source: str | None = None) -> Constraints:
         """Return the constraints that the user typed."""
-        return cls(
+        of_python = cls() if python is None else parse_python_or_range(python)
+        return of_python._replace(
             releases="" if releases is None else parse_specifier(releases),
-            python=None if python is None else parse_python(python),
             source=None if source is None else parse_source(source),
         )
+
+    def allows_python(self, python: Numbers) -> bool:
+        """Return whether some patch of a minor version of Python will do."""
+        if self.python:
+            return self.python[:2] == python[:2]
+        return not self.pythons or overlap(self.pythons, f"=={show(python[:2])}.*")
 
     def over(self, base: Constraints) -> Constraints:
         """Return these constraints, with those of `base` wherever these say nothing."""
         replaced = {(bound.name, bound.marker) for bound in self.packages}
         kept = tuple(bound for bound in base.packages if (bound.name, bound.marker) not in replaced)
+        of_python = self if self.python or self.pythons else base
         return Constraints(
             releases=self.releases or base.releases,
-            python=self.python or base.python,
+            python=of_python.python,
+            pythons=of_python.pythons,
+            as_of=self.as_of or base.as_of,
             source=self.source or base.source,
             packages=kept + self.packages,
         )
@@ -65,6 +76,20 @@ def parse_python(text: str, where: str = "") -> Numbers:
     if len(version) not in (2, 3):
         raise InputError(f"{text!r} is not a Python version", where=where, hint="write it like 3.11")
     return version
+
+
+def parse_python_or_range(text: str, where: str = "") -> Constraints:
+    """Return the constraint for one Python, such as 3.11, or for a range, such as >=3.9,<3.12."""
+    if not text.strip().startswith(tuple("<>=!~")):
+        return Constraints(python=parse_python(text, where))
+
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return Constraints(pythons=str(SpecifierSet(text)))
+    except InvalidSpecifier:
+        hint = "write it like 3.11 or '>=3.9,<3.12'"
+        raise InputError(f"{text!r} is not a range of Python versions", where=where, hint=hint) from None
 
 
 def parse_source(text: str, where: str = "") -> Source:

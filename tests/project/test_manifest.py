@@ -19,7 +19,7 @@ from tests.support.samples import MANIFEST
         ('"ffmpeg"', '"--override"', 7, "bad-input", "--override"),
         ("{ A =", '{ "A B" =', 8, "bad-input", "'A B'"),
         ('conda = ["ffmpeg"]', 'targets = ["odl"]', 7, "bad-input", "'old'"),
-        ("version = 1", "version = 2", 1, "format-unsupported", "format 2"),
+        ("version = 1", "version = 3", 1, "format-unsupported", "format 3"),
         ("[environments.tf-gpu]", '[environments."$(id)"]', 3, "bad-input", "$(id)"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 import sys
 import threading
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.support.archives import conda_package, wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)  # the one that its channel can really install
+LONG_AGO = "2015-01-01"
 
 
 class Registry:
@@ -22,6 +24,7 @@ class Registry:
     def reset(self, packages=None):
         """Offer what the registry `packages` does, behave well, and forget all requests."""
         self.files, self.records, self.wheels = {}, {"linux-64": {}, "win-64": {}, "noarch": {}}, {}
+        self.facts = {}  # for a file's name, what the index says of it besides its hash
         self.requests = []
         self.faults = {}  # for a file's name, what goes wrong with each request for it in turn
         self.password, self.refusal = None, 401
@@ -47,6 +50,7 @@ class Registry:
     def copy_from(self, other):
         self.files, self.records = dict(other.files), {key: dict(value) for key, value in other.records.items()}
         self.wheels = {key: list(value) for key, value in other.wheels.items()}
+        self.facts = dict(other.facts)
         return self
 
     def paths(self):
@@ -71,10 +75,14 @@ class Registry:
         url = self.url.replace("://", f"://{login}")
         return {"CONDA_CHANNEL_ALIAS": url, "PIP_INDEX_URL": f"{url}/simple"}
 
-    def add_wheel(self, name, *arguments, **options):
-        filename, data = wheel(name, *arguments, **options)
+    def add_wheel(self, name, *arguments, date=LONG_AGO, python=None, **options):
+        self.add_file(name, *wheel(name, *arguments, **options), date=date, python=python)
+
+    def add_file(self, name, filename, data, date=LONG_AGO, python=None):
+        """Offer a wheel or a source archive that was uploaded on `date`, and requires the range `python`."""
         self.files[filename] = data
         self.wheels.setdefault(name, []).append(filename)
+        self.facts[filename] = {"upload-time": date and f"{date}T12:00:00Z", "requires-python": python}
 
     def add_conda(self, name, version, subdir="linux-64", *arguments, **options):
         filename, data, index = conda_package(name, version, subdir, *arguments, **options)
@@ -85,12 +93,17 @@ class Registry:
     def downloads(self, name=""):
         return [path for path, _ in self.requests if path.endswith((".whl", ".tar.bz2")) and name in path]
 
+    def _link_to(self, name):
+        digest = hashlib.sha256(self.files.get(name, b"")).hexdigest()
+        facts = "".join(
+            f' data-{key}="{html.escape(value)}"' for key, value in self.facts.get(name, {}).items() if value
+        )
+        return f'<a href="/packages/{name}#sha256={digest}"{facts}>{name}</a>'
+
     def content(self, path):
         parts = path.strip("/").split("/")
         if parts[0] == "simple" and parts[-1] in self.wheels:
-            digests = {name: hashlib.sha256(self.files.get(name, b"")).hexdigest() for name in self.wheels[parts[1]]}
-            links = (f'<a href="/packages/{name}#sha256={digest}">{name}</a>' for name, digest in digests.items())
-            return "".join(links).encode()
+            return "".join(map(self._link_to, self.wheels[parts[1]])).encode()
         if parts[-1] == "repodata.json":
             records = self.records[parts[-2]]
             tables = {"packages": ".tar.bz2", "packages.conda": ".conda"}

@@ -17,7 +17,7 @@ class BuildFlags(NamedTuple):
     rebuild: bool
     timeout: float | None
 
-    def install_options(self, offline: bool) -> InstallOptions:
+    def install_options(self, offline: bool, no_build: bool) -> InstallOptions:
         if self.no_verify and self.require_gpu:
             raise click.UsageError("--require-gpu needs the verification that --no-verify skips")
         return InstallOptions(
@@ -27,6 +27,7 @@ class BuildFlags(NamedTuple):
             prefix=self.prefix,
             timeout=self.timeout,
             offline=offline,
+            no_build=no_build,
         )
 
 

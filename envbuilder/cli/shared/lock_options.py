@@ -26,4 +26,5 @@ lock_options = options.gathered(
         help="rattler with uv, or conda-lock.",
     ),
     options.offline,
+    options.no_build,
 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import click
 
 from envbuilder.cli.shared import options
+from envbuilder.model.dates import parse_date
 from envbuilder.project.changes import ManifestChanges, relative_to_project
 
 
@@ -14,6 +15,7 @@ class ManifestFlags(NamedTuple):
     python: str | None
     source: str | None
     packages: tuple[str, ...]
+    as_of: str | None
     portable: bool | None = None
     add_target: bool = False
 
@@ -21,12 +23,13 @@ class ManifestFlags(NamedTuple):
         """Parse the flags, for the project in `root`."""
         packages = [relative_to_project(package, root) for package in self.packages]
         changes = ManifestChanges.parse(self.tf, self.python, self.source, packages)
-        return changes._replace(portable=self.portable, add_target=self.add_target)
+        as_of = None if self.as_of is None else parse_date(self.as_of)
+        return changes._replace(portable=self.portable, add_target=self.add_target, as_of=as_of)
 
 
 _CONSTRAINTS = (
     click.option("--tf", metavar="SPEC", help="TensorFlow, such as 2.10 or '>=2.15'."),
-    click.option("--python", metavar="VERSION", help="Python, such as 3.11."),
+    click.option("--python", metavar="VERSION", help="Python, such as 3.11 or '>=3.9,<3.12'."),
     click.option("--source", metavar="pypi|conda", help="Whose build of TensorFlow."),
     click.option(
         "--with",
@@ -34,6 +37,9 @@ _CONSTRAINTS = (
         multiple=True,
         metavar="PKG",
         help="Another package; conda:PKG for one from conda. Repeatable.",
+    ),
+    click.option(
+        "--as-of", metavar="DATE", help="Use only what was released by this day, such as 2020-04-10; or none."
     ),
 )
 _PORTABLE_HELP = "Lock with a variable in place of each registry's host."

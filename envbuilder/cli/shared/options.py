@@ -23,6 +23,7 @@ name = click.argument("name", required=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write one JSON document to standard output.")
 why = click.option("--why", is_flag=True, help="Also show the raw facts behind each finding.")
 offline = click.option("--offline", is_flag=True, help="Use only the cache.")
+no_build = click.option("--no-build", is_flag=True, help="Build no package from source, since that runs its code.")
 timeout = click.option("--timeout", type=SECONDS, metavar="SECONDS", help="Time limit of the verification.")
 
 

@@ -34,6 +34,7 @@ class InstallOptions(NamedTuple):
     prefix: Path | None = None
     timeout: float | None = None
     offline: bool = False
+    no_build: bool = False  # refuse a lock with packages that must be built from source
 
 
 class GroupBuild(NamedTuple):

@@ -1,10 +1,11 @@
 """Load the catalogue: TensorFlow's packaged data and CUDA's, with the user's own additions on top."""
 
 import functools
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuilder.catalog.model import Build, Catalog, Defect, SidePin
+from envbuilder.catalog.model import Build, Catalog, Defect, Pairing, SidePin
 from envbuilder.catalog.runs import read_runs
 from envbuilder.catalog.scans import (
     BuildRow,
@@ -25,6 +26,8 @@ from envbuilder.system.textio import package_toml
 TENSORFLOW_DATA = Path(__file__).parent / "data"
 PACKAGED_BUILDS = TENSORFLOW_DATA / "builds.json"
 PACKAGED_RUNS = TENSORFLOW_DATA / "runs.json"
+PACKAGED_DATES = TENSORFLOW_DATA / "dates.json"
+PACKAGED_PAIRINGS = TENSORFLOW_DATA / "companions.toml"
 _LAST_DOCUMENTED_CONDA_PYTHON = (3, 12)
 
 
@@ -57,6 +60,8 @@ def _load(_users_file: Path, _changed_at: int) -> Catalog:
         side_pins=[_side_pin(row) for row in knowledge["pins"]],
         defects=[_defect(row) for row in knowledge["defects"]],
         read_runs=lambda: read_runs(PACKAGED_RUNS),
+        read_pairings=lambda: [_pairing(row) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]],
+        read_dates=lambda: json.loads(PACKAGED_DATES.read_bytes()),
     )
 
 
@@ -116,6 +121,19 @@ def _side_pin(row: Json) -> SidePin:
         pythons=row.get("python", ""),
         source=row.get("source"),
         is_fatal=row.get("fatal", False),
+    )
+
+
+def _pairing(row: Json) -> Pairing:
+    return Pairing(
+        package=row["package"],
+        versions=row.get("versions", "") if row.get("works", True) else None,
+        reason=row["why"],
+        needs=tuple(row.get("needs", ())),
+        releases=row.get("tensorflow", ""),
+        pythons=row.get("python", ""),
+        cuda=row.get("cuda", ""),
+        cudnn=row.get("cudnn", ""),
     )
 
 
