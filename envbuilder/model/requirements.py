@@ -48,6 +48,11 @@ class UserRequirement(NamedTuple):
         """The versions that it allows, and where."""
         return Bound(self.name, self.specifier, self.marker)
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What two lines for the same requirement share. Under different markers, they are different ones."""
+        return self.name or self.text, self.marker
+
 
 def _checked_line(text: str, where: str) -> str:
     """Return `text` stripped, after refusing all but one printable line without a credential."""

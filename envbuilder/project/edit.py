@@ -1,13 +1,13 @@
 """Change the manifest through tomlkit, so that the user's comments and order survive."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from envbuilder.machine import described, target_names
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
 from envbuilder.model.kinds import Manager
-from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.project.manifest import FIRST_FORMAT, KEYS_OF_LATEST_FORMAT, LATEST_FORMAT, PYPROJECT_NAME, Manifest
 from envbuilder.selection.constraints import parse_python_or_range
 from envbuilder.system.textio import parse_toml
@@ -15,6 +15,7 @@ from envbuilder.system.textio import parse_toml
 _NEW_MANIFEST = f"""# What this project needs. `envbuilder lock` turns it into the files under locks/; commit both.
 version = {FIRST_FORMAT}
 """
+_MOST_ON_ONE_LINE = 5  # packages in a new list
 
 # tomlkit's tables and arrays, whose own types do not allow for indexing what is in them.
 _TomlItem = Any
@@ -53,15 +54,34 @@ class ManifestEditor:
 
     def add_packages(self, environment: str, manager: Manager, requirements: Sequence[UserRequirement]) -> None:
         """Add packages to an environment. One that is there already takes the new constraint, in its old place."""
-        for requirement in requirements:
-            items = self._list(environment, manager)
-            spec = self.result().spec(environment)
-            present = spec.pip if manager == "pip" else spec.conda
-            identities = [identity_of(each) for each in present]
-            if identity_of(requirement) not in identities:
-                items.append(requirement.text)
-            elif requirement not in present:
-                items[identities.index(identity_of(requirement))] = requirement.text
+        parse = parse_pip if manager == "pip" else parse_conda
+        self._merge_into_list(environment, manager, requirements, lambda text: parse(text).identity)
+
+    def prefer(self, environment: str, versions: Sequence[UserRequirement]) -> None:
+        """Add preferred versions to an environment. Each replaces an earlier one for its package."""
+        self._merge_into_list(environment, "prefer", versions, lambda text: parse_pip(text).identity)
+        if versions:
+            _set_if_different(self._top, "version", LATEST_FORMAT)
+
+    def _merge_into_list(
+        self, environment: str, key: str, requirements: Sequence[UserRequirement], identify: Callable[[str], Hashable]
+    ) -> None:
+        """Put each requirement in the place of the item that `identify` takes for the same, or else at the end."""
+        if not requirements:
+            return
+        items = self._list(environment, key)
+        places = {identify(str(item)): place for place, item in reversed(list(enumerate(items)))}
+        new_texts = []
+        for identity, text in {identify(each.text): each.text for each in requirements}.items():
+            if identity not in places:
+                new_texts.append(text)
+            elif items[places[identity]] != text:
+                items[places[identity]] = text
+        if items or len(new_texts) <= _MOST_ON_ONE_LINE:
+            items.extend(new_texts)
+        else:
+            table = self._table("environments", environment)
+            table[_as_spelt_in(table, key)] = _list_of_lines(new_texts)
 
     def add_target(self, name: str, machine: Machine) -> str:
         """Add a target, and return its name in the manifest. That may be the name of an equal target."""
@@ -129,9 +149,12 @@ class ManifestEditor:
         return table[key]
 
 
-def identity_of(requirement: UserRequirement) -> tuple[str, str]:
-    """Return what two lines for the same requirement share. Under different markers, they are different ones."""
-    return requirement.name or requirement.text, requirement.marker
+def _list_of_lines(texts: Sequence[str]) -> _TomlItem:
+    """Return a list with an item on each line. It is made in one step, since tomlkit renumbers it at each append."""
+    import tomlkit
+
+    lines = "".join(f"    {tomlkit.string(text).as_string()},\n" for text in texts)
+    return tomlkit.array(f"[\n{lines}]")
 
 
 def _needs_latest_format(key: str, value: object) -> bool:

@@ -24,6 +24,7 @@ from envbuilder.model.errors import (
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import pinned_version
+from envbuilder.project.locating import Locator, parse_located
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
 from envbuilder.selection.constraints import Constraints, parse_python_or_range, parse_source, parse_specifier
@@ -38,7 +39,6 @@ PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
 # The target that stands for "any GPU from Pascal to Hopper", unless the manifest defines its own.
 DEFAULT_TARGET = "default"
-LONGEST_SEARCHED = 100  # characters of a value by which its line is looked for
 
 _TOP_KEYS = ("version", "environments", "targets")
 _FIRST_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
@@ -49,8 +49,6 @@ _WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?"  # no folder can h
 _VARIABLE_NAME = r"[A-Za-z_]\w*"
 _CHANNEL = r"(https?://)?\w[\w./:%-]*"
 
-# Gives "FILE:LINE" for the keys that lead to a value.
-Locator = Callable[..., str]
 T = TypeVar("T")
 
 
@@ -232,8 +230,8 @@ class _Table:
         """Return `parse(text, where)` of each item in the key's list. A single value is a list of one."""
         value = self.values.get(key, [])
         items = value if isinstance(value, list) else [value]
-        texts = [_as_text(item, self.at(key)) for item in items]
-        return tuple(parse(text, self.at(key, text[:LONGEST_SEARCHED])) for text in texts)
+        where = self.at(key) if items else ""
+        return tuple(parse_located(parse, _as_text(item, where), self.at, key) for item in items)
 
 
 def _with_checked_keys(values: Json, known_keys: Sequence[str], at: Locator) -> Json:

@@ -9,7 +9,8 @@ from envbuilder.model.errors import InputError, did_you_mean
 from envbuilder.model.requirements import parse_conda
 from envbuilder.project.importers.imported import ImportedRequirements
 from envbuilder.project.importers.requirements_txt import RequirementsReader
-from envbuilder.project.manifest import LONGEST_SEARCHED, Locator, check_variable
+from envbuilder.project.locating import LONGEST_SEARCHED, Locator
+from envbuilder.project.manifest import check_variable
 from envbuilder.system.textio import locate, parse_yaml
 
 _KEYS = ("name", "channels", "dependencies", "variables", "prefix", "platforms", "category", "pip-repositories")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from envbuilder.model.requirements import UserRequirement, narrowed, with_wheel_version
-from envbuilder.project.edit import identity_of
 
 
 @dataclass
@@ -24,7 +23,7 @@ class ImportedRequirements:
         merged: dict[tuple[str, str], UserRequirement] = {}
         for requirement in self.pip:
             for line in self._with_its_constraints(requirement):
-                key = identity_of(line)
+                key = line.identity
                 merged[key] = _merge(merged[key], line) if key in merged else line
         return list(merged.values())
 
