@@ -26,6 +26,7 @@ from envbuilder.catalog.runs import read_runs, run_key, write_runs
 from envbuilder.frameworks.tensorflow.builds import needed_side_pins, own_bounds
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_RUNS, load_catalog
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
+from envbuilder.frameworks.tensorflow.verification import OPTIONAL_STEP
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.errors import EnvbuilderError
@@ -177,7 +178,7 @@ def run_stack(trial: Trial, catalog: Catalog, try_keras: bool, try_pins: bool) -
         problem = "; ".join(f"{step.name}: {step.detail[:200]}" for step in outcome.steps if step.status == "failed")
         if try_keras and not problem:
             problem = smoke(project)
-        result = result._replace(xla=outcome.steps[-1].status)
+        result = result._replace(xla=next(step.status for step in outcome.steps if step.name == OPTIONAL_STEP))
         if try_pins and not problem and stack.source == "pypi":
             result = result._replace(without=without_pins(trial.candidate, outcome.prefix, project, catalog))
     except EnvbuilderError as error:

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 
 from envbuilder.environment import freshness, lookup
 from envbuilder.environment.installation import Installation
-from envbuilder.environment.proofs import CPU, Hardware
+from envbuilder.environment.proofs import CPU, Hardware, Proof
 from envbuilder.environment.store import Environment
 from envbuilder.machine import live
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, errors_in, finding, findings_to_json
+from envbuilder.model.steps import IMPORT_FAILED, IMPORTS
 from envbuilder.system import files
 
 BuildStatus = Literal["verified", "unverified", "failed"]
@@ -81,8 +82,16 @@ def _current_build(installation: Installation, here: Hardware) -> ListedBuild:
     proof = generation.proof_to_report(here)
     if not proof:
         return ListedBuild(installation, "unverified", findings, verified_on=generation.verified_on())
+    if proof.failed_imports:
+        findings.append(_imports_warning(installation, proof))
     status: BuildStatus = "verified" if proof.passed else "failed"
     return ListedBuild(installation, status, findings, proof.verifies_gpu, generation.verified_on())
+
+
+def _imports_warning(installation: Installation, proof: Proof) -> Finding:
+    detail = "".join(step.detail for step in proof.steps if step.name == IMPORTS)
+    message = f"not all its packages import ({detail})"
+    return finding(IMPORT_FAILED, "warning", message, f"envbuilder verify {installation.name}")
 
 
 def _if_orphan(environment: Environment) -> list[Finding]:

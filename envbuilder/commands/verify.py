@@ -16,9 +16,8 @@ from envbuilder.model.findings import Finding, errors_as_warnings, errors_in
 from envbuilder.project.manifest import Manifest
 from envbuilder.system.progress import Progress
 from envbuilder.verify import runner
-from envbuilder.verify.report import skipped_steps
 from envbuilder.verify.result import Outcome, combine
-from envbuilder.verify.verifier import Verifier
+from envbuilder.verify.verifier import Verifier, steps_not_run
 
 
 class _Verification(NamedTuple):
@@ -98,4 +97,5 @@ def _verify_best_group(
 
 
 def _not_run(installation: Installation, reasons: list[Finding]) -> _Verification:
-    return _Verification(installation, Outcome.of(installation, skipped_steps(), reasons), counts=False)
+    outcome = Outcome.of(installation, steps_not_run(installation.generation), reasons)
+    return _Verification(installation, outcome, counts=False)

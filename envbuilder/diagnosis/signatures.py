@@ -32,6 +32,7 @@ class Signature(NamedTuple):
     on_gpu: bool = False
     soft: bool = False
     settle: str = ""
+    about: str = ""
 
     @property
     def is_harmless(self) -> bool:

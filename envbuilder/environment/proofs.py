@@ -11,6 +11,7 @@ from typing import NamedTuple
 from envbuilder.environment.layout import OWN_FOLDER, read_versioned, write_versioned
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.documents import Json
+from envbuilder.model.findings import Finding, findings_to_json
 from envbuilder.model.steps import Step
 from envbuilder.model.versions import show
 
@@ -60,14 +61,22 @@ class Proof(NamedTuple):
     hardware: Hardware
     passed: bool
     steps: list[Step]
+    failed_imports: Sequence[Finding] = ()  # which are told again whenever the result is
 
     @classmethod
     def from_json(cls, stored: Json) -> Proof:
         steps = [Step.from_json(step) for step in stored["steps"]]
-        return cls(Hardware.from_json(stored), stored["passed"] is True, steps)
+        rows = stored.get("failed_imports", [])
+        failed_imports = [Finding(**row | {"evidence": tuple(row["evidence"])}) for row in rows]
+        return cls(Hardware.from_json(stored), stored["passed"] is True, steps, failed_imports)
 
     def to_json(self) -> Json:
-        return {**self.hardware.to_json(), "passed": self.passed, "steps": [step.to_json() for step in self.steps]}
+        return {
+            **self.hardware.to_json(),
+            "passed": self.passed,
+            "steps": [step.to_json() for step in self.steps],
+            "failed_imports": findings_to_json(self.failed_imports),
+        }
 
     @property
     def verifies_gpu(self) -> bool:

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 from envbuilder.model.documents import Json
 
 StepStatus = Literal["passed", "failed", "warning", "skipped"]
+# The step that imports the packages that the user named. It follows the framework's steps, and never fails a build.
+IMPORTS = "imports"
+IMPORT_FAILED = "package-import-failed"  # the code of its warnings
 
 
 class Step(NamedTuple):

@@ -1,17 +1,20 @@
-"""Say why a verification failed, and what to try next."""
+"""Say why a verification failed or a package does not import, and what to try next."""
 
 from pathlib import Path
 
+from envbuilder.diagnosis.import_failures import FailedImport, explain_import
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.environment.installation import Installation
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.machine.model import Machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.steps import IMPORT_FAILED
 from envbuilder.model.versions import show
 from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
-from envbuilder.verify.report import Report
+from envbuilder.verify.report import Attempt, Report
 
 # With any other cause, another release would fail in the same way.
 _STACK_CAUSES: tuple[Cause, ...] = (
@@ -21,6 +24,7 @@ _STACK_CAUSES: tuple[Cause, ...] = (
     "cudnn-version-mismatch",
     "driver-too-old",
 )
+_LONGEST_ERROR = 300
 
 
 def explain_failure(installation: Installation, report: Report, host: Machine, log: Path) -> list[Finding]:
@@ -37,5 +41,35 @@ def explain_failure(installation: Installation, report: Report, host: Machine, l
             source = " --source conda" if best.build.source == "conda" else ""
             fix += f"\nthe next candidate is: envbuilder create {name} --tf {show(best.build.minor)}{source}"
     failed = ", ".join(step.name for step in report.failed)
-    details = [f"{step.name}: {step.detail.splitlines()[0][:300]}" for step in report.failed if step.detail]
+    details = [f"{step.name}: {step.detail.splitlines()[0][:_LONGEST_ERROR]}" for step in report.failed if step.detail]
     return [*causes, finding("step-failed", "error", f"verification failed at: {failed}", fix, *details)]
+
+
+def explain_imports(installation: Installation, attempts: list[Attempt], log: Path) -> list[Finding]:
+    """Return a warning for each package that does not import, with its error and what would cure it."""
+    packages = installation.generation.lock.packages
+    versions = {normalise(package.name): package.version for package in packages}
+    return [_import_warning(installation, attempt, versions, log) for attempt in attempts if attempt.has_failed]
+
+
+def _import_warning(installation: Installation, attempt: Attempt, versions: dict[str, str], log: Path) -> Finding:
+    name = installation.name
+    title = " ".join(filter(None, [attempt.package, versions.get(normalise(attempt.package))]))
+    error = " ".join(attempt.error.split())[:_LONGEST_ERROR]
+    evidence = f"the traceback is in {log}"
+    if attempt.ending in ("hung", "untried"):
+        fix = f"if it is only slow, allow more time: envbuilder verify {name} --timeout SECONDS"
+        return finding(IMPORT_FAILED, "warning", f"{title} did not import: {error}", fix)
+
+    failed = FailedImport(
+        package=attempt.package,
+        text=f"{attempt.output}\n{' '.join(attempt.error.split())}",
+        missing_module=attempt.missing,
+        environment=name,
+        stack=installation.stack,
+        versions=versions,
+        catalog=load_catalog(),
+    )
+    cause, diagnosis, fix = explain_import(failed)
+    message = f"{title} does not import: {diagnosis}\n{error}"
+    return finding(IMPORT_FAILED, "warning", message, fix, evidence)._replace(cause=cause)

@@ -1,12 +1,18 @@
-"""Read what the probe printed."""
+"""Read what the probes printed."""
 
+import contextlib
 import json
 from typing import Literal, NamedTuple
 
+from envbuilder.diagnosis.import_failures import needs_the_driver
 from envbuilder.frameworks.tensorflow import probe, verification
 from envbuilder.frameworks.tensorflow.names import TITLE
-from envbuilder.model.steps import Step, StepStatus
+from envbuilder.model.steps import IMPORTS, Step, StepStatus
 from envbuilder.system import processes
+from envbuilder.verify import probe as imports_probe
+
+IMPORTS_NOT_REACHED = Step(IMPORTS, "skipped", "an earlier step did not pass")
+_SECONDS_BETWEEN_IMPORTS = 15.0  # for ending one process and starting the next
 
 
 class ProbeOutput(NamedTuple):
@@ -33,9 +39,53 @@ class Report(NamedTuple):
         return [step for step in self.steps if step.status == "failed"]
 
     @property
+    def has_passed(self) -> bool:
+        return not self.failed and any(step.status == "passed" for step in self.steps)
+
+    @property
     def gpu_verified(self) -> bool:
         passed = {step.name for step in self.steps if step.status == "passed"}
         return self.on_gpu and not self.failed and passed.issuperset(verification.STEPS_THAT_PROVE_A_GPU)
+
+
+class ImportJobs(NamedTuple):
+    """What the probe of the imports is to try."""
+
+    statements: dict[str, list[str]]  # by package
+    seconds_each: float
+
+    @property
+    def to_run(self) -> dict[str, list[str]]:
+        return {package: statements for package, statements in self.statements.items() if statements}
+
+    @property
+    def most_seconds(self) -> float:
+        """A time that the probe cannot need unless it is stuck itself. It may try each package twice."""
+        return 2 * (self.seconds_each + _SECONDS_BETWEEN_IMPORTS) * len(self.to_run)
+
+    @property
+    def request(self) -> str:
+        """The probe's input."""
+        return json.dumps({"jobs": list(self.to_run.items()), "seconds": self.seconds_each})
+
+
+class Attempt(NamedTuple):
+    """How one package's statements ended."""
+
+    package: str
+    ending: Literal["passed", "raised", "crashed", "hung", "untried", "needs-driver"]
+    error: str = ""
+    missing: str = ""  # the module that was not found
+    exit_status: int = 0
+    output: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.ending not in ("passed", "needs-driver")
+
+    @property
+    def log(self) -> str:
+        return f"{self.output}\n{self.package}: {self.error}\n"
 
 
 class _ProbeLine(NamedTuple):
@@ -76,6 +126,44 @@ def read_report(output: ProbeOutput, on_gpu: bool, has_xla: bool) -> Report:
     return Report(steps, on_gpu, _joined(log))
 
 
+def read_attempts(text: str, jobs: ImportJobs, on_gpu: bool) -> list[Attempt]:
+    """Return how each job ended, with an error for each that did not pass. Here too, silence is not a pass."""
+    reported = {}
+    for line in text.splitlines():
+        with contextlib.suppress(ValueError, TypeError):
+            attempt = Attempt(**json.loads(line.partition(imports_probe.MARK)[2]))
+            reported[attempt.package] = attempt
+
+    attempts = []
+    for package in jobs.to_run:
+        attempt = reported.get(package, Attempt(package, "untried", "the step ended before it had an answer"))
+        if attempt.ending == "crashed":
+            attempt = attempt._replace(error=f"Python {processes.describe_exit(attempt.exit_status)}")
+        elif attempt.ending == "hung":
+            attempt = attempt._replace(error=f"no answer within {jobs.seconds_each:.0f} s")
+        elif not on_gpu and needs_the_driver(attempt.error):
+            attempt = attempt._replace(ending="needs-driver")
+        attempts.append(attempt)
+    return attempts
+
+
+def imports_step(attempts: list[Attempt]) -> Step:
+    """Sum the attempts up as a step."""
+    failed = [attempt.package for attempt in attempts if attempt.has_failed]
+    put_off = [attempt.package for attempt in attempts if attempt.ending == "needs-driver"]
+    passed = len(attempts) - len(failed) - len(put_off)
+    if not attempts:
+        return Step(IMPORTS, "skipped", "the named packages have no Python modules")
+    detail = f"{passed} of {len(attempts)} imported"
+    if failed:
+        detail += f"; not {', '.join(failed)}"
+    if put_off:
+        detail += f"; cannot be tried without the NVIDIA driver: {', '.join(put_off)}"
+    if failed:
+        return Step(IMPORTS, "warning", detail)
+    return Step(IMPORTS, "passed" if passed else "skipped", detail)
+
+
 def _split(text: str) -> tuple[dict[str, Step], list[str]]:
     """Return the steps that ended, by name, and the lines of the log."""
     ended, log = {}, []
@@ -83,7 +171,7 @@ def _split(text: str) -> tuple[dict[str, Step], list[str]]:
         try:
             said = _ProbeLine(**json.loads(line.partition(probe.MARK)[2]))
         except (ValueError, TypeError):
-            if line.strip():
+            if line.strip() and imports_probe.MARK not in line:
                 log.append(line)
             continue
         if said.status != "running":

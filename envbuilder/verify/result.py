@@ -10,7 +10,7 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, errors_in, findings_to_json
 from envbuilder.model.stack import PartialStack
-from envbuilder.model.steps import Step
+from envbuilder.model.steps import IMPORTS, Step
 
 _GPU_NOT_VERIFIED = 3  # the exit code
 
@@ -41,6 +41,10 @@ class Outcome:
         return any(step.status == "failed" for step in self.steps) or bool(errors_in(self.findings))
 
     @property
+    def has_failed_imports(self) -> bool:
+        return any(step.name == IMPORTS and step.status == "warning" for step in self.steps)
+
+    @property
     def has_run(self) -> bool:
         return any(step.status != "skipped" for step in self.steps)
 
@@ -68,7 +72,7 @@ class Outcome:
 def combine(parts: dict[str, Outcome]) -> Outcome:
     """Return one outcome that is as bad as the worst of `parts`."""
     outcomes = list(parts.values())
-    worst = next((outcome for outcome in outcomes if outcome.failed), outcomes[0])
+    worst = max(outcomes, key=lambda outcome: (outcome.failed, outcome.has_failed_imports))
     if len(outcomes) == 1:
         return worst
     return Outcome(

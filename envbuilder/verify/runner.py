@@ -1,4 +1,4 @@
-"""Start the probe in a build, here or through a command prefix."""
+"""Start the probes in a build, here or through a command prefix: the framework's, and then that of the imports."""
 
 import json
 import os
@@ -13,34 +13,65 @@ from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import python_of
 from envbuilder.frameworks.tensorflow import probe, verification
+from envbuilder.frameworks.tensorflow.companions import first_uses
 from envbuilder.machine.model import Gpu
 from envbuilder.machine.remote import run_script
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.kinds import system_of_platform
+from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import show
 from envbuilder.system import processes
 from envbuilder.system.templates import render
-from envbuilder.verify.report import ProbeOutput
+from envbuilder.verify import probe as imports_probe
+from envbuilder.verify.modules import InstalledModules
+from envbuilder.verify.report import ImportJobs, ProbeOutput
 
 # Compiling all of a framework's PTX for a new GPU has been reported to take half an hour.
 GPU_SECONDS = 2700.0
 CPU_SECONDS = 900.0
+# For one package, whose files may all have to be compiled on a slow shared disk.
+IMPORT_SECONDS = 180.0
 # Printed in place of a report where the other machine cannot see the build.
 NO_PREFIX = "ENVBUILDER-NO-PREFIX"
 
 
+def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
+    """Return the statements that prove each package that the user named. One with no modules has none."""
+    named = generation.lock.facts.named
+    statements: dict[str, list[str]] = {}
+    if named:
+        installed = InstalledModules(generation.prefix, generation.lock)
+        statements = {package: [f"import {module}" for module in installed.of(package)] for package in named}
+    for package, imports in statements.items():
+        if imports and (first_use := first_uses().get(normalise(package))):
+            imports.append(first_use)
+    return ImportJobs(statements, timeout or IMPORT_SECONDS)
+
+
 def run_here(installation: Installation, gpus: Sequence[Gpu], time_limit: float) -> ProbeOutput:
-    """Run the probe on these GPUs of this machine; with none, on the CPU."""
-    environment, _, generation = installation
-    variables = launch.variables_for(environment, generation, warming=True) | _probe_variables(gpus)
-    command = [str(python_of(generation.prefix)), os.path.abspath(probe.__file__), _request(generation, gpus)]
-    command = launch.command_line(generation.prefix, command, variables)
-    status, output, errors = processes.run(command, env=variables, timeout=time_limit)
+    """Run the framework's probe on these GPUs of this machine; with none, on the CPU."""
+    arguments = [os.path.abspath(probe.__file__), _request(installation.generation, gpus)]
+    status, output, errors = _run_python(installation, gpus, arguments, time_limit)
     return ProbeOutput(status, errors + output, time_limit)
 
 
-def run_through(source: MachineSource, generation: Generation, gpus: Sequence[Gpu], time_limit: float) -> ProbeOutput:
-    """Run the probe at the other end of the source's command prefix, where the build must be on a shared disk."""
+def run_imports_here(installation: Installation, gpus: Sequence[Gpu], jobs: ImportJobs) -> str:
+    """Run the probe of the imports on this machine, and return what it printed."""
+    if not jobs.to_run:
+        return ""
+    program = [os.path.abspath(imports_probe.__file__)]
+    # The request may be longer than a command line can be on Windows.
+    _, output, errors = _run_python(installation, gpus, program, jobs.most_seconds, feed=jobs.request)
+    return errors + output
+
+
+def run_through(
+    source: MachineSource, generation: Generation, gpus: Sequence[Gpu], time_limit: float, jobs: ImportJobs
+) -> ProbeOutput:
+    """Run both probes at the other end of the source's command prefix, where the build must be on a shared disk.
+
+    They go in one script, and share its time limit, since each script may have to wait in a queue.
+    """
     assert source.via
     script = render(
         "verify.sh",
@@ -49,9 +80,20 @@ def run_through(source: MachineSource, generation: Generation, gpus: Sequence[Gp
         variables=_probe_variables(gpus),
         request=shlex.quote(_request(generation, gpus)),
         source=Path(probe.__file__).read_text(encoding="utf-8"),
+        imports_request=shlex.quote(jobs.request) if jobs.to_run else "",
+        imports_source=Path(imports_probe.__file__).read_text(encoding="utf-8"),
     )
     status, output = run_script(source.via, script, time_limit + source.wait)
     return ProbeOutput(status, output, time_limit)
+
+
+def _run_python(
+    installation: Installation, gpus: Sequence[Gpu], arguments: list[str], time_limit: float, feed: str = ""
+) -> processes.Completed:
+    environment, _, generation = installation
+    variables = launch.variables_for(environment, generation, warming=True) | _probe_variables(gpus)
+    command = launch.command_line(generation.prefix, [str(python_of(generation.prefix)), *arguments], variables)
+    return processes.run(command, feed=feed.encode(), env=variables, timeout=time_limit)
 
 
 def _request(generation: Generation, gpus: Sequence[Gpu]) -> str:

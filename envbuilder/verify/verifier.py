@@ -17,7 +17,7 @@ from envbuilder.machine.model import Gpu
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.redact import redact
-from envbuilder.model.steps import Step
+from envbuilder.model.steps import IMPORT_FAILED, IMPORTS, Step
 from envbuilder.selection.rules import judge
 from envbuilder.system import files
 from envbuilder.system.progress import SILENT, Progress
@@ -34,34 +34,42 @@ class Verifier(NamedTuple):
     label: str = ""  # names the machine, and keeps apart the logs of runs that are side by side
 
     def prove(self, installation: Installation, known: Sequence[Finding] = ()) -> Outcome:
-        """Run the probe in a build, and diagnose a failure. `known` findings are reported with a pass."""
+        """Run the probes in a build, and diagnose a failure. `known` findings are reported with a pass."""
         generation = installation.generation
         gpus = self.usable_gpus(generation)
         self.progress.step(f"Verifying on {self.label or (gpus[0].name if gpus else 'the CPU')}")
-        output = self._run_probe(installation, gpus)
-        if runner.NO_PREFIX in output.text:
-            return Outcome.of(installation, report.skipped_steps(), [self._prefix_not_shared(generation)])
-
+        jobs = runner.import_jobs(generation, self.timeout)
         has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
-        probed = report.read_report(output, bool(gpus), has_xla)
-        outcome = Outcome.of(installation, probed.steps, [])
+        with usage.using(generation.prefix):
+            output = self._run_probe(installation, gpus, jobs)
+            if runner.NO_PREFIX in output.text:
+                return Outcome.of(installation, steps_not_run(generation), [self._prefix_not_shared(generation)])
+            probed = report.read_report(output, bool(gpus), has_xla)
+            attempts = self._try_imports(installation, gpus, jobs, output) if probed.has_passed else []
+
+        outcome = Outcome.of(installation, list(probed.steps), [])
+        if jobs.statements:
+            outcome.steps.append(report.imports_step(attempts) if probed.has_passed else report.IMPORTS_NOT_REACHED)
         outcome.gpu_verified = probed.gpu_verified
-        outcome.log = self._save_log(installation, probed.log)
+        import_logs = [attempt.log for attempt in attempts if attempt.ending != "passed"]
+        outcome.log = self._save_log(installation, "\n".join([probed.log, *import_logs]))
         if probed.failed:
             outcome.findings = failure.explain_failure(installation, probed, self.source.execution_host, outcome.log)
         else:
+            failed_imports = failure.explain_imports(installation, attempts, outcome.log)
             on_cpu = [] if gpus else self.not_verified(installation, outcome.has_run)
             warned = [_step_warning(step) for step in probed.steps if step.status == "warning"]
-            outcome.findings = [*known, *on_cpu, *warned]
+            outcome.findings = [*known, *failed_imports, *on_cpu, *warned]
         return outcome
 
     def remember(self, generation: Generation, outcome: Outcome) -> None:
         """Keep a result for the hardware that gave it. A read-only prefix keeps none, and is verified each time."""
         hardware = self._hardware_for(generation)
         passed = not outcome.failed if hardware == CPU else outcome.gpu_verified
+        failed_imports = [item for item in outcome.findings if item.code == IMPORT_FAILED]
         if outcome.has_run:
             with contextlib.suppress(OSError):
-                write_proof(generation.prefix, Proof(hardware, passed, outcome.steps))
+                write_proof(generation.prefix, Proof(hardware, passed, outcome.steps, failed_imports))
 
     def earlier_proof(self, generation: Generation) -> Proof | None:
         """Return the newest result that holds for this machine's hardware."""
@@ -75,6 +83,7 @@ class Verifier(NamedTuple):
         if proof and proof.passed:
             outcome.gpu_verified = proof.verifies_gpu
             outcome.steps = proof.steps
+            outcome.findings += proof.failed_imports
         if not outcome.gpu_verified:
             outcome.findings += self.not_verified(installation, has_run=bool(proof and proof.passed))
         return outcome
@@ -107,12 +116,20 @@ class Verifier(NamedTuple):
     def _hardware_for(self, generation: Generation) -> Hardware:
         return Hardware.of(self.usable_gpus(generation), self.source.execution_host)
 
-    def _run_probe(self, installation: Installation, gpus: Sequence[Gpu]) -> report.ProbeOutput:
+    def _run_probe(
+        self, installation: Installation, gpus: Sequence[Gpu], jobs: report.ImportJobs
+    ) -> report.ProbeOutput:
         time_limit = self.timeout or (runner.GPU_SECONDS if gpus else runner.CPU_SECONDS)
-        with usage.using(installation.generation.prefix):
-            if self.source.via:
-                return runner.run_through(self.source, installation.generation, gpus, time_limit)
-            return runner.run_here(installation, gpus, time_limit)
+        if self.source.via:
+            return runner.run_through(self.source, installation.generation, gpus, time_limit, jobs)
+        return runner.run_here(installation, gpus, time_limit)
+
+    def _try_imports(
+        self, installation: Installation, gpus: Sequence[Gpu], jobs: report.ImportJobs, first_output: report.ProbeOutput
+    ) -> list[report.Attempt]:
+        """Import the named packages. Through a command prefix that was done already, after the framework's steps."""
+        text = first_output.text if self.source.via else runner.run_imports_here(installation, gpus, jobs)
+        return report.read_attempts(text, jobs, bool(gpus))
 
     def _save_log(self, installation: Installation, log: str) -> Path:
         words = ["verify", installation.generation.prefix.name, self.label]
@@ -125,6 +142,12 @@ class Verifier(NamedTuple):
         message = f"{self.label or 'the other machine'} cannot see {generation.prefix}, so nothing was verified there"
         fix = "set ENVBUILDER_HOME or --prefix to a shared filesystem and install again, or install on that machine"
         return finding("prefix-not-shared", "warning", message, fix)
+
+
+def steps_not_run(generation: Generation) -> list[Step]:
+    """Return the steps that verifying a build would have, all skipped."""
+    imports = [Step(IMPORTS, "skipped", "not run")] if generation.lock.facts.named else []
+    return [*report.skipped_steps(), *imports]
 
 
 def _step_warning(step: Step) -> Finding:

@@ -72,7 +72,7 @@ def failed_rebuild(installed):
 
 
 def test_the_steps_after_a_failed_import_are_skipped(failed_rebuild):
-    skipped = dict.fromkeys(("libraries", "devices", "convolution", "elementwise", "xla"), "skipped")
+    skipped = dict.fromkeys(("libraries", "devices", "convolution", "elementwise", "xla", "imports"), "skipped")
     assert failed_rebuild.result.steps == {"import": "failed"} | skipped
 
 

@@ -12,6 +12,7 @@ from envbuilder.cli.shared import display
 from envbuilder.verify.result import Outcome
 
 _LONGEST_DETAIL = 200
+_BUT_FOR_IMPORTS = ", but not all its packages import"
 
 
 def show_build(outcome: Outcome, with_notes: bool = True) -> None:
@@ -21,7 +22,10 @@ def show_build(outcome: Outcome, with_notes: bool = True) -> None:
         display.headline(f"{outcome.name} failed verification. {kept}", "red")
     else:
         state = f"{outcome.name} is {'ready' if outcome.changed else 'up to date'}"
-        if outcome.gpu_verified:
+        if outcome.has_failed_imports:
+            verified = " and GPU verified" if outcome.gpu_verified else ""
+            display.headline(f"{outcome.name} is installed{verified}{_BUT_FOR_IMPORTS}", "yellow")
+        elif outcome.gpu_verified:
             display.headline(f"{state}: GPU verified", "green")
         else:
             display.headline(state)
@@ -37,14 +41,15 @@ def show_build(outcome: Outcome, with_notes: bool = True) -> None:
 def show_verification(outcome: Outcome) -> None:
     """Print the outcome of `verify`."""
     verified = [name for name, part in outcome.parts.items() if part.gpu_verified]
+    but = _BUT_FOR_IMPORTS if outcome.has_failed_imports else ""
     if outcome.gpu_verified:
-        display.headline(f"{outcome.name} passed: GPU verified", "green")
+        display.headline(f"{outcome.name} passed: GPU verified{but}", "yellow" if but else "green")
     elif any(step.status == "failed" for step in outcome.steps):
         display.headline(f"{outcome.name} failed verification", "red")
     elif verified:
-        display.headline(f"{outcome.name} passed on {len(verified)} of {len(outcome.parts)} kinds of node")
+        display.headline(f"{outcome.name} passed on {len(verified)} of {len(outcome.parts)} kinds of node{but}")
     elif outcome.has_run:
-        display.headline(f"{outcome.name} passed on the CPU")
+        display.headline(f"{outcome.name} passed on the CPU{but}")
     else:
         display.headline(f"{outcome.name} was not verified")
     _show_steps(outcome)
@@ -88,11 +93,14 @@ def _show_steps(outcome: Outcome) -> None:
     """Print a table if there are several parts, or else the steps that have just run."""
     if outcome.parts and all(part.steps for part in outcome.parts.values()):
         click.echo()
-        rows = [
-            [name, part.stack.tensorflow if part.log else "", *(step.status for step in part.steps)]
-            for name, part in outcome.parts.items()
-        ]
-        display.show_table(["", "Release", *(step.name for step in outcome.steps)], rows)
+        columns = list(dict.fromkeys(step.name for part in outcome.parts.values() for step in part.steps))
+        rows = []
+        for name, part in outcome.parts.items():
+            statuses = {step.name: step.status for step in part.steps}
+            rows.append(
+                [name, part.stack.tensorflow if part.log else "", *(statuses.get(step, "") for step in columns)]
+            )
+        display.show_table(["", "Release", *columns], rows)
     elif outcome.log:
         click.echo()
         for step in outcome.steps:
