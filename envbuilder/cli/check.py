@@ -25,7 +25,7 @@ from envbuilder.commands.check import CheckResult, StackText, check, check_file
 @options.why
 @options.as_json
 def command(path: Path | None, machine: MachineFlags, typed: StackText, why: bool, as_json: bool) -> int:
-    """Judge a combination of versions, or an environment.yml, requirements.txt or lock."""
+    """Judge a combination of versions, or a dependency file or lock."""
     stack = typed.parse()
     result = check_file(machine.source(), path, stack) if path else check(machine.source(), stack)
     display.show(result, as_json, functools.partial(_show_verdict, why=why))

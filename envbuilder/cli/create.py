@@ -1,5 +1,7 @@
 """`envbuilder create`."""
 
+from pathlib import Path
+
 import click
 
 from envbuilder.cli.shared import display, options
@@ -9,7 +11,7 @@ from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.manifest_options import ManifestFlags, manifest_options
 from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
-from envbuilder.commands.create import CreateOptions, create
+from envbuilder.commands.create import CreateOptions, create, import_and_create
 from envbuilder.locking.refresh import LockOptions
 from envbuilder.project.manifest import find_manifest
 
@@ -18,6 +20,7 @@ from envbuilder.project.manifest import find_manifest
 @options.name
 @machine_options
 @manifest_options
+@click.option("--import", "imported", type=options.FILE, help="First import a dependency file, or a folder's.")
 @lock_options
 @build_options
 @click.option("--kernel", is_flag=True, help="Add ipykernel and register a Jupyter kernel.")
@@ -26,6 +29,7 @@ def command(
     name: str | None,
     machine: MachineFlags,
     wanted: ManifestFlags,
+    imported: Path | None,
     locking: LockOptions,
     building: BuildFlags,
     kernel: bool,
@@ -37,6 +41,10 @@ def command(
     installing = building.install_options(locking.offline, locking.no_build)
     request = CreateOptions(wanted.changes(manifest.root), locking, installing, kernel)
     with ConsoleProgress() as progress:
-        outcome = create(manifest, name, source, request, progress)
-    display.show(outcome, as_json, show_build)
+        with_import = import_and_create(imported, manifest, name, source, request, progress) if imported else None
+        outcome = with_import.outcome if with_import else create(manifest, name, source, request, progress)
+    if as_json:
+        display.show_json((with_import or outcome).to_json())
+    else:
+        show_build(outcome)
     return outcome.exit_code(needs_gpu=building.require_gpu)

@@ -13,9 +13,11 @@ _VERIFYING = ("environment.cuda_links", "environment.launch", "verify.failure", 
 _LOCKING = ("selection.planner", "locking.groups", "locking.solve")
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
+_IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
+_BY_ANY_COMMAND = ("project.following",)
 
 SELDOM_NEEDED = {
-    "create": (*_OTHER_MACHINES, *_LOCKING, *_INSTALLING, *_VERIFYING),
+    "create": (*_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
     "install": (*_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
     "run": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "shell": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
@@ -26,7 +28,7 @@ SELDOM_NEEDED = {
 
 def defer_modules_of(command: str) -> None:
     """Have the modules that `command` seldom needs loaded on first use. Call this before it is imported."""
-    for name in SELDOM_NEEDED.get(command, ()):
+    for name in (*_BY_ANY_COMMAND, *SELDOM_NEEDED.get(command, ())):
         _defer(f"envbuilder.{name}")
 
 

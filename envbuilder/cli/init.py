@@ -18,12 +18,11 @@ from envbuilder.commands.init import InitOptions, InitResult, init
 @options.gathered(
     "extras",
     InitOptions,
-    click.option(
-        "--from", "imported", type=options.FILE, help="Bring in the packages of an environment.yml or requirements.txt."
-    ),
+    click.option("--from", "imported", type=options.FILE, help="Import a dependency file, or a folder's."),
     click.option("--github", is_flag=True, help="Add a GitHub Actions job."),
     click.option("--docker", is_flag=True, help="Add a Dockerfile."),
     click.option("--kernel", is_flag=True, help="Add ipykernel and register a Jupyter kernel."),
+    options.offline,
 )
 @options.as_json
 def command(name: str | None, machine: MachineFlags, wanted: ManifestFlags, extras: InitOptions, as_json: bool) -> None:

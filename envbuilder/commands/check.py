@@ -68,7 +68,7 @@ def check(source: MachineSource, stack: PartialStack) -> CheckResult:
 
 
 def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckResult:
-    """Judge the stack of a lock, an environment.yml or a requirements file. What is `given` wins over the file."""
+    """Judge the stack of a lock or a dependency file. What is `given` wins over the file."""
     text = read_text(path)
     machines = list(source.all_machines.values())
     platform = machines[0].platform

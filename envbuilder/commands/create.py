@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.commands.shared.building import Builder, InstallOptions
@@ -14,9 +15,12 @@ from envbuilder.locking.refresh import LockOptions, choose_stacks, name_taken_by
 from envbuilder.machine.host import host_platform
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import EditedLockError, WrongHostError
 from envbuilder.model.findings import worst_first
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
+from envbuilder.project.conversion import into_manifest, report
+from envbuilder.project.importers import choosing
 from envbuilder.project.manifest import Manifest
 from envbuilder.selection import planner
 from envbuilder.system.progress import SILENT, Progress
@@ -30,6 +34,35 @@ class CreateOptions(NamedTuple):
     kernel: bool = False
 
 
+class ImportOutcome(NamedTuple):
+    """What `create --import` reports."""
+
+    outcome: Outcome
+    imported: report.ImportReport
+
+    def to_json(self) -> Json:
+        return self.outcome.to_json() | {"notes": self.imported.notes, "import": self.imported.to_json()}
+
+
+def import_and_create(
+    path: Path, manifest: Manifest, name: str | None, source: MachineSource, options: CreateOptions, progress: Progress
+) -> ImportOutcome:
+    """Import a dependency file, or a folder's, and then `create`. The manifest stays, whatever comes of that."""
+    name, lock_options = name_taken_by_upgrade(name, options.lock, manifest)
+    name = manifest.name_or_default(name)
+    progress.step(f"Importing {path}")
+    with mutex.project_lock(manifest.root, progress):
+        manifest = manifest.reread()
+        platform = into_manifest.platform_of(source, manifest)
+        request = into_manifest.ImportRequest(path, platform, options.changes, lock_options.offline)
+        manifest, imported = into_manifest.import_into(manifest, name, request, progress)
+        apply_changes(manifest, name, options.changes._replace(add_target=False)).save()
+    for note in imported.notes:
+        progress.note(note)
+    outcome = create(manifest.reread(), name, source, options._replace(lock=lock_options), progress)
+    return ImportOutcome(outcome, imported)
+
+
 def create(
     manifest: Manifest, name: str | None, source: MachineSource, options: CreateOptions, progress: Progress = SILENT
 ) -> Outcome:
@@ -37,6 +70,8 @@ def create(
     name, lock_options = name_taken_by_upgrade(name, options.lock, manifest)
     name = manifest.name_or_default(name)
     options = options._replace(lock=lock_options)
+
+    _mention_importing(manifest, progress)
 
     # 1. Detect the GPU.
     targets = detect_targets(source, name in manifest.environments or bool(manifest.targets), progress)
@@ -79,6 +114,12 @@ def create(
     if locked.has_other_stacks_than(current):
         outcome.chosen_for = [machine for group in parts for machine in locked.locks[group].targets.values()]
     return outcome
+
+
+def _mention_importing(manifest: Manifest, progress: Progress) -> None:
+    """Say so, before anything is downloaded, if a project without a manifest has dependency files."""
+    if not manifest.text and (names := choosing.importable_in(manifest.root, host_platform())):
+        progress.note(f"the packages in {', '.join(names)} are left out; `envbuilder create --import .` takes them")
 
 
 def _choose(

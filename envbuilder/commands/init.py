@@ -8,14 +8,20 @@ from envbuilder.environment.store import Environment
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
+from envbuilder.model.errors import InputError
 from envbuilder.project import scaffold
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
+from envbuilder.project.conversion.into_manifest import ImportRequest, import_into, platform_of
+from envbuilder.project.conversion.report import FOLLOWING, ImportReport, notes_on
 from envbuilder.project.edit import ManifestEditor
-from envbuilder.project.importers.into_manifest import import_requirements
-from envbuilder.project.manifest import Manifest, find_manifest
+from envbuilder.project.following import read_followed
+from envbuilder.project.importers.choosing import importable_in
+from envbuilder.project.manifest import PYPROJECT_NAME, Manifest, find_manifest
+from envbuilder.selection.constraints import Constraints
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors
 from envbuilder.system.templates import render
+from envbuilder.system.textio import read_project_file
 
 
 class InitOptions(NamedTuple):
@@ -24,15 +30,23 @@ class InitOptions(NamedTuple):
     github: bool = False
     docker: bool = False
     kernel: bool = False
+    offline: bool = False
 
 
 class InitResult(NamedTuple):
     name: str
     files: list[Path]  # those that changed
     notes: list[str]
+    imported: ImportReport | None = None
 
     def to_json(self) -> Json:
-        return {"files": [str(path) for path in self.files], "name": self.name, "notes": self.notes, "findings": []}
+        return {
+            "files": [str(path) for path in self.files],
+            "name": self.name,
+            "notes": self.notes,
+            "import": self.imported.to_json() if self.imported else None,
+            "findings": [],
+        }
 
 
 def init(root: Path, name: str | None, source: MachineSource, options: InitOptions, progress: Progress) -> InitResult:
@@ -41,7 +55,15 @@ def init(root: Path, name: str | None, source: MachineSource, options: InitOptio
         manifest = find_manifest(root, climb=False)
         result = InitResult(manifest.name_or_default(name), files=[], notes=[])
         targets = source.targets() if source.described else {}
-        manifest = _edited_manifest(manifest, targets, options, result)
+        if options.imported:
+            request = ImportRequest(options.imported, platform_of(source, manifest), options.changes, options.offline)
+            manifest, report = import_into(manifest, result.name, request, progress)
+            result = result._replace(notes=report.notes, imported=report)
+        elif not manifest.text:
+            manifest = _following_pyproject(manifest, source, result)
+            if not manifest.text and (found := importable_in(root, platform_of(source, manifest))):
+                result.notes.append(f"`envbuilder init --from .` would import the project's own {', '.join(found)}")
+        manifest = _edited_manifest(manifest, result.name, targets, options)
         makefile = scaffold.makefile_of(root)
         goals = scaffold.make_goals(makefile)
         bodies = _generated_files(manifest, result.name, goals, options)
@@ -63,18 +85,31 @@ def init(root: Path, name: str | None, source: MachineSource, options: InitOptio
     return result
 
 
-def _edited_manifest(
-    manifest: Manifest, targets: dict[str, Machine], options: InitOptions, result: InitResult
-) -> Manifest:
-    """Return the manifest with the environment in it, and add to `result` what an import has to say."""
-    name = result.name
+def _following_pyproject(manifest: Manifest, source: MachineSource, result: InitResult) -> Manifest:
+    """Return a new manifest that follows the project's pyproject.toml, if that asks for anything. `result` says so."""
+    path = manifest.root / PYPROJECT_NAME
+    if not path.is_file():
+        return manifest
+    try:
+        followed = read_followed(path, read_project_file(path), manifest.root, platform_of(source, manifest))
+    except InputError as error:
+        result.notes.append(f"the manifest cannot follow {error}")
+        return manifest
+    if not followed.pip and followed.constraints == Constraints():
+        return manifest
+    editor = ManifestEditor(manifest)
+    editor.set(result.name, follow=PYPROJECT_NAME)
+    result.notes.extend([FOLLOWING, *notes_on(followed.changes)])
+    return editor.result()
+
+
+def _edited_manifest(manifest: Manifest, name: str, targets: dict[str, Machine], options: InitOptions) -> Manifest:
+    """Return the manifest with the environment in it, and with what the command line asks for."""
     editor = ManifestEditor(manifest)
     editor.set(name)  # with no `targets`, it follows whatever targets the project comes to have
     if targets:
         target_names = [editor.add_target(key, machine) for key, machine in targets.items()]
         editor.use_targets(name, target_names, () if is_untargeted(manifest, name) else manifest.spec(name).targets)
-    if options.imported:
-        result.notes.extend(import_requirements(editor, name, options.imported, manifest.root))
     edited = editor.result()
     changes = options.changes.with_kernel(edited.spec(name)) if options.kernel else options.changes
     return apply_changes(edited, name, changes)

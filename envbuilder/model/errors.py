@@ -22,6 +22,10 @@ class EnvbuilderError(Exception):
         self.hint = redact(hint)
         self.findings = tuple(findings)
 
+    def add_remark(self, remark: str) -> None:
+        """Add to the message what only a caller knows."""
+        self.args = (f"{self} ({redact(remark)})",)
+
     def to_json(self) -> Json:
         """Return the document of a command that could not finish. It has the fields that scripts test first."""
         return {
@@ -94,6 +98,12 @@ class AmbiguousEnvironmentError(InputError):
     """The command could mean more than one environment, or another project's."""
 
     code = "environment-ambiguous"
+
+
+class AmbiguousImportError(InputError):
+    """The folder to import has several dependency files, and none is evidently the project's own."""
+
+    code = "import-ambiguous"
 
 
 class MissingLockError(InputError):

@@ -1,8 +1,9 @@
 """The extra packages that users ask for: checked once here, so that no later step can take one for an option."""
 
 import functools
+import os
 import re
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -27,8 +28,12 @@ _CONDA_PACKAGE = (
     r"(?P<constraint>(?:[ =<>!~][\w .,*+|=<>!~]*)?)"
 )
 _SPACE_INSIDE_CONSTRAINT = r"(?<=[=<>,]) +| +(?=,)"
-_CONDA_PIN = r"(?P<operator>={0,2})(?P<version>\d+(?:\.\d+)*)(?P<wildcard>\.?\*)?(?P<build>[= ]\S+)?"
-_COMPARISONS = r"((>=|<=|<|>|!=)\d+(\.\d+)*(,|$))+"
+_RELEASE = r"\d+(?:\.\d+)*"
+_SUFFIX = r"(?:a|b|rc|\.post)\d+"
+_CONDA_PIN = rf"(?P<operator>={{0,2}})(?P<version>{_RELEASE})(?:(?P<suffix>{_SUFFIX})|(?P<wildcard>\.?\*))?"
+_CONDA_BUILD = r"(?P<build>[= ]\S+)?"
+_COMPARISON = rf"(?:>=|<=|<|>|!=){_RELEASE}(?:{_SUFFIX})?|~=\d+\.{_RELEASE}|!={_RELEASE}\.\*"
+_COMPARISONS = rf"(?P<comparisons>(?:{_COMPARISON})(?:,(?:{_COMPARISON}))*),?"
 
 
 class UserRequirement(NamedTuple):
@@ -94,6 +99,12 @@ def _parse_path(written: str, where: str, *, editable: bool) -> UserRequirement:
     return UserRequirement(text, path=re.sub(_TRAILING_EXTRAS, "", written), editable=editable)
 
 
+def as_local_path(path: Path, root: Path) -> str:
+    """Return `path` relative to `root`, starting with a dot so that pip does not take it for a package's name."""
+    relative = Path(os.path.relpath(path, root)).as_posix()
+    return relative if relative.startswith(".") else f"./{relative}"
+
+
 def parse_named(text: str, where: str = "") -> UserRequirement:
     """Parse a requirement in the standard form, which starts with the package's name."""
     from packaging.requirements import Requirement
@@ -155,8 +166,16 @@ def parse_conda(text: str, where: str = "") -> UserRequirement:
 def _as_specifier(constraint: str) -> str:
     """Return conda's version constraint as pip would write it; empty where it has no such form."""
     constraint = re.sub(_SPACE_INSIDE_CONSTRAINT, "", constraint.strip())
-    if pin := re.fullmatch(_CONDA_PIN, constraint):
+    if pin := re.fullmatch(_CONDA_PIN + _CONDA_BUILD, constraint):
+        if pin["suffix"]:
+            return f"=={pin['version']}{pin['suffix']}"
         # To conda, =1.2 means any 1.2.x. Only == or a build string makes it exact.
         is_exact = not pin["wildcard"] and (pin["operator"] == "==" or pin["build"] is not None)
         return f"=={pin['version']}" if is_exact else f"=={pin['version']}.*"
-    return constraint if re.fullmatch(_COMPARISONS, constraint) else ""
+    found = re.fullmatch(_COMPARISONS + _CONDA_BUILD, constraint)
+    return found["comparisons"] if found else ""
+
+
+def with_specifier(requirement: UserRequirement, specifier: str) -> UserRequirement:
+    """Return a named pip requirement with `specifier` in place of its own versions or address."""
+    return narrowed(requirement._replace(specifier=""), specifier)

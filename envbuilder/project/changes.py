@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
-from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
+from envbuilder.model.requirements import UserRequirement, as_local_path, parse_conda, parse_pip
 from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
 from envbuilder.project.manifest import DEFAULT_TARGET, EnvironmentSpec, Manifest
@@ -75,12 +75,6 @@ def relative_to_project(package: str, root: Path) -> str:
         return package
     path = as_local_path(Path(os.path.abspath(found["path"])), root)
     return parse_pip(f"{found['editable'] or ''}{path}{found['extras'] or ''}").text
-
-
-def as_local_path(path: Path, root: Path) -> str:
-    """Return `path` relative to `root`, starting with a dot so that pip does not take it for a package's name."""
-    relative = Path(os.path.relpath(path, root)).as_posix()
-    return relative if relative.startswith(".") else f"./{relative}"
 
 
 def default_targets() -> dict[str, Machine]:

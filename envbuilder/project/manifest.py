@@ -6,7 +6,7 @@ import datetime
 import functools
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, TypeVar
 
 from envbuilder.machine import described
@@ -23,17 +23,18 @@ from envbuilder.model.errors import (
 )
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
-from envbuilder.model.specifiers import pinned_version
+from envbuilder.model.specifiers import Bound, pinned_version
+from envbuilder.project import following
 from envbuilder.project.locating import Locator, parse_located
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
 from envbuilder.selection.constraints import Constraints, parse_python_or_range, parse_source, parse_specifier
-from envbuilder.system.textio import locate, parse_toml
+from envbuilder.system.textio import locate, parse_toml, read_project_file
 
 FIRST_FORMAT = 1
 # A manifest is given this format only when it uses one of its keys, or a range for `python`.
 LATEST_FORMAT = 2
-KEYS_OF_LATEST_FORMAT = ("as_of", "prefer")
+KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow")
 FILE_NAME = "envbuilder.toml"
 PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
@@ -65,6 +66,7 @@ class EnvironmentSpec(NamedTuple):
     portable: bool
     has_targets: bool  # False while it only falls back on the default range
     preferred: tuple[UserRequirement, ...] = ()  # exact versions on PyPI, taken where they fit; they install nothing
+    follows: str = ""  # the pyproject.toml whose dependencies are among `pip`, relative to the project
 
 
 class Manifest(NamedTuple):
@@ -199,8 +201,23 @@ def parse_manifest(text: str, file: UserFile) -> Manifest:
     environments = {}
     for name in section.values:
         check_name(name, section.at(name))
-        environments[name] = _read_environment(name, section.table(name, _ENVIRONMENT_KEYS), targets)
+        table = section.table(name, _ENVIRONMENT_KEYS)
+        spec = _read_environment(name, table, targets)
+        environments[name] = _with_followed(spec, file, text, table.at("follow")) if spec.follows else spec
     return Manifest(file, text, environments, targets)
+
+
+def _with_followed(spec: EnvironmentSpec, file: UserFile, text: str, where: str) -> EnvironmentSpec:
+    """Add what the followed file asks for. The manifest's own `tensorflow` and `python` replace that file's."""
+    root = file.path.parent
+    path = root / spec.follows
+    if not path.is_file():
+        raise InputError(f"{spec.follows} does not exist", where=where, hint="restore it, or delete `follow`")
+    platform = next(iter(spec.targets.values())).platform
+    followed = following.read_followed(path, text if path == file.path else read_project_file(path), root, platform)
+    pip = tuple(dict.fromkeys([*followed.pip, *spec.pip]))
+    constraints = spec.constraints.over(followed.constraints)
+    return spec._replace(pip=pip, constraints=constraints._replace(packages=_bounds_of(pip, spec.conda)))
 
 
 class _Table:
@@ -275,7 +292,7 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
         releases=table.one("tensorflow", parse_specifier) or "",
         as_of=table.one("as_of", parse_date) or "",
         source=table.one("source", parse_source),
-        packages=tuple(requirement.bound for requirement in (*pip, *conda) if requirement.name),
+        packages=_bounds_of(pip, conda),
     )
     return EnvironmentSpec(
         name=name,
@@ -288,7 +305,20 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
         portable=portable,
         has_targets="targets" in table.values or bool(project_targets),
         preferred=table.many("prefer", _read_preference),
+        follows=table.one("follow", _read_followed_name) or "",
     )
+
+
+def _bounds_of(pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> tuple[Bound, ...]:
+    return tuple(requirement.bound for requirement in (*pip, *conda) if requirement.name)
+
+
+def _read_followed_name(text: str, where: str) -> str:
+    path = PureWindowsPath(text)  # which takes either slash
+    if path.name != PYPROJECT_NAME or path.anchor:
+        hint = f'give a {PYPROJECT_NAME} relative to the project: follow = "{PYPROJECT_NAME}"'
+        raise InputError(f"{text!r} cannot be followed", where=where, hint=hint)
+    return path.as_posix()
 
 
 def _read_preference(text: str, where: str) -> UserRequirement:

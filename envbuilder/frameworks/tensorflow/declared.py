@@ -7,20 +7,15 @@ from envbuilder.catalog.model import Build, Catalog
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.frameworks.tensorflow.builds import needed_side_pins
 from envbuilder.frameworks.tensorflow.cuda_choices import allowed_wheels
-from envbuilder.frameworks.tensorflow.releases import LAST_UNDER_GPU_NAME
+from envbuilder.frameworks.tensorflow.releases import FIRST_WITH_GPU_IN_PLAIN_NAME, LAST_UNDER_GPU_NAME
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Manager, Platform
 from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.specifiers import satisfies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, show
 
-# How the names start of most wheels that the CUDA extra brings.
-_START_OF_CUDA_WHEELS = "nvidia-cu"
-
-
-def follows_the_release(name: str) -> bool:
-    """Return whether TensorFlow or its CUDA extra brings this package, so that a pin on it suits only one release."""
-    return names.is_brought_along(name) or name.startswith(_START_OF_CUDA_WHEELS)
+_PLACEHOLDER = "2.12.0"
 
 
 def asks_for_cuda_wheels(requirements: Iterable[UserRequirement]) -> bool:
@@ -36,6 +31,16 @@ def releases_to_try(manager: Manager, name: str, platform: Platform, python: Num
     releases = [release for build in builds for release in reversed(build.patches.items())]
     for_this_python = [version for version, pythons in releases if show(python[:2]) in pythons]
     return for_this_python + [version for version, _ in releases]
+
+
+def placeholder_findings(pip_ranges: Mapping[str, str]) -> list[Finding]:
+    """Return an error if pip would take the last package under the GPU name, which only refuses to install."""
+    specifier = pip_ranges.get(names.GPU_PACKAGE)
+    if specifier is None or not satisfies(_PLACEHOLDER, specifier):
+        return []
+    message = f"{names.GPU_PACKAGE}{specifier} gives {_PLACEHOLDER}, a placeholder that pip cannot install"
+    fix = f"ask for {names.PACKAGE}, which has held the GPU code since {show(FIRST_WITH_GPU_IN_PLAIN_NAME)}"
+    return [finding("package-conflict", "error", message, fix)]
 
 
 def cpu_build_string(conda_specs: Iterable[str]) -> str:

@@ -34,7 +34,6 @@ FRAGILE_DEPENDENCIES = ("numpy", "protobuf", "keras", "tf-keras", "ml-dtypes")
 JUDGED_DEPENDENCIES = (*FRAGILE_DEPENDENCIES, "h5py")
 # Its version follows TensorFlow's, but recent releases no longer bring it.
 DASHBOARD = "tensorboard"
-_BROUGHT_ALONG = r"keras(-applications|-preprocessing)?|(tensorflow|tf)-(estimator|io-gcs-filesystem)|tensorboard-.*"
 
 
 def is_tensorflow(name: str) -> bool:
@@ -45,8 +44,3 @@ def is_tensorflow(name: str) -> bool:
 def is_named_like_tensorflow(name: str) -> bool:
     """Return whether a package's name starts as TensorFlow's do, which a build of the user's own may."""
     return name.startswith((PACKAGE, NIGHTLY_PACKAGE))
-
-
-def is_brought_along(name: str) -> bool:
-    """Return whether TensorFlow itself installs this package, in a version that follows its own."""
-    return re.fullmatch(_BROUGHT_ALONG, name) is not None

@@ -1,1 +1,1 @@
-"""Dependency files that someone else wrote: a module for each format, and what envbuilder makes of them."""
+"""Read the dependency files that someone else wrote: a module for each format."""

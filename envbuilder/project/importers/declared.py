@@ -1,15 +1,15 @@
 """The stack that a dependency file would install today: the newest release in each range."""
 
-import re
 from pathlib import Path
 
-from envbuilder.catalog.model import Catalog
-from envbuilder.cuda.packages import is_nvidia_wheel
+from envbuilder.catalog.model import Catalog, Library
+from envbuilder.cuda.packages import cuda_among, is_nvidia_wheel
 from envbuilder.frameworks.tensorflow.builds import find_build
 from envbuilder.frameworks.tensorflow.declared import (
     asks_for_cuda_wheels,
     cpu_build_string,
     missing_side_pins,
+    placeholder_findings,
     releases_to_try,
     with_cuda_wheels,
 )
@@ -36,9 +36,6 @@ from envbuilder.project.importers.imported import ImportedRequirements
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.selection.candidates import OLDEST_PYTHON
 
-# The end of an address in conda's explicit list: /NAME-VERSION-BUILD.conda.
-_EXPLICIT_FILE = r"/([^/\s]+)-([^-/\s]+)-([^-/\s]+)\.(?:conda|tar\.bz2)\b"
-
 Ranges = dict[str, str]  # for each package, a specifier with all that is asked of it
 
 
@@ -46,13 +43,10 @@ def declared_stack(
     path: Path, text: str, platform: Platform, given: PartialStack, catalog: Catalog
 ) -> tuple[PartialStack, list[Finding]]:
     """Read the file as a solver on `platform` would. `given` is what the command line adds."""
-    if re.search(r"(?m)^@EXPLICIT", text):
-        return _stack_of_explicit_list(text), []
-
-    imported = read_dependency_file(path, text, path.parent)
-    imported.pip = [with_wheel_version(requirement) for requirement in imported.pip]
+    imported = read_dependency_file(path, text, path.parent, platform)
+    imported.pip = [with_wheel_version(requirement) for requirement in (*imported.pip, *imported.locked)]
     imported.constraints = [with_wheel_version(constraint) for constraint in imported.constraints]
-    python = given.python or numbers(pinned_series(_python_range(imported)) or "")[:2]
+    python = given.python or numbers(pinned_series(imported.pythons()) or "")[:2]
     marker_python = python if len(python) > 1 else _likely_python(imported, platform, catalog)
     imported.pip = [requirement for requirement in imported.pip if holds(requirement.marker, platform, marker_python)]
     if not given.tensorflow:
@@ -65,6 +59,8 @@ def declared_stack(
     stack = identify([*(_with_build_string(package, imported.conda) for package in conda), *pip])
     if contradictions := _contradictions(pip_ranges):
         return stack, contradictions
+    if not given.tensorflow and (placeholders := placeholder_findings(pip_ranges)):
+        return stack, placeholders
 
     build = find_build(catalog, stack, platform)
     if not build or stack.source != "pypi":
@@ -75,18 +71,9 @@ def declared_stack(
     return stack, missing_side_pins(stack._replace(python=installed_python), build, conda_ranges | pip_ranges, catalog)
 
 
-def _stack_of_explicit_list(text: str) -> PartialStack:
-    found = re.findall(_EXPLICIT_FILE, text)
-    return identify(ListedPackage("conda", name, version, build) for name, version, build in found)
-
-
-def _python_range(imported: ImportedRequirements) -> str:
-    return both(*(requirement.specifier for requirement in imported.conda if requirement.name == "python"))
-
-
 def _likely_python(imported: ImportedRequirements, platform: Platform, catalog: Catalog) -> Numbers:
     """Return the Python to read markers for when the file fixes none: the newest on which it asks for the framework."""
-    python_range = _python_range(imported)
+    python_range = imported.pythons()
     markers = [requirement.marker for requirement in imported.pip if is_tensorflow(requirement.name)]
     major, oldest_minor = OLDEST_PYTHON
     _, newest_minor = catalog.newest_python
@@ -123,15 +110,40 @@ def _newest_packages(
 ) -> list[ListedPackage]:
     """Return each package in the version that its range gives; the version is empty where that cannot be told."""
     packages = []
+    libraries = _libraries_beside_conda(ranges, catalog) if manager == "conda" else catalog.libraries
     for name, specifier in ranges.items():
         if is_tensorflow(name):
             known = releases_to_try(manager, name, platform, python, catalog)
         else:
-            known = [library.version for library in catalog.libraries if library.package == name]
+            known = [library.version for library in libraries if library.package == name]
         first_in_range = next((version for version in known if satisfies(version, specifier)), None)
         version = pinned_version(specifier) or first_in_range or pinned_series(specifier) or ""
         packages.append(ListedPackage(manager, name, version))
     return packages
+
+
+def _libraries_beside_conda(ranges: Ranges, catalog: Catalog) -> list[Library]:
+    """Return the libraries that conda's solver could take. Its cuDNN, its CUDA and its framework are built together."""
+    if any(map(is_tensorflow, ranges)):
+        return []  # the build decides, whichever channel's it is
+
+    def cudas_of(name: str) -> list[Numbers]:
+        """Return the CUDA releases that the versions in a package's range go with."""
+        versions = [each for each in catalog.libraries if each.package == name]
+        return [each.cuda for each in versions if satisfies(each.version, ranges[name])]
+
+    def go_together(first: Numbers, second: Numbers) -> bool:
+        return first[: len(second)] == second[: len(first)]
+
+    needs = [cudas for name in ranges if (cudas := cudas_of(name))]
+    if pinned := cuda_among({name: pinned_series(specifier) or "" for name, specifier in ranges.items()}):
+        needs.append([pinned])
+    published_first = sorted(catalog.libraries, key=lambda library: library.source != "conda")
+    return [
+        library
+        for library in published_first
+        if all(any(go_together(library.cuda, cuda) for cuda in cudas) for cudas in needs)
+    ]
 
 
 def _with_build_string(package: ListedPackage, requirements: list[UserRequirement]) -> ListedPackage:

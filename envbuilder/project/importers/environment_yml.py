@@ -1,4 +1,4 @@
-"""Read conda's environment files."""
+"""Read conda's environment files, written by hand or by `conda env export`."""
 
 import functools
 import re
@@ -6,41 +6,77 @@ from pathlib import Path
 
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError, did_you_mean
-from envbuilder.model.requirements import parse_conda
-from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.model.requirements import UserRequirement, parse_conda
+from envbuilder.project.importers import reasons
+from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.requirements_txt import RequirementsReader
-from envbuilder.project.locating import LONGEST_SEARCHED, Locator
+from envbuilder.project.importers.selectors import selects
+from envbuilder.project.locating import LONGEST_SEARCHED, Locator, parse_located
 from envbuilder.project.manifest import check_variable
 from envbuilder.system.textio import locate, parse_yaml
 
 _KEYS = ("name", "channels", "dependencies", "variables", "prefix", "platforms", "category", "pip-repositories")
 _PRIVATE_KEY_STARTS = ("x-", ".")  # by custom, such keys hold anchors and other tools' settings
+_SELECTOR_COMMENT = r"\s#\s*\[(?P<selector>[^\[\]]+)\]"  # conda-lock's form
+_SELECTOR_KEY = r"sel\((?P<selector>.+)\)"  # micromamba's
+_CHANNEL_WITH_PATH = r"^(?:\w+://\S+?/)?(?P<channel>[\w-]+)(?:/label/[\w.-]+|/(?:linux|win|osx)-\w+|/noarch)*::"
+_VERSION_IN_BRACKETS = r"""\[version=["']?(?P<version>[^"'\]]+)["']?\]$"""
 
 
-def is_environment_yml(path: Path, text: str) -> bool:
-    """Return whether a file is an environment file, by its name or by a `dependencies:` line."""
-    return path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?mi)^dependencies *:", text) is not None
-
-
-def read_environment_yml(path: Path, text: str, root: Path) -> ImportedRequirements:
-    """Read an environment file, with the files that its pip part includes. Paths come back relative to `root`."""
-    at = functools.partial(locate, text, str(path))
-    document = _parse(path, text, at)
+def read_environment_yml(file: DependencyFile) -> ImportedRequirements:
+    """Read an environment file, with the files that its pip part includes."""
     imported = ImportedRequirements()
+    text = _without_other_systems(file, imported)
+    at = functools.partial(locate, text, str(file.path))
+    document = _parse(file.path, text, at)
     imported.channels = [str(channel) for channel in _as_list(document.get("channels"), "channels", at)]
 
-    pip_reader = RequirementsReader(imported, root)
-    for dependency in _as_list(document.get("dependencies"), "dependencies", at):
+    pip_reader = RequirementsReader(imported, file.root)
+    read_pip_line = functools.partial(pip_reader.read_line, folder=file.path.parent, into=imported.pip)
+    for dependency in _selected(_as_list(document.get("dependencies"), "dependencies", at), file, imported):
         if isinstance(dependency, dict) and [key.lower() for key in dependency] == ["pip"]:
             [pip_lines] = dependency.values()
-            for line in map(str, _as_list(pip_lines, "pip", at)):
-                pip_reader.read_line(line, at("dependencies", line[:LONGEST_SEARCHED]), path.parent, imported.pip)
+            for line in _selected(_as_list(pip_lines, "pip", at), file, imported):
+                parse_located(read_pip_line, str(line), at, "dependencies")
+        elif isinstance(dependency, str):
+            imported.conda.append(parse_located(parse_match_spec, dependency, at, "dependencies"))
         else:
-            where = at("dependencies", _start_in_file(dependency))
-            imported.conda.append(parse_conda(str(dependency), where))
+            first_key = next(iter(dependency), "") if isinstance(dependency, dict) else ""
+            raise InputError("expected a package, or `pip:`", where=at("dependencies", first_key[:LONGEST_SEARCHED]))
 
     imported.variables = _variables(document.get("variables") or {}, at)
     return imported
+
+
+def parse_match_spec(text: str, where: str = "") -> UserRequirement:
+    """Parse a conda package, also in the longer forms that conda writes and a manifest does not take."""
+    text = re.sub(_CHANNEL_WITH_PATH, r"\g<channel>::", text.strip())
+    return parse_conda(re.sub(_VERSION_IN_BRACKETS, r" \g<version>", text), where)
+
+
+def _without_other_systems(file: DependencyFile, imported: ImportedRequirements) -> str:
+    """Return the text with each line emptied whose comment selects another system. The others keep their numbers."""
+    lines = file.text.split("\n")
+    for index, line in enumerate(lines):
+        comment = re.search(_SELECTOR_COMMENT, line)
+        if comment and line.lstrip().startswith("-") and selects(comment["selector"], file.platform) is False:
+            imported.changes.add(reasons.OTHER_SYSTEM, line[: comment.start()].strip("- \t"))
+            lines[index] = ""
+    return "\n".join(lines)
+
+
+def _selected(items: list[object], file: DependencyFile, imported: ImportedRequirements) -> list[object]:
+    """Return the items, with each `sel(SYSTEM): PACKAGE` replaced by its package or left out."""
+    selected = []
+    for item in items:
+        key, package = next(iter(item.items())) if isinstance(item, dict) and len(item) == 1 else ("", None)
+        selector = re.fullmatch(_SELECTOR_KEY, key)
+        is_selected = selects(selector["selector"], file.platform) if selector else None
+        if is_selected is False:
+            imported.changes.add(reasons.OTHER_SYSTEM, str(package))
+        else:
+            selected.append(package if is_selected else item)
+    return selected
 
 
 def _parse(path: Path, text: str, at: Locator) -> Json:
@@ -63,12 +99,6 @@ def _as_list(value: object, key: str, at: Locator) -> list[object]:
     if value:
         raise InputError(f"`{key}` must be a list", where=at(key))
     return []
-
-
-def _start_in_file(dependency: object) -> str:
-    """Return the text by which to find a dependency's line. A table, which is a mistake, is found by its first key."""
-    start = next(iter(dependency), "") if isinstance(dependency, dict) else str(dependency)
-    return start[:LONGEST_SEARCHED]
 
 
 def _variables(table: object, at: Locator) -> dict[str, str]:

@@ -1,41 +1,73 @@
 """What a dependency file asks for, whatever its format."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
+from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement, narrowed, with_wheel_version
+from envbuilder.model.specifiers import both
+from envbuilder.project.importers.reasons import Changes
+
+
+class DependencyFile(NamedTuple):
+    """A file to be read, with what its reader must know."""
+
+    path: Path
+    text: str
+    root: Path  # local paths come back relative to this
+    platform: Platform = "linux-64"  # lines for other systems are left out
 
 
 @dataclass
 class ImportedRequirements:
     """The contents of a dependency file and of the files that it includes."""
 
+    format: str = ""  # as messages name it
+    included: list[Path] = field(default_factory=list)  # the other files that were read
     pip: list[UserRequirement] = field(default_factory=list)
     conda: list[UserRequirement] = field(default_factory=list)
+    python: str = ""  # a specifier, in the formats that keep it apart from the packages
     # From -c files. They limit versions, and install nothing.
     constraints: list[UserRequirement] = field(default_factory=list)
+    # The exact versions in a lock, of indirect dependencies too.
+    locked: list[UserRequirement] = field(default_factory=list)
+    optional: dict[str, list[UserRequirement]] = field(default_factory=dict)  # extras and groups, by name
     channels: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
-    # Options such as --index-url, which say how to install and not what.
-    skipped_options: list[str] = field(default_factory=list)
+    is_dump: bool = False  # the format itself shows that it lists a whole conda environment
+    direct: frozenset[str] | None = None  # of such a list, the names that were asked for, where that is known
+    changes: Changes = field(default_factory=Changes)
+
+    def pythons(self) -> str:
+        """Return a specifier with all that the file asks of Python, in its own field or as a package."""
+        as_package = [each.specifier for each in (*self.conda, *self.pip) if each.name == "python"]
+        return both(self.python, *as_package)
 
     def constrained_pip(self) -> list[UserRequirement]:
         """Return the pip requirements, each with all that its repeats and the constraints ask of it."""
+        constraints: dict[str, list[UserRequirement]] = {}
+        for constraint in self.constraints:
+            constraints.setdefault(constraint.name, []).append(constraint)
         merged: dict[tuple[str, str], UserRequirement] = {}
         for requirement in self.pip:
-            for line in self._with_its_constraints(requirement):
-                key = line.identity
-                merged[key] = _merge(merged[key], line) if key in merged else line
+            for line in _with_constraints(requirement, constraints.get(requirement.name, [])):
+                merged[line.identity] = _merge(merged[line.identity], line) if line.identity in merged else line
         return list(merged.values())
 
-    def _with_its_constraints(self, requirement: UserRequirement) -> list[UserRequirement]:
-        """Return the requirement, followed by a narrower one for each constraint on its package."""
-        if requirement.url.startswith("file:"):  # another machine's build folder; only its version is of use
-            requirement = narrowed(with_wheel_version(requirement))
-        lines = [requirement]
-        for constraint in self.constraints:
-            if constraint.name == requirement.name and not requirement.url:
-                lines.append(narrowed(requirement, constraint.specifier, constraint.marker))
-        return lines
+
+def is_from_build_folder(requirement: UserRequirement) -> bool:
+    """Return whether a line names the folder in which conda's package was built, as `pip freeze` does."""
+    return requirement.url.startswith("file:")
+
+
+def _with_constraints(requirement: UserRequirement, constraints: list[UserRequirement]) -> list[UserRequirement]:
+    """Return the requirement, followed by a narrower one for each constraint."""
+    if is_from_build_folder(requirement):  # only its version is of use
+        requirement = narrowed(with_wheel_version(requirement))
+    if requirement.url or not requirement.name:
+        return [requirement]
+    return [requirement, *(narrowed(requirement, each.specifier, each.marker) for each in constraints)]
 
 
 def _merge(earlier: UserRequirement, later: UserRequirement) -> UserRequirement:

@@ -6,22 +6,29 @@ from pathlib import Path
 
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, parse_named, parse_pip
-from envbuilder.project.changes import as_local_path
-from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.project.importers import reasons
+from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.lines import counted_from_root
 from envbuilder.system.textio import read_text, refuse_conflicts
 
 MAX_INCLUDES = 50
 _COMMENT = r"(^|\s)#.*"
 _HASH_OPTION = r"\s--hash[= ]\S+"
 _EDITABLE_OPTION = r"(-e|--editable)[ =]"
+_OPTION_AFTER_PACKAGE = r"\s(--?[a-zA-Z][\w-]*)"
 _INCLUDE = r"(?:-r|--requirement[ =]|(?P<of_constraints>-c|--constraint[ =]))\s*(?:file:)?(?P<name>.+)"
+_NAMED_BY_EGG = r"(?P<url>(git\+\w+|https?)://[^#\s]+)#egg=(?P<name>[A-Za-z][\w.]*(-[A-Za-z][\w.]*)*(\[[\w,-]+\])?)"
 
 
-def read_requirements_txt(path: Path, text: str, root: Path) -> ImportedRequirements:
-    """Read a requirements file and those that it includes. Local paths come back relative to `root`."""
+def read_requirements_txt(file: DependencyFile) -> ImportedRequirements:
+    """Read a requirements file and those that it includes."""
     imported = ImportedRequirements()
-    RequirementsReader(imported, root).read_file(path, text, into=imported.pip)
+    RequirementsReader(imported, file.root).read_file(file.path, file.text, into=imported.pip)
     return imported
+
+
+def without_comment(line: str) -> str:
+    return re.sub(_COMMENT, "", line).strip()
 
 
 class RequirementsReader:
@@ -50,19 +57,17 @@ class RequirementsReader:
         line = re.sub(_HASH_OPTION, "", line).strip()
         if not line:
             return
-        _, _, address = line.partition("@")
         if include := re.fullmatch(_INCLUDE, line):
-            included_into = self._imported.constraints if include["of_constraints"] else self._imported.pip
-            self._read_included(include["name"].strip("'\""), where, folder, included_into)
+            included_into = self._imported.constraints if include["of_constraints"] else into
+            self.read_included(include["name"].strip("'\""), where, folder, included_into)
         elif line.startswith("-") and not re.match(_EDITABLE_OPTION, line):
             option, _, _ = line.split()[0].partition("=")
-            self._imported.skipped_options.append(option)
-        elif address.lstrip().startswith("file://"):  # `pip freeze` in a conda environment names the build folder
-            into.append(parse_named(line, where))
+            self._imported.changes.add(reasons.OPTION, option)  # without its value, which may hold a login
         else:
-            into.append(self._counted_from_root(parse_pip(line, where), where, folder))
+            into.append(self._parse_package(line, where, folder))
 
-    def _read_included(self, name: str, where: str, folder: Path, into: list[UserRequirement]) -> None:
+    def read_included(self, name: str, where: str, folder: Path, into: list[UserRequirement]) -> None:
+        """Read the requirements file that another file names."""
         self._include_count += 1
         if self._include_count > MAX_INCLUDES:
             raise InputError(f"more than {MAX_INCLUDES} included files; does one include itself?", where=where)
@@ -71,11 +76,17 @@ class RequirementsReader:
         path = folder / name
         if not os.path.isfile(path):
             raise InputError(f"the included file {name!r} does not exist", where=where)
+        self._imported.included.append(path)
         self.read_file(path, read_text(path), into)
 
-    def _counted_from_root(self, requirement: UserRequirement, where: str, folder: Path) -> UserRequirement:
-        """Return the requirement with its path, if it has one, counting from the root in place of `folder`."""
-        if not requirement.path:
-            return requirement
-        path = as_local_path(folder / requirement.path, self._root)
-        return parse_pip(requirement.text.replace(requirement.path, path, 1), where)
+    def _parse_package(self, line: str, where: str, folder: Path) -> UserRequirement:
+        line, *options_and_values = re.split(_OPTION_AFTER_PACKAGE, line)
+        for option in options_and_values[::2]:
+            self._imported.changes.add(reasons.OPTION, option)
+        _, _, address = line.partition("@")
+        if address.lstrip().startswith("file://"):  # `pip freeze` in a conda environment names the build folder
+            return parse_named(line.strip(), where)
+        requirement = parse_pip(line, where)
+        if not requirement.name and (egg := re.fullmatch(_NAMED_BY_EGG, requirement.url)):
+            return parse_pip(f"{egg['name']} @ {egg['url']}", where)
+        return counted_from_root(requirement, folder, self._root)

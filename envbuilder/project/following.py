@@ -1,0 +1,33 @@
+"""Read the pyproject.toml that an environment follows, so that its dependencies are written once."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.model.kinds import Platform
+from envbuilder.model.requirements import UserRequirement
+from envbuilder.project.conversion.packages import without_stack
+from envbuilder.project.conversion.stack import draft_with_stack, python_as_written
+from envbuilder.project.importers.extras import take_extra_with_framework
+from envbuilder.project.importers.imported import DependencyFile
+from envbuilder.project.importers.pyproject import read_pyproject
+from envbuilder.project.importers.reasons import Changes
+from envbuilder.selection.constraints import Constraints, parse_python_or_range
+
+
+class Followed(NamedTuple):
+    """What a pyproject.toml asks for."""
+
+    constraints: Constraints  # its release and its Python
+    pip: list[UserRequirement]
+    changes: Changes  # the lines that are not followed
+
+
+def read_followed(path: Path, text: str, root: Path, platform: Platform) -> Followed:
+    """Read the file's dependencies, its release of the framework and its Python, as they are meant for `platform`."""
+    imported = read_pyproject(DependencyFile(path, text, root, platform))
+    take_extra_with_framework(imported, platform)
+    draft = draft_with_stack(imported, platform)
+    python = python_as_written(draft.pythons)
+    constraints = parse_python_or_range(python, str(path)) if python else Constraints()
+    pip = without_stack(imported.constrained_pip(), draft)
+    return Followed(constraints._replace(releases=draft.releases), pip, draft.changes)

@@ -1,0 +1,211 @@
+"""Read a Dockerfile: the release in its base image's tag, and its `pip install` commands."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from envbuilder.frameworks.tensorflow.in_projects import requirement_of_image, says_the_release
+from envbuilder.model.errors import InputError
+from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip
+from envbuilder.project.importers import reasons
+from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.requirements_txt import RequirementsReader
+from envbuilder.system.textio import refuse_conflicts
+
+_VARIABLE = r"\$(?:\{(?P<braced>\w+)(?::?-(?P<default>[^}]*))?\}|(?P<bare>\w+))"
+_HEREDOC = r"""<<-?["']?(?P<end>[A-Za-z_]\w*)["']?"""
+_PYTHON_IMAGE = r"(.+/)?python:(?P<minor>\d\.\d+).*"
+_PIP = r"(.*/)?pip[\d.]*"
+_OTHER_INSTALLER = r"(.*/)?(apt|apt-get|apk|yum|dnf|conda|mamba|micromamba|poetry|pipenv|uv|pixi)"
+_INSTALLING_WORDS = {"install", "add", "sync", "create"}
+_SEPARATORS = ";&|()\n"
+_REDIRECTION = r"\d?(>>?|<).*"
+_PATH = r"[./~].*|[^:@]+\.(whl|tar\.gz)"
+_FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
+_INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-binary", "--only-binary")
+_OPTIONS_WITH_VALUE = (
+    *_FILE_OPTIONS,
+    *_INDEX_OPTIONS,
+    *("--trusted-host", "--default-timeout", "--timeout", "--retries", "--proxy", "--cert", "--cache-dir", "--log"),
+    *("-t", "--target", "--prefix", "--root", "--src", "--python", "--upgrade-strategy", "--progress-bar"),
+    *("--use-feature", "--use-deprecated", "--root-user-action", "--global-option", "--install-option"),
+    *("-C", "--config-settings"),
+)
+
+
+class _Instruction(NamedTuple):
+    keyword: str
+    rest: str
+    line: int
+
+
+def read_dockerfile(file: DependencyFile) -> ImportedRequirements:
+    """Read every stage. As in the image, a later install of a package replaces an earlier one."""
+    refuse_conflicts(file.text, str(file.path))
+    reader = _DockerfileReader(file)
+    for instruction in _instructions(file.text):
+        reader.read(instruction)
+    return reader.result()
+
+
+def _instructions(text: str) -> Iterator[_Instruction]:
+    """Yield each instruction with its continued lines joined. A script between <<END and END follows on new lines."""
+    lines = enumerate(text.split("\n"), start=1)
+    joined, first = "", 0
+    for number, line in lines:
+        if line.lstrip().startswith("#") or not line.strip():
+            continue
+        first = first or number
+        joined += line.rstrip().removesuffix("\\")
+        if line.rstrip().endswith("\\"):
+            continue
+        if heredoc := re.search(_HEREDOC, joined):
+            joined = joined.replace(heredoc[0], "")
+            for _, script_line in lines:
+                if script_line.strip() == heredoc["end"]:
+                    break
+                joined = joined[:-1] + script_line if joined.endswith("\\") else f"{joined}\n{script_line}"
+        keyword, _, rest = re.sub(r"[ \t]+", " ", joined.lstrip()).partition(" ")
+        yield _Instruction(keyword.upper(), rest, first)
+        joined, first = "", 0
+
+
+class _DockerfileReader:
+    def __init__(self, file: DependencyFile) -> None:
+        self._file = file
+        self._imported = ImportedRequirements()
+        self._reader = RequirementsReader(self._imported, file.root)
+        self._variables: dict[str, str] = {}
+        self._copied: dict[str, str] = {}  # for a file's name in the image, its path in the project
+        self._of_image: list[UserRequirement] = []
+        self._installed: dict[tuple[str, str], UserRequirement] = {}
+        self._where = ""
+
+    def read(self, instruction: _Instruction) -> None:
+        self._where = f"{self._file.path}:{instruction.line}"
+        rest = re.sub(_VARIABLE, self._value_of, instruction.rest)
+        rest = re.sub(r"^(--\S+ +)+", "", rest)  # such as --platform and --mount
+        if instruction.keyword in ("ARG", "ENV"):
+            self._read_variables(rest)
+        elif instruction.keyword == "FROM":
+            self._read_image(rest.partition(" ")[0])
+        elif instruction.keyword in ("COPY", "ADD"):
+            *sources, target = _as_list(rest) or rest.split() or [""]
+            for source in sources:
+                self._copied[PurePosixPath(source).name] = self._copied[PurePosixPath(target).name] = source
+        elif instruction.keyword == "RUN":
+            for words in self._commands(rest):
+                self._read_command(words)
+
+    def result(self) -> ImportedRequirements:
+        installed = list(self._installed.values())
+        has_own_release = any(says_the_release(each.name) and each.specifier for each in installed)
+        self._imported.pip = installed if has_own_release else [*self._of_image, *installed]
+        return self._imported
+
+    def _value_of(self, variable: re.Match[str]) -> str:
+        """Return a variable's value; one that is unknown stays as it is written."""
+        return self._variables.get(variable["braced"] or variable["bare"]) or variable["default"] or variable[0]
+
+    def _read_variables(self, text: str) -> None:
+        with contextlib.suppress(ValueError):
+            words = shlex.split(text)
+            if len(words) > 1 and "=" not in words[0]:  # the old form, ENV NAME VALUE
+                words = [f"{words[0]}={' '.join(words[1:])}"]
+            for name, _, value in (word.partition("=") for word in words):
+                if value:
+                    self._variables[name] = value
+
+    def _read_image(self, image: str) -> None:
+        image, _, _ = image.partition("@")  # a digest
+        if python := re.fullmatch(_PYTHON_IMAGE, image):
+            self._imported.python = f"=={python['minor']}.*"
+        elif requirement := requirement_of_image(image):
+            self._refuse_variable(image)
+            self._of_image = [parse_pip(requirement, self._where)]
+
+    def _commands(self, script: str) -> Iterator[list[str]]:
+        """Yield the words of each command in a script."""
+        if not re.search(r"pip|\b(install|add|sync|create)\b", script):
+            return
+        words = _as_list(script) or self._split(script)
+        command: list[str] = []
+        for word in [*words, ";"]:
+            if word.strip(_SEPARATORS):
+                command.append(word)
+                continue
+            if len(command) > 2 and command[0].endswith("sh") and re.fullmatch(r"-\w*c", command[1]):
+                yield from self._commands(command[2])
+            else:
+                yield command
+            command = []
+
+    def _split(self, script: str) -> list[str]:
+        lexer = shlex.shlex(re.sub(r"(?m)(^|\s)#.*", "", script), posix=True, punctuation_chars=_SEPARATORS)
+        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+        try:
+            return list(lexer)
+        except ValueError:
+            raise InputError("a quotation is not closed", where=self._where) from None
+
+    def _read_command(self, words: list[str]) -> None:
+        program = next((index for index, word in enumerate(words) if re.fullmatch(_PIP, word)), len(words))
+        after_pip = words[program + 1 :]
+        if "install" in after_pip:
+            self._read_pip_install(after_pip[after_pip.index("install") + 1 :])
+        elif _INSTALLING_WORDS & set(words) and any(re.fullmatch(_OTHER_INSTALLER, word) for word in words[:3]):
+            self._imported.changes.add(reasons.NOT_PIP, " ".join(word for word in words if not word.startswith("-")))
+
+    def _read_pip_install(self, arguments: list[str]) -> None:
+        found: list[UserRequirement] = []
+        words = iter(arguments)
+        for word in words:
+            option, has_value, value = word.partition("=")
+            if option in _OPTIONS_WITH_VALUE:
+                self._read_option(option, value if has_value else next(words, ""), found)
+            elif re.fullmatch(_REDIRECTION, word):
+                break
+            elif re.fullmatch(_PATH, word):
+                self._imported.changes.add(reasons.IN_IMAGE, word)
+            elif not word.startswith("-"):
+                self._refuse_variable(word)
+                self._reader.read_line(word, self._where, self._file.path.parent, found)
+        for requirement in found:
+            if requirement.specifier or requirement.url or requirement.identity not in self._installed:
+                self._installed[requirement.identity] = requirement
+
+    def _read_option(self, option: str, value: str, into: list[UserRequirement]) -> None:
+        if option in _FILE_OPTIONS:
+            self._reader.read_line(f"{option} {self._in_project(value)}", self._where, self._file.path.parent, into)
+        elif option in _INDEX_OPTIONS:
+            self._imported.changes.add(reasons.OPTION, option)
+
+    def _in_project(self, path_in_image: str) -> str:
+        """Return the project's file that was copied to this path, relative to the Dockerfile."""
+        folder = self._file.path.parent
+        parts = PurePosixPath(path_in_image.lstrip("/")).parts
+        endings = ["/".join(parts[start:]) for start in range(len(parts))]
+        copied = self._copied.get(parts[-1], "") if parts else ""
+        for context in (folder, self._file.root, folder / ".."):  # the build's context is not written anywhere
+            for name in (copied, *endings):
+                if os.path.isfile(context / name):
+                    return as_local_path(context / name, folder)
+        raise InputError(f"the project has no file for {path_in_image!r}", where=self._where)
+
+    def _refuse_variable(self, word: str) -> None:
+        if "$" in word:
+            hint = "give the variable a default, as in ARG NAME=VALUE"
+            raise InputError(f"{word!r} depends on what the build is given", where=self._where, hint=hint)
+
+
+def _as_list(text: str) -> list[str]:
+    """Return the words of an instruction in its JSON form; none if it is in the shell's."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            return [str(word) for word in json.loads(text)]
+    return []

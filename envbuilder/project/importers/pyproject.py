@@ -1,0 +1,121 @@
+"""Read pyproject.toml: the standard table, with uv's sources and setuptools' dynamic files, and Poetry's tables."""
+
+import glob
+import os
+from pathlib import Path
+
+from envbuilder.frameworks.tensorflow.in_projects import says_the_release
+from envbuilder.model.errors import InputError
+from envbuilder.model.requirements import UserRequirement, parse_pip
+from envbuilder.model.specifiers import normalise
+from envbuilder.project.importers import reasons
+from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.lines import (
+    counted_from_root,
+    git_url,
+    parse_python_range,
+    path_line,
+    requirement_line,
+)
+from envbuilder.project.importers.poetry import read_poetry
+from envbuilder.project.importers.requirements_txt import RequirementsReader
+from envbuilder.project.importers.tables import Table
+from envbuilder.system.textio import read_text
+
+FILE_NAME = "pyproject.toml"
+
+
+def read_pyproject(file: DependencyFile) -> ImportedRequirements:
+    """Read a project's dependencies. Where both kinds of table list them, the standard one counts."""
+    document = Table.of_toml(file.path, file.text)
+    project = document.table("project")
+    imported = ImportedRequirements(python=project.parse("requires-python", parse_python_range))
+    read_poetry(document.table("tool", "poetry"), file.root, imported)
+
+    sources = _Sources(document, file.root, imported)
+    if "dependencies" in project.values:
+        imported.pip = sources.applied_to(_requirements(project, "dependencies"))
+    elif "dependencies" in project.texts("dynamic") and not imported.pip:
+        _read_dynamic(document, file, imported)
+    for groups in (project.table("optional-dependencies"), document.table("dependency-groups")):
+        for name in groups.values:
+            # One extra includes another by naming the project itself, which need not be on PyPI.
+            group = [each for each in _requirements(groups, name) if each.name != normalise(project.text("name"))]
+            may_be_taken = any(says_the_release(each.name) for each in group)
+            imported.optional[name] = sources.applied_to(group) if may_be_taken else group
+    return imported
+
+
+def read_beside(lock: DependencyFile) -> ImportedRequirements | None:
+    """Read the pyproject.toml that a lock was made from; None if it is not there."""
+    path = lock.path.with_name(FILE_NAME)
+    if not os.path.isfile(path):
+        return None
+    imported = read_pyproject(lock._replace(path=path, text=read_text(path)))
+    imported.included.append(path)
+    return imported
+
+
+def _requirements(table: Table, key: str) -> list[UserRequirement]:
+    """Return the requirements in a list. A table in it, by which one group includes another, is passed over."""
+    return [table.parse(key, parse_pip, str(item)) for item in table.items(key) if not isinstance(item, dict)]
+
+
+def _read_dynamic(document: Table, file: DependencyFile, imported: ImportedRequirements) -> None:
+    """Read the requirements files from which setuptools, or hatch's plug-in, takes the dependencies."""
+    of_hatch = document.table("tool", "hatch", "metadata", "hooks", "requirements_txt")
+    of_setuptools = document.table("tool", "setuptools", "dynamic", "dependencies")
+    names = of_setuptools.texts("file") or of_hatch.texts("files") or of_hatch.texts("filename")
+    where = document.at("project", "dynamic")
+    if not names:
+        hint = "import the file that lists them, such as setup.py or requirements.txt"
+        raise InputError("its dependencies are known only to its build backend", where=where, hint=hint)
+    reader = RequirementsReader(imported, file.root)
+    for name in names:
+        reader.read_included(name, where, file.path.parent, imported.pip)
+
+
+class _Sources:
+    """uv's [tool.uv.sources]. Without them, a name could fetch a stranger's package from PyPI."""
+
+    def __init__(self, document: Table, root: Path, imported: ImportedRequirements) -> None:
+        self._document, self._root, self._imported = document, root, imported
+        self._table = document.table("tool", "uv", "sources")
+        self._keys = {normalise(key): key for key in self._table.values}
+
+    def applied_to(self, requirements: list[UserRequirement]) -> list[UserRequirement]:
+        applied = []
+        for requirement in requirements:
+            key = self._keys.get(requirement.name)
+            lines = [self._line(requirement, source) for source in self._table.tables(key)] if key else []
+            redirected = [self._table.parse(key, parse_pip, line) for line in lines if line and key]
+            applied += redirected or [requirement]
+        return [counted_from_root(each, self._document.path.parent, self._root) for each in applied]
+
+    def _line(self, requirement: UserRequirement, source: Table) -> str:
+        """Return the requirement as it is with this source; empty if the source is only another index."""
+        extras = sorted(requirement.extras)
+        if source.values.get("workspace"):
+            return path_line(self._member(requirement.name, source), extras, editable=True)
+        if path := source.text("path"):
+            return path_line(path, extras, editable=bool(source.values.get("editable")))
+        url = source.text("url")
+        if repository := source.text("git"):
+            revision = source.text("rev") or source.text("tag") or source.text("branch")
+            url = git_url(repository, revision, source.text("subdirectory"))
+        if not url:
+            self._imported.changes.add(reasons.OTHER_INDEX, requirement.name)
+            return ""
+        return requirement_line(requirement.name, extras, url=url, markers=[requirement.marker, source.text("marker")])
+
+    def _member(self, name: str, source: Table) -> str:
+        """Return the folder of the workspace's member of this name."""
+        folder = self._document.path.parent
+        for pattern in self._document.table("tool", "uv", "workspace").texts("members"):
+            for member in sorted(glob.glob(pattern, root_dir=folder)):
+                path = folder / member / FILE_NAME
+                project = Table.of_toml(path, read_text(path) if os.path.isfile(path) else "").table("project")
+                if normalise(project.text("name")) == name:
+                    return Path(member).as_posix()
+        hint = "import the pyproject.toml at the top of the workspace"
+        raise InputError(f"{name} is not among the workspace's members", where=source.at(), hint=hint)

@@ -1,0 +1,73 @@
+"""Why a line of a dependency file does not reach the manifest as it stands."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.model.redact import redact
+
+
+class Reason(NamedTuple):
+    """A stable code for scripts, and the words that come before the lines in a note."""
+
+    code: str
+    message: str
+
+
+@dataclass
+class Changes:
+    """The lines that were changed or left out, in the order in which they came up."""
+
+    _lines: dict[tuple[Reason, str], None] = field(default_factory=dict)
+
+    def add(self, reason: Reason, line: str) -> None:
+        """Record a line, without any credential that it holds."""
+        self._lines[reason, redact(line)] = None
+
+    def by_reason(self) -> dict[Reason, list[str]]:
+        grouped: dict[Reason, list[str]] = {}
+        for reason, line in self._lines:
+            grouped.setdefault(reason, []).append(line)
+        return grouped
+
+
+# Found while reading
+OPTION = Reason("option", "left out pip's options; indexes belong in pip.conf or uv.toml")
+OTHER_INDEX = Reason("other-index", "these come from another index, which belongs in pip.conf or uv.toml")
+OTHER_SYSTEM = Reason("other-system", "left out what is for another system, Python or maker of GPUs")
+OPTIONAL = Reason("optional", "left out the optional groups; `envbuilder add` takes their packages")
+EXTRA = Reason("extra", f"took the optional group that holds {TITLE}")
+WIDENED = Reason("alternatives", "made one range of the alternatives in")
+NOT_PIP = Reason("not-pip", "left out what the image installs without pip")
+IN_IMAGE = Reason("path-in-image", "left out paths inside the image")
+LOCAL = Reason("local-package", "left out local packages; `envbuilder add -e FOLDER` takes one")
+
+# Found while sorting the lines
+CUDA = Reason("cuda", "left out CUDA, which envbuilder chooses for the GPU")
+CONTRADICTED = Reason("contradicted", f"left out the lines that name another {TITLE}")
+PRERELEASE = Reason("pre-release", "took the release in place of a pre-release")
+OTHER_BUILD = Reason("other-build", "took the GPU build from PyPI in place of")
+OLD_RELEASE = Reason("old-release", f"freed from versions that went with the file's own {TITLE}")
+FOLLOWS_RELEASE = Reason("follows-release", f"{TITLE} decides the versions of these, so a pin only goes to `prefer`")
+FROM_PYPI = Reason("from-pypi", f"taken from PyPI, like {TITLE}")
+PLATFORM_MARKER = Reason("platform-marker", "marked as being for Windows or macOS alone")
+INSTALLER = Reason("installer", "left out the installers' own packages")
+BACKPORT = Reason("backport", "left out backports of Python's own modules")
+BUILD_STRING = Reason("build-string", "left out the build or channel of")
+BUILD_FOLDER = Reason("build-folder", "taken from PyPI, in place of a folder on another machine")
+CONSTRAINT = Reason("constraint", "left out constraints on packages that are not asked for (pins go to `prefer`)")
+CHANNEL = Reason("channel", "conda-forge replaces the channels")
+
+# Found in a dump
+PREFERRED = Reason("preferred", "the versions of the installed packages go to `prefer`, and are taken where they fit")
+RENAMED = Reason("renamed", "took these under their names on PyPI")
+SYSTEM_LIBRARY = Reason("system-library", "left out libraries and metapackages; wheels bring their own")
+PROGRAM = Reason("program", "kept in conda, without their versions")
+TORCH = Reason("torch", "left out PyTorch, which brings another CUDA; `envbuilder add conda:pytorch-cpu` has none")
+
+# Found by asking the index
+NEAREST_VERSION = Reason("nearest-version", "the index lacks these versions, so the nearest are preferred")
+NOT_ON_INDEX = Reason("not-on-index", "left out what the index lacks for this system, or has in no similar version")
+VERSION_MISSING = Reason(
+    "version-missing", "kept without their versions, which have no wheel for this system and Python"
+)
