@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.recipes import Recipe, recipe_for
+from envbuilder.frameworks.tensorflow.recipes import Recipe
 from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
@@ -14,6 +14,7 @@ from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.losses import Loss, losses_of
 from envbuilder.selection.planner import Group, Plan, make_plan
+from envbuilder.selection.recipe import recipe_of
 
 
 class PlanResult(NamedTuple):
@@ -33,7 +34,7 @@ class PlanResult(NamedTuple):
         return 0 if self.groups else 1
 
     def recipe_of(self, group: Group) -> Recipe:
-        return recipe_for(group.candidate, load_catalog())
+        return recipe_of(group, load_catalog())
 
     def losses(self) -> list[list[Loss]]:
         """Return the releases that lost, for each choice that was made or failed."""

@@ -10,6 +10,7 @@ from envbuilder.model.versions import Numbers, numbers
 # conda's: the whole toolkit up to CUDA 11, and a marker without files by which the later, separate parts agree.
 CONDA_TOOLKIT = "cudatoolkit"
 CONDA_MARKER = "cuda-version"
+CONDA_COMPILER = "cuda-nvcc"
 CONDA_CUBLAS = "libcublas"
 CONDA_RUNTIME = "cuda-cudart"
 CONDA_CUDNN_LABEL = "cudnn"  # it held the files itself, until they moved to the next

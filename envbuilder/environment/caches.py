@@ -13,6 +13,7 @@ from envbuilder.system import files
 # For each folder of the cache, the names that its writer gives. `.tmpXXXXXX` is an unfinished file.
 _OWN_NAMES = {
     "files": r"[\da-f]{32}",  # downloads, by their hash
+    "pythons": r"3\.\d+(\.lock)?",  # the interpreters that build source packages while locking
     "scans": r"[\da-f]{32,64}\.(json|lock)",  # what the scanner found in a file
     # rattler's copies of the channels' indexes
     "repodata": r"[\da-f]{8,16}\.(json|info\.json|lock|fetched|shards-cache-v\d+)|shards-v\d+|\.tmp\w{6}",

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.model.kinds import Platform
+from envbuilder.model.offers import Built, Offer
 from envbuilder.model.package_names import conda_name, pypi_name
 from envbuilder.model.versions import Numbers, show
-from envbuilder.registry.conda import ask_rattler
+from envbuilder.registry.conda import ask_for_releases, ask_rattler
+from envbuilder.registry.listing import Listings
 from envbuilder.registry.settings import Settings
 
 # conda's pip brings these along; where pip's side wants other versions, it may replace them.
@@ -51,10 +53,26 @@ class CondaRequest(NamedTuple):
     channels: Sequence[str]
     target: CondaTarget
     keep: Sequence[LockedPackage] = ()  # earlier pins, which stay where they can
+    as_of: str = ""
+    undated_specs: Sequence[str] = ()  # those of the specs that, with all that they need, count whatever their day
+    # By name, the versions that pip's side could install. The first is taken if it will do.
+    stand_ins: Mapping[str, Sequence[str]] = {}
+
+
+def list_conda_releases(
+    specs: Sequence[str], channels: Sequence[str], platform: Platform, as_of: str, settings: Settings
+) -> Listings:
+    """Return the releases that match each spec, by the package's name."""
+    urls = [settings.channel_url(channel) for channel in channels]
+    listings: Listings = {}
+    for release in ask_for_releases(settings, specs=specs, channels=urls, platform=platform, as_of=as_of):
+        built = frozenset(Built(python=f"cp3{minor}") for minor in release["minors"])
+        listings.setdefault(release["name"], []).append(Offer(release["version"], release["date"], built=built))
+    return listings
 
 
 def solve_conda(request: CondaRequest, settings: Settings) -> list[LockedPackage]:
-    """Return the conda packages that meet the request."""
+    """Return the conda packages that meet the request. Among them are the stand-ins that others depend on."""
     constraints = []
     for name, specifier in request.bounds.items():
         if name not in _TOOLS:
@@ -68,6 +86,9 @@ def solve_conda(request: CondaRequest, settings: Settings) -> list[LockedPackage
         platform=request.target.platform,
         virtual=request.target.virtual_packages(),
         keep={package.name: package.filename for package in request.keep},
+        as_of=request.as_of,
+        undated_specs=request.undated_specs,
+        stand_ins=request.stand_ins,
     )
     return [
         LockedPackage(

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.frameworks.tensorflow.recipes import misses_conda_libraries, recipe_for
+from envbuilder.frameworks.tensorflow.recipes import misses_conda_libraries
 from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.selection.planner import Group
+from envbuilder.selection.recipe import recipe_of
 from envbuilder.system.templates import render
 
 
@@ -21,7 +22,7 @@ def render_environment_file(
         spec=spec,
         group=group,
         channels=channels,
-        recipe=recipe_for(group.candidate, catalog),
+        recipe=recipe_of(group, catalog),
         users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
         defaults={name: default for name, default in DEFAULT_VARIABLES.items() if name not in spec.variables},
         misses_conda_libraries=misses_conda_libraries(group.candidate.build),

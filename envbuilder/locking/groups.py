@@ -1,4 +1,4 @@
-"""From the groups of a plan to the texts of their conda-lock.yml and environment.yml files."""
+"""From solved groups to the texts of their conda-lock.yml and environment.yml files."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -9,31 +9,25 @@ from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.facts import ONLY_GROUP, LockFacts
 from envbuilder.locking.folder import Texts
 from envbuilder.locking.inputs import inputs_hash
+from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import render_lock
 from envbuilder.locking.packages import LockedPackage
-from envbuilder.locking.solve import LockJob, Solution, solve_group
+from envbuilder.locking.search.loop import Solved
+from envbuilder.locking.solve import Solution
 from envbuilder.machine import described
-from envbuilder.model.errors import InputError
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.versions import Numbers, glibc_floor, numbers
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.selection.planner import Group
-from envbuilder.system.processes import Background, gather
 
 
-def lock_groups(groups: Sequence[Group], job: LockJob) -> Texts:
-    """Solve every group, and return the files of the whole set."""
-    for requirement in job.spec.pip:
-        if requirement.path and not (job.root / requirement.path).exists():
-            raise InputError(f"the local package {requirement.path!r} does not exist in {job.root}")
-    # The solvers are other processes, so they run side by side.
-    solving = [Background(solve_group, group, job) for group in groups]
-    names = group_names(groups)
+def texts_of(solved: Sequence[Solved], job: LockJob) -> Texts:
+    """Return the files of the whole set."""
+    names = group_names([each.group for each in solved])
     inputs = inputs_hash(job.spec, job.root)
-
     texts = {}
-    for name, group, solution in zip(names, groups, gather(solving), strict=True):
+    for name, (group, solution, _) in zip(names, solved, strict=True):
         to_root = "../../" if name == ONLY_GROUP else "../../../"  # from locks/NAME/ or locks/NAME/GROUP/
         texts[str(PurePosixPath(name, LOCK_NAME))] = _lock_text(group, solution, job, inputs, names)
         environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root)
@@ -70,6 +64,7 @@ def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
         named=_named_packages(solution, spec),
+        as_of=group.wanted.as_of,
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.
     channels = [address if address.startswith("$") else name for address, name in channel_names.items()]
@@ -79,7 +74,7 @@ def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_
 def _named_packages(solution: Solution, spec: EnvironmentSpec) -> list[str]:
     """Return the packages of a solution that the user asked for, by name, by address or by path."""
     asked = {requirement.name for requirement in (*spec.pip, *spec.conda)} | set(solution.pip.direct)
-    named = {package.name for package in (*solution.conda, *solution.pip.packages) if package.name in asked}
+    named = {package.name for package in solution.packages if package.name in asked}
     from_conda = {package.name for package in solution.conda if pypi_name(package.name) in asked}
     return sorted(named | from_conda | {package.name for package in solution.pip.local})
 
@@ -87,7 +82,7 @@ def _named_packages(solution: Solution, spec: EnvironmentSpec) -> list[str]:
 def _as_stored(solution: Solution, job: LockJob) -> list[LockedPackage]:
     """Return the packages with the addresses that a lock may hold. One that the user gave stays as it is."""
     packages = []
-    for package in (*solution.conda, *solution.pip.packages):
+    for package in solution.packages:
         if package.manager == "pip" and package.name in solution.pip.direct:
             packages.append(package)
         else:

@@ -5,20 +5,28 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.locking import groups, lockset, solve
+from envbuilder.locking import groups, lockset
 from envbuilder.locking.folder import are_same_locks, require_replaceable
+from envbuilder.locking.inputs import constraints_of
+from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
-from envbuilder.model.errors import InputError, NoStackError, did_you_mean
+from envbuilder.locking.search.errors import conflict_error, no_stack_error, registry_error
+from envbuilder.locking.search.loop import Unsolved
+from envbuilder.locking.search.settle import settle
+from envbuilder.locking.source_builds import SourceBuilds
+from envbuilder.model.errors import InputError, PackageError, UnsupportedError, did_you_mean
 from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
-from envbuilder.project.manifest import DEFAULT_NAME, Manifest
+from envbuilder.project.manifest import DEFAULT_NAME, EnvironmentSpec, Manifest
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry import configuration
 from envbuilder.selection import planner
+from envbuilder.selection.era import with_reachable_date
 from envbuilder.system.progress import Progress
 
 UPGRADE_ALL = "*"
@@ -46,40 +54,60 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
         return None
     spec = current.manifest.spec(current.name)
     require_replaceable(current.texts, current.folder)
+    _refuse_missing_folders(spec, current.manifest.root)
+    _refuse_what_the_solver_cannot_do(spec, options)
     earlier = _locks_to_keep_from(current, options)
-    _refuse_unknown_upgrades(options.upgrade, earlier)
+    _refuse_unknown_upgrades(options.upgrade, earlier, spec)
 
     progress.step("Choosing a stack")
     is_stack_let_go = any(is_stack_package(name) for name in options.upgrade)
     earlier_stacks = [] if is_stack_let_go else [lock.stack for lock in earlier]
-    plan = planner.make_plan(spec.targets, spec.constraints, load_catalog(), earlier_stacks)
+    wanted = constraints_of(spec, current.manifest.root)
+    plan = planner.make_plan(spec.targets, wanted, load_catalog(), earlier_stacks)
     if not plan.groups:
-        raise NoStackError("no stack fits", findings=plan.findings)
+        raise no_stack_error(plan, _job(current, options, progress))
     for group in plan.groups:
         progress.note(str(group.stack))
     return plan
 
 
 def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, progress: Progress) -> LockSet:
-    """Return the locks of a plan, with every earlier pin that can stay."""
+    """Return the locks of a plan, with the stacks that its packages choose and every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
-    root = current.manifest.root
-    job = solve.LockJob(
-        spec=current.manifest.spec(current.name),
-        root=root,
-        catalog=load_catalog(),
-        settings=replace(configuration.load_settings(root, options.offline), refresh=bool(options.upgrade)),
-        # An edited lock's versions are kept, and its addresses and hashes are fetched again.
-        earlier=_locks_to_keep_from(current, options),
-        upgrade=options.upgrade,
-        solver=options.solver,
-    )
-    texts = groups.lock_groups(plan.groups, job)
+    job = _job(current, options, progress)
+    try:
+        settled = settle(plan, job)
+    except PackageError as error:
+        raise registry_error(error, job) from None
+    if isinstance(settled, Unsolved):
+        raise conflict_error(settled.failures, job)
+    for planned, solved in zip(plan.groups, settled.groups, strict=True):
+        if solved.group.stack != planned.stack:
+            progress.note(f"the packages choose {solved.group.stack}")
+
+    texts = groups.texts_of(settled.groups, job)
     if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
     changes = _changes(_readable_locks(current), locks)
-    return replace(current, texts=texts, locks=locks, stale=[], findings=plan.findings, changes=changes)
+    return replace(current, texts=texts, locks=locks, stale=[], findings=settled.findings, changes=changes)
+
+
+def _job(current: LockSet, options: LockOptions, progress: Progress) -> LockJob:
+    root, spec = current.manifest.root, current.manifest.spec(current.name)
+    settings = replace(configuration.load_settings(root, options.offline), refresh=bool(options.upgrade))
+    return LockJob(
+        spec=spec,
+        root=root,
+        catalog=load_catalog(),
+        settings=settings,
+        builds=SourceBuilds(spec.channels or settings.default_channels, progress, is_forbidden=options.no_build),
+        # An edited lock's versions are kept, and its addresses and hashes are fetched again.
+        earlier=_locks_to_keep_from(current, options),
+        upgrade=options.upgrade,
+        solver=options.solver,
+        progress=progress,
+    )
 
 
 def _readable_locks(current: LockSet) -> list[Lock]:
@@ -92,10 +120,33 @@ def _readable_locks(current: LockSet) -> list[Lock]:
 
 
 def _locks_to_keep_from(current: LockSet, options: LockOptions) -> list[Lock]:
-    return [] if UPGRADE_ALL in options.upgrade else _readable_locks(current)
+    """Return the earlier locks whose pins stay. Those of another day would defeat the new one."""
+    if UPGRADE_ALL in options.upgrade:
+        return []
+    wanted, _ = with_reachable_date(current.manifest.spec(current.name).constraints, load_catalog())
+    return [lock for lock in _readable_locks(current) if lock.facts.as_of == wanted.as_of]
 
 
-def _refuse_unknown_upgrades(upgrade: Sequence[str], earlier: list[Lock]) -> None:
+def _refuse_missing_folders(spec: EnvironmentSpec, root: Path) -> None:
+    for requirement in spec.pip:
+        if requirement.path and not (root / requirement.path).exists():
+            raise InputError(f"the local package {requirement.path!r} does not exist in {root}")
+
+
+def _refuse_what_the_solver_cannot_do(spec: EnvironmentSpec, options: LockOptions) -> None:
+    if options.solver != "conda-lock":
+        return
+    if any(not requirement.name for requirement in spec.pip):
+        raise UnsupportedError("conda-lock cannot lock local paths or bare addresses", hint="use the default solver")
+    if spec.constraints.as_of or spec.preferred or options.no_build:
+        raise UnsupportedError("conda-lock knows no `as_of`, `prefer` or --no-build", hint="use the default solver")
+
+
+def _refuse_unknown_upgrades(upgrade: Sequence[str], earlier: list[Lock], spec: EnvironmentSpec) -> None:
+    for preference in spec.preferred:
+        if preference.name in map(normalise, upgrade):
+            problem = f"--upgrade {preference.name}: the manifest prefers {preference.text}"
+            raise InputError(problem, hint="change that line of `prefer`, or take it out")
     if not earlier:
         return
     locked = {normalise(package.name) for lock in earlier for package in lock.packages}

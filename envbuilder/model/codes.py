@@ -213,6 +213,20 @@ CODES: dict[str, Meaning] = {
         "advice", "conda-forge compiles TensorFlow itself, for more GPUs than PyPI's wheels cover."
     ),
     "target-holds-back": Meaning("advice", "Targets share one stack where one fits, so the oldest decides."),
+    "nvcc-unavailable": Meaning("missing-library", "conda-forge has NVIDIA's compiler only for CUDA 12 and later."),
+    "packages-may-decide": Meaning(
+        "advice", "`plan` is offline. What the packages need of TensorFlow and Python is learnt when they are locked."
+    ),
+    "package-holds-back": Meaning(
+        "advice", "A package that the project asks for outranks a newer TensorFlow or Python."
+    ),
+    "package-held-back": Meaning(
+        "python-dependency", "The stack or another package keeps a requested package from its newest release."
+    ),
+    "preference-not-kept": Meaning("advice", "A version under `prefer` gives way where it does not fit."),
+    "needs-compiler": Meaning(
+        "advice", "A package has wheels for other Pythons only, so installing it compiles it from source."
+    ),
     "as-of-moved": Meaning("advice", "Something that is needed did not exist yet on the `as_of` day."),
     "assumed-linux": Meaning("advice", "What a description leaves out is not read from this machine."),
     "assumed-gpus": Meaning("advice", "With no GPU to go by, the stack is chosen for Pascal to Hopper."),

@@ -67,6 +67,18 @@ class Offer(NamedTuple):
         return "compiled" if self.has_source else "unfit"
 
 
+def installable(offers: Sequence[Offer], platform: Platform, python: Numbers) -> list[Offer]:
+    """Return the offers that need no compiler, in their order, which is the newest first."""
+    found = []
+    has_binaries = False  # then a release from before its first wheels must be compiled too
+    for offer in offers:
+        fit = offer.fit(platform, python)
+        if fit == "built" or (fit == "source" and not has_binaries):
+            found.append(offer)
+        has_binaries = has_binaries or any(file.platform != "any" and file.is_for(platform) for file in offer.built)
+    return found
+
+
 def allowed(offers: Sequence[Offer], specifier: str, as_of: str = "") -> list[Offer]:
     """Return the offers that a solver would consider, in their order.
 

@@ -1,6 +1,6 @@
 """The packages that envbuilder chooses itself, and that a project therefore cannot ask for."""
 
-from envbuilder.cuda.packages import is_cuda_package
+from envbuilder.cuda.packages import CONDA_COMPILER, is_cuda_package
 from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement
@@ -14,8 +14,8 @@ def is_stack_package(name: str) -> bool:
 
 
 def refuse_stack_package(requirement: UserRequirement, where: str = "") -> UserRequirement:
-    """Return the requirement, or raise if it names a part of the stack."""
-    if is_stack_package(requirement.name):
+    """Return the requirement, or raise if it names a part of the stack. CUDA's compiler may be asked for."""
+    if is_stack_package(requirement.name) and requirement.name != CONDA_COMPILER:
         flag = "--python" if requirement.name == "python" else "--tf"
         raise InputError(
             f"{requirement.text!r} would replace part of the stack that envbuilder chooses for the GPU",

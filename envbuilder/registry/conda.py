@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, cast
 
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NetworkError, PackageError, UnresolvableError
@@ -19,7 +19,7 @@ _WORKER = str(Path(__file__).with_name("conda_worker.py"))
 # The worker is run as text, so that neither the working directory nor this folder (with its uv.py) can be imported.
 _RUN_AS_TEXT = "import sys; del sys.path[0]; exec(open(sys.argv[1], 'rb').read())"
 
-Action = Literal["query", "solve", "install"]
+Action = Literal["query", "solve", "install", "list", "provide"]
 
 
 class CondaRecord(TypedDict):
@@ -36,11 +36,29 @@ class CondaRecord(TypedDict):
     size: int
 
 
+class CondaRelease(TypedDict):
+    """One version of a package, and the minors of Python 3 that some build of it takes."""
+
+    name: str
+    version: str
+    date: str  # of its first build; empty if none says
+    minors: list[int]
+
+
 def ask_rattler(action: Action, settings: Settings, **arguments: object) -> list[CondaRecord]:
     """Call the function of conda_worker.py that `action` names, and return the records that it finds.
 
     The worker's `Request` says which `arguments` each action takes.
     """
+    return cast(list[CondaRecord], _ask(action, settings, arguments))
+
+
+def ask_for_releases(settings: Settings, **arguments: object) -> list[CondaRelease]:
+    """Return the versions that match some specs, the newest of each package first."""
+    return cast(list[CondaRelease], _ask("list", settings, arguments))
+
+
+def _ask(action: Action, settings: Settings, arguments: Json) -> list[Json]:
     request: Json = {
         "cache": str(files.cache()),
         "offline": settings.offline,
@@ -51,8 +69,8 @@ def ask_rattler(action: Action, settings: Settings, **arguments: object) -> list
     for _ in range(_ATTEMPTS):
         answer = _ask_worker(action, request, settings)
         if "result" in answer:
-            records: list[CondaRecord] = answer["result"]
-            return records
+            result: list[Json] = answer["result"]
+            return result
         if answer["kind"] != "StalledError":
             kind = UnresolvableError if answer["kind"] == "SolverError" else PackageError
             raise failures.typed_failure(answer["error"].strip(), kind)

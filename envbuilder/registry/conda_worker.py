@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import contextlib
+import datetime
+import functools
 import hashlib
 import itertools
 import json
 import os
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypedDict
 from urllib.parse import unquote, urlsplit
@@ -23,6 +25,8 @@ FRESH_INDEX_SECONDS = 600
 REQUEST_SECONDS = 3600  # for a whole request; `_unless_stalled` notices silence much sooner
 RETRIES = 4
 CHECKS_PER_TIME_LIMIT = 5
+MINORS_OF_PYTHON = range(6, 20)
+STAND_IN_BUILD = "standin"
 BUSY_SHARE = 0.02  # of a processor; a process that uses less is only waiting
 
 
@@ -51,20 +55,29 @@ class Request(TypedDict, total=False):
     refresh: bool
     timeout: float  # seconds of silence
     platform: str
-    # For `query` and `solve`:
+    # For all but `install`:
     channels: list[str]
     specs: list[str]
+    # For `list` and `solve`:
+    as_of: str  # the day after which no build counts; empty for none
     # For `solve`:
     constraints: list[str]
     virtual: list[tuple[str, str, str]]  # the name, version and build of each virtual package
     keep: dict[str, str]  # by name, the file that is preferred to newer ones
+    undated_specs: list[str]  # those of the specs that, with all that they need, count whatever their day
+    stand_ins: dict[str, list[str]]  # by name, the versions of packages from elsewhere; the first is preferred
     # For `install`:
     packages: list[Package]
+    # For `install` and `provide`:
     prefix: str
 
 
 def _index_cache(request: Request) -> Path:
     return Path(request["cache"], "repodata")
+
+
+def _package_cache(request: Request) -> Path:
+    return Path(request["cache"], "conda")
 
 
 def _authorization(login: str) -> dict[str, str]:
@@ -75,7 +88,14 @@ def _authorization(login: str) -> dict[str, str]:
 
 
 def _connect(request: Request) -> tuple[rattler.Gateway, list[rattler.Channel]]:
-    """Return a gateway and the channels to ask through it.
+    """Return a gateway and the channels to ask through it."""
+    client, channels = _log_in(request)
+    config = rattler.SourceConfig(cache_action="force-cache-only" if request["offline"] else "cache-or-fetch")
+    return rattler.Gateway(_index_cache(request), config, client=client), channels
+
+
+def _log_in(request: Request) -> tuple[rattler.Client, list[rattler.Channel]]:
+    """Return a client with the channels' logins, and the channels without them.
 
     Passwords go into a header, so that they reach neither the records nor the cache.
     """
@@ -94,8 +114,7 @@ def _connect(request: Request) -> tuple[rattler.Gateway, list[rattler.Channel]]:
     else:
         logins = AuthenticationMiddleware()  # whatever rattler's own store holds
     client = rattler.Client([RetryMiddleware(RETRIES), logins], user_agent="envbuilder", timeout=REQUEST_SECONDS)
-    config = rattler.SourceConfig(cache_action="force-cache-only" if request["offline"] else "cache-or-fetch")
-    return rattler.Gateway(_index_cache(request), config, client=client), channels
+    return client, channels
 
 
 def _record_to_json(record: rattler.RepoDataRecord) -> Json:
@@ -121,18 +140,15 @@ async def query(request: Request) -> list[Json]:
     return [_record_to_json(record) for records in found for record in records]
 
 
-async def solve(request: Request) -> list[Json]:
-    """Return a set of packages that meets the specs.
-
-    An index fetched in the last minutes is tried first: many mirrors send no caching headers.
-    """
+async def _with_recent_index(work: Callable[[Request], Awaitable[list[Json]]], request: Request) -> list[Json]:
+    """Do `work`, first with an index fetched in the last minutes: many mirrors send no caching headers."""
     mark = _fetched_mark(request)
     if not request["refresh"] and _is_fresh(mark):
         from_cache = request.copy()
         from_cache["offline"] = True
         with contextlib.suppress(Exception):
-            return await _solve_once(from_cache)
-    records = await _solve_once(request)
+            return await work(from_cache)
+    records = await work(request)
     if not request["offline"]:
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
@@ -150,28 +166,109 @@ def _is_fresh(mark: Path) -> bool:
     return mark.exists() and 0 <= time.time() - mark.stat().st_mtime < FRESH_INDEX_SECONDS
 
 
-async def _solve_once(request: Request) -> list[Json]:
+def _platforms(request: Request) -> list[rattler.Subdir]:
+    return [rattler.Subdir(request["platform"]), rattler.Subdir("noarch")]
+
+
+def _match_specs(specs: list[str]) -> list[rattler.MatchSpec]:
+    return [rattler.MatchSpec(spec, strict=False) for spec in specs]  # as conda reads name=version=build
+
+
+def _cut_off(request: Request) -> datetime.datetime | None:
+    return datetime.datetime.fromisoformat(f"{request['as_of']}T23:59:59+00:00") if request["as_of"] else None
+
+
+async def list_releases(request: Request) -> list[Json]:
+    """Return what the parent knows as a `CondaRelease`, for each version that matches one of the specs."""
     gateway, channels = _connect(request)
-    platforms = [rattler.Subdir(request["platform"]), rattler.Subdir("noarch")]
+    found = await gateway.query(channels, _platforms(request), _match_specs(request["specs"]), recursive=False)
+    cut_off = _cut_off(request)
+    builds: dict[tuple[str, str], list[rattler.RepoDataRecord]] = {}
+    for record in itertools.chain.from_iterable(found):
+        if not cut_off or not record.timestamp or record.timestamp <= cut_off:
+            builds.setdefault((record.name.normalized, str(record.version)), []).append(record)
+    releases = [_release_to_json(records) for records in builds.values()]
+    return sorted(releases, key=lambda release: rattler.Version(release["version"]), reverse=True)
+
+
+def _release_to_json(builds: list[rattler.RepoDataRecord]) -> Json:
+    minors = set()
+    for build in builds:
+        python = next((spec for spec in build.depends if spec.partition(" ")[0] == "python"), "python")
+        minors.update(_minors_matching(python))
+    days = [build.timestamp.date().isoformat() for build in builds if build.timestamp]
+    return {
+        "name": builds[0].name.normalized,
+        "version": str(builds[0].version),
+        "date": min(days, default=""),
+        "minors": sorted(minors),
+    }
+
+
+@functools.cache
+def _minors_matching(spec: str) -> list[int]:
+    """Return the minors of Python 3 whose last patch meets a dependency such as `python >=3.9,<3.10.0a0`."""
+    _, versions, *_ = [*spec.split(), "*"]
+    wanted = rattler.VersionSpec(versions)
+    return [minor for minor in MINORS_OF_PYTHON if wanted.matches(rattler.Version(f"3.{minor}.99"))]
+
+
+def _stand_ins(request: Request) -> list[rattler.RepoDataRecord]:
+    """Return records that meet dependencies on packages from elsewhere, and need nothing themselves."""
+    records = []
+    for name, versions in request["stand_ins"].items():
+        for version in versions:
+            record = rattler.PackageRecord(name, version, rattler.BuildString(STAND_IN_BUILD), 0, "noarch")
+            filename = f"{name}-{version}-{STAND_IN_BUILD}.conda"
+            records.append(rattler.RepoDataRecord(record, filename, f"file:///noarch/{filename}", "file:///"))
+    return records
+
+
+async def solve(request: Request) -> list[Json]:
+    """Return a set of packages that meets the specs, with those of the stand-ins that it needs."""
+    gateway, channels = _connect(request)
+    platforms = _platforms(request)
     kept: dict[str, rattler.RepoDataRecord] = {}
     if request["keep"]:
         found = await gateway.query(channels, platforms, list(request["keep"]), recursive=False)
         for record in itertools.chain.from_iterable(found):
             if request["keep"].get(record.name.normalized) == record.file_name:
                 kept[record.name.normalized] = record
+    additional = _stand_ins(request)
+    kept |= {record.name.normalized: record for record in reversed(additional)}
     virtual = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build))
         for name, version, build in request["virtual"]
     ]
-    records = await rattler.solve(
+    solve_for = functools.partial(
+        rattler.solve,
         channels,
-        [rattler.MatchSpec(spec, strict=False) for spec in request["specs"]],  # as conda reads name=version=build
         gateway=gateway,
         platforms=platforms,
         locked_packages=list(kept.values()),
         virtual_packages=virtual,
-        constraints=request["constraints"],
+        constraints=request["constraints"] + [f"{name} * {STAND_IN_BUILD}" for name in request["stand_ins"]],
+        timestamp_policy="allow-missing",
     )
+    if request["as_of"]:
+        additional += [_without_date(each) for each in await solve_for(_match_specs(request["undated_specs"]))]
+    specs = _match_specs(request["specs"])
+    records = await solve_for(specs, additional_packages=additional, exclude_newer=_cut_off(request))
+    return [_record_to_json(record) for record in records]
+
+
+def _without_date(record: rattler.RepoDataRecord) -> rattler.RepoDataRecord:
+    record.timestamp = None
+    return record
+
+
+async def provide(request: Request) -> list[Json]:
+    """Solve the specs for this machine, and install them at the prefix."""
+    gateway, channels = _connect(request)
+    specs = _match_specs(request["specs"])
+    records = await rattler.solve(channels, specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    client, _ = _log_in(request)
+    await rattler.install(records, request["prefix"], _package_cache(request), show_progress=False, client=client)
     return [_record_to_json(record) for record in records]
 
 
@@ -195,7 +292,7 @@ async def install(request: Request) -> None:
     await rattler.install(
         [_record_of(package) for package in request["packages"]],
         request["prefix"],
-        cache_dir=Path(request["cache"], "conda"),
+        cache_dir=_package_cache(request),
         platform=rattler.Subdir(request["platform"]),
         show_progress=False,
     )
@@ -212,6 +309,11 @@ def _bytes_in(folder: Path) -> int:
             with contextlib.suppress(OSError):  # a finished download is renamed
                 total += os.path.getsize(os.path.join(place, name))
     return total
+
+
+def _bytes_arriving(request: Request) -> int:
+    """Return the size of the packages that are being unpacked, which rattler does in hidden folders."""
+    return sum(map(_bytes_in, _package_cache(request).glob(".*"))) if "prefix" in request else 0
 
 
 async def _unless_stalled(work: Coroutine[Any, Any, list[Json]], request: Request) -> list[Json]:
@@ -231,7 +333,7 @@ async def _unless_stalled(work: Coroutine[Any, Any, list[Json]], request: Reques
         if finished:
             return task.result()
         is_computing = time.process_time() - computed_before > interval * BUSY_SHARE
-        cache_size = _bytes_in(_index_cache(request))
+        cache_size = _bytes_in(_index_cache(request)) + _bytes_arriving(request)
         if is_computing or cache_size != size_before:
             silence = 0
         else:
@@ -243,8 +345,12 @@ async def _perform(action: str, request: Request) -> list[Json]:
     if action == "install":  # from files that are here already, so nothing can stall
         await install(request)
         return []
-    work = query(request) if action == "query" else solve(request)
-    return await _unless_stalled(work, request)
+    if action == "query":
+        return await _unless_stalled(query(request), request)
+    if action == "provide":
+        return await _unless_stalled(provide(request), request)
+    work = solve if action == "solve" else list_releases
+    return await _unless_stalled(_with_recent_index(work, request), request)
 
 
 async def _main() -> None:

@@ -2,10 +2,12 @@
 
 Both run in other processes and hand back only text. This is the one place that reads it. It looks for the HTTP
 status and the system's error number that they quote. A certificate error has neither, and is known by its words.
+So is what a solver says of a conflict; that only decides what is tried next, never what is locked.
 """
 
 import errno
 import os
+import re
 from http import HTTPStatus
 
 from envbuilder.model.errors import DiskFullError, EnvbuilderError, LoginRefusedError, PackageError
@@ -14,6 +16,16 @@ REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.PROXY_AUTH
 LOGIN_HINT = "check the login in your .condarc, pip.conf, uv.toml or .netrc; a token may have expired"
 _WINDOWS_FULL_DISK = (39, 112)  # ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL
 _FULL_DISK = _WINDOWS_FULL_DISK if os.name == "nt" else (errno.ENOSPC, errno.EDQUOT)
+_COMPARISON = r"[<>=!~]=?\d[\w.*+]*(?<!\.)"
+_DEPENDENCY = (
+    r"(?P<name>(?!and\b)[a-z0-9][\w.-]*(?<!\.))(?:\[[^]]*])?(?P<marker>\{[^}]*})?"
+    rf"(?P<range>(?:{_COMPARISON}(?:,{_COMPARISON})*)?)"
+)
+_UNNAMED = re.sub(r"\?P<\w+>", "?:", _DEPENDENCY)
+# "depends on a<2 and b>1", but not the subject of the next clause in "depends on a<2 and b==1 depends on c".
+_DEPENDS_ON = (
+    rf"depends?\s+on\s+(?P<one_of>one\s+of:\s+)?(?P<dependencies>{_UNNAMED}(?:\s+and\s+{_UNNAMED}(?=[,.](?:\s|$)))?)"
+)
 
 
 def typed_failure(output: str, otherwise: type[PackageError]) -> EnvbuilderError:
@@ -33,3 +45,49 @@ def _quotes_system_error(output: str, number: int) -> bool:
 def lacks_system_certificates(output: str) -> bool:
     """Return whether uv refused a certificate, which the system's store may know."""
     return "invalid peer certificate" in output
+
+
+def is_failed_build(output: str) -> bool:
+    """Return whether uv ran a source package's own code, and that failed."""
+    return "The build backend returned an error" in " ".join(output.split())
+
+
+def explanation_in(output: str) -> str:
+    """Return a solver's account of a conflict, without its advice, which is for its own users."""
+    explanation, *hints = re.split(r"(?m)^\s*(?:hint|help): ", output)
+    origins = [hint for hint in hints if "was included because" in hint]  # of a package that failed to build
+    return "\n".join(part.strip() for part in (explanation, *origins))
+
+
+def names_in(explanation: str) -> frozenset[str]:
+    """Return every word that could be a package's name, normalised."""
+    words = re.findall(r"[a-z0-9](?:[\w.-]*[a-z0-9])?", explanation.lower())
+    return frozenset(re.sub(r"[-_.]+", "-", word) for word in words)
+
+
+def dependencies_in(explanation: str) -> dict[str, list[str]]:
+    """Return the packages on which uv says that others depend, with each range that it gives.
+
+    A range is empty where it cannot be read, or may be another on another Python.
+    """
+    found: dict[str, list[str]] = {}
+    for sentence in re.finditer(_DEPENDS_ON, explanation):
+        for clause in re.finditer(_DEPENDENCY, sentence["dependencies"]):
+            is_certain = not sentence["one_of"] and "python" not in (clause["marker"] or "")
+            found.setdefault(clause["name"], []).append(clause["range"] if is_certain else "")
+    return found
+
+
+def lacks_dates(explanation: str) -> bool:
+    """Return whether uv passed over files because their index does not say when they were uploaded."""
+    return "no publish time" in " ".join(explanation.split())
+
+
+def is_about_python(explanation: str) -> bool:
+    """Return whether a conflict may go away on another Python."""
+    return re.search(r"\bPython\b|\bpython(_abi)?[ ,]|\bwheels\b|Failed to build", explanation) is not None
+
+
+def is_about_building(explanation: str) -> bool:
+    """Return whether uv would have had to build a source package."""
+    return re.search(r"no\s+usable\s+wheels|Failed to build|[Bb]uilding .*is disabled", explanation) is not None

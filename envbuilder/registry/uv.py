@@ -1,12 +1,15 @@
 """Run uv with the user's registries and nothing else of their uv configuration."""
 
+import functools
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from envbuilder.model.errors import MissingSettingError, PackageError, UnresolvableError
+from envbuilder.model.redact import redact
 from envbuilder.registry import failures
 from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
@@ -25,6 +28,10 @@ _PREFIXES_PASSED_ON = (
 )
 _PYTHON_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
 _NO_SOLUTION = 1  # uv exits with 2 when the fault is not in the requirements
+# Only its log says which packages uv builds while it resolves.
+_LOG_OF_BUILDS = {"RUST_LOG": "uv_distribution=debug"}
+_LOG_LEVELS = ("DEBUG ", "INFO ", "WARN ")
+_BUILD_BEGINS = r"DEBUG Preparing metadata for: (?P<package>.*\S)"
 _FINDING_PROGRAM = threading.Lock()
 
 
@@ -35,9 +42,29 @@ def _program() -> str:
         return os.fsdecode(find_uv_bin())
 
 
-def has_local_extras(settings: Settings) -> bool:
-    """Return whether any extra index or list of links is a folder on this machine."""
-    return any(map(is_local, settings.extra_indexes + settings.find_links))
+def local_extras_may_have(names: Collection[str], settings: Settings) -> bool:
+    """Return whether an extra index or list of links that is a folder on this machine may have one of these."""
+    if settings.no_index:  # then the folders are not extras
+        return False
+    indexes = [local_path(url) for url in settings.extra_indexes if is_local(url)]
+    is_in_index = any((index / name).is_dir() for index in indexes for name in names)
+    return is_in_index or any(map(is_local, settings.find_links))
+
+
+def without_local_extras(settings: Settings) -> Settings:
+    """Return the settings without such folders, unless they are all that there is."""
+    if settings.no_index:
+        return settings
+    remote_indexes = [url for url in settings.extra_indexes if not is_local(url)]
+    remote_links = [url for url in settings.find_links if not is_local(url)]
+    return replace(settings, extra_indexes=remote_indexes, find_links=remote_links)
+
+
+def date_options(as_of: str, undated: Collection[str] = ()) -> list[str]:
+    """Return the options by which uv sees only what existed on a day, but every release of those in `undated`."""
+    if not as_of:
+        return []
+    return [f"--exclude-newer={as_of}T23:59:59Z", *(f"--exclude-newer-package={name}=false" for name in undated)]
 
 
 def run_uv(
@@ -46,23 +73,37 @@ def run_uv(
     *,
     cwd: Path | None = None,
     feed: str = "",
-    local_extras: bool = True,
     variables: Mapping[str, str] | None = None,
+    on_build: Callable[[str], None] | None = None,
 ) -> str:
     """Run uv with `feed` as its standard input, and return its output.
 
-    Without `local_extras`, extra indexes on this machine are left out. `variables` are added to uv's own.
+    `variables` are added to uv's own. `on_build` is told of each source package whose code uv is about to run.
     """
-    env = _environment(settings, local_extras, variables or {})
+    env = _environment(settings, variables or {})
+
+    def run(command: list[str]) -> processes.Completed:
+        if not on_build:
+            return processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
+        watch = functools.partial(_watch_log, on_build)
+        return processes.run_watching(command, watch, feed=feed.encode(), env=env | _LOG_OF_BUILDS, cwd=cwd)
+
     command = _command(arguments, settings)
-    done = processes.run(command, feed=feed.encode(), env=env, cwd=cwd)
+    done = run(command)
     if done.status != 0 and failures.lacks_system_certificates(done.errors) and not settings.pypi.ca_bundle:
         # pip and rattler trust the system's store, and uv only when asked.
-        done = processes.run([*command, "--system-certs"], feed=feed.encode(), env=env, cwd=cwd)
+        done = run([*command, "--system-certs"])
     if done.status != 0:
         is_unresolvable = arguments[:2] == ["pip", "compile"] and done.status == _NO_SOLUTION
         raise failures.typed_failure(_complaint(done), UnresolvableError if is_unresolvable else PackageError)
     return done.output
+
+
+def _watch_log(on_build: Callable[[str], None], line: str) -> bool:
+    """Report the build that a line of uv's errors announces, and return whether the line is of its log."""
+    if announced := re.match(_BUILD_BEGINS, line):
+        on_build(redact(announced["package"]))
+    return line.startswith(_LOG_LEVELS)
 
 
 def _command(arguments: list[str], settings: Settings) -> list[str]:
@@ -79,15 +120,14 @@ def _command(arguments: list[str], settings: Settings) -> list[str]:
     return command
 
 
-def _environment(settings: Settings, local_extras: bool, variables: Mapping[str, str]) -> dict[str, str]:
+def _environment(settings: Settings, variables: Mapping[str, str]) -> dict[str, str]:
     """Return uv's variables. Addresses go here, where other users of the machine cannot read their passwords."""
     inherited = settings.pypi.environment()
     env = {name: value for name, value in inherited.items() if _is_passed_on(name)}
-    with_local = local_extras or settings.no_index
     ours = {
         "UV_DEFAULT_INDEX": settings.index,
-        "UV_INDEX": " ".join(_usable(settings.extra_indexes, with_local)),
-        "UV_FIND_LINKS": ",".join(_usable(settings.find_links, with_local)),
+        "UV_INDEX": " ".join(_usable(settings.extra_indexes)),
+        "UV_FIND_LINKS": ",".join(_usable(settings.find_links)),
         "UV_INSECURE_HOST": " ".join(settings.pypi.trusted_hosts),
         "UV_INDEX_STRATEGY": settings.index_strategy,
         "UV_KEYRING_PROVIDER": "subprocess" if settings.keyring else "",
@@ -95,21 +135,20 @@ def _environment(settings: Settings, local_extras: bool, variables: Mapping[str,
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
     env |= {name: value for name, value in ours.items() if value}
-    env |= variables
     if env.get("UV_LINK_MODE") == "symlink":  # an environment must outlive the cache
         del env["UV_LINK_MODE"]
     for name in _PYTHON_VARIABLES:
         env.pop(name, None)
-    return env
+    return env | dict(variables)
 
 
 def _is_passed_on(variable: str) -> bool:
     return not variable.startswith("UV_") or variable.startswith(_PREFIXES_PASSED_ON)
 
 
-def _usable(urls: list[str], with_local: bool) -> list[str]:
-    """Return the remote addresses and, if they are wanted, the local ones that exist."""
-    return [url for url in urls if not is_local(url) or (with_local and local_path(url).exists())]
+def _usable(urls: list[str]) -> list[str]:
+    """Return the remote addresses, and the local ones that exist."""
+    return [url for url in urls if not is_local(url) or local_path(url).exists()]
 
 
 def _complaint(done: processes.Completed) -> str:

@@ -1,5 +1,6 @@
 """The releases that meet the user's constraints, and the stacks that can be made of each."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog
@@ -38,19 +39,39 @@ class Conflict(NamedTuple):
 def matching_releases(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Release]:
     """Return a release of each build that meets the constraints: PyPI's first, and the newest first."""
     found = []
-    for build in catalog.builds:
-        if build.platform != platform or wanted.source not in (None, build.source):
-            continue
+    for build in _matching_builds(catalog, wanted, platform):
         if version := _newest_patch(catalog, build, wanted):
             found.append(Release(build, version, wanted.python or _best_python(catalog, build, version, wanted)))
     return sorted(found, key=lambda release: release.build.source != "pypi")
 
 
+def every_release(catalog: Catalog, wanted: Constraints, platform: Platform) -> Iterator[Release]:
+    """Yield each patch that meets the constraints, once with each Python that it can have."""
+    for build in _matching_builds(catalog, wanted, platform):
+        for version in _wanted_patches(catalog, build, wanted):
+            pythons = [python for python in map(numbers, build.patches[version]) if wanted.allows_python(python)]
+            for python in _established(pythons, catalog):
+                yield Release(build, version, wanted.python or python)
+
+
+def _matching_builds(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Build]:
+    return [build for build in catalog.builds if build.platform == platform and wanted.source in (None, build.source)]
+
+
+def _wanted_patches(catalog: Catalog, build: Build, wanted: Constraints) -> list[str]:
+    """Return the patches that meet the specifier and the date, the newest first."""
+    patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
+    return [each for each in patches if not wanted.as_of or catalog.date_of(each) <= wanted.as_of]
+
+
+def _established(pythons: list[Numbers], catalog: Catalog) -> list[Numbers]:
+    """Return the Pythons that most packages are built for, the newest first; or else the oldest of the others."""
+    return sorted((python for python in pythons if python <= catalog.newest_python), reverse=True) or pythons[:1]
+
+
 def _newest_patch(catalog: Catalog, build: Build, wanted: Constraints) -> str | None:
     """Return the newest patch that is wanted; if possible, one that is built for the Python that is wanted."""
-    patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
-    if wanted.as_of:
-        patches = [each for each in patches if catalog.date_of(each) <= wanted.as_of]
+    patches = _wanted_patches(catalog, build, wanted)
     if wanted.python or wanted.pythons:
         patches.sort(key=lambda patch: not any(wanted.allows_python(numbers(each)) for each in build.patches[patch]))
     return patches[0] if patches else None
@@ -59,8 +80,7 @@ def _newest_patch(catalog: Catalog, build: Build, wanted: Constraints) -> str | 
 def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constraints) -> Numbers:
     """Return the newest Python of a release on which the user's packages do not conflict with it."""
     pythons = [numbers(python) for python in build.patches[version]] or [catalog.newest_python]
-    pythons = list(filter(wanted.allows_python, pythons)) or pythons
-    usable = sorted((python for python in pythons if python <= catalog.newest_python), reverse=True) or pythons[:1]
+    usable = _established(list(filter(wanted.allows_python, pythons)) or pythons, catalog)
     # A release may ask more of a package on a later Python, as some do of NumPy on 3.12.
     for python in usable:
         if not conflicts(catalog, Release(build, version, python), wanted):
@@ -69,11 +89,13 @@ def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constrain
 
 
 def conflicts(catalog: Catalog, release: Release, wanted: Constraints) -> list[Conflict]:
-    """Return each package of the user's that the release cannot work with."""
+    """Return each package of the user's that the release cannot be imported with."""
     asked = bounds_on(wanted.packages, release.build.platform, release.python)
     if not asked:
         return []
-    needed = package_bounds(catalog, release.build, release.version, release.python)
+    side_pins = catalog.side_pins_of(release.version, release.python, release.build.source)
+    advisory = {pin.requirement for pin in side_pins if not pin.is_fatal}
+    needed = package_bounds(catalog, release.build, release.version, release.python, without=advisory)
     shared = [Conflict(name, asked[name], needed[name]) for name in asked if name in needed]
     return [each for each in shared if not overlap(each.asked, each.needed)]
 

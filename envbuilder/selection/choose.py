@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog
+from envbuilder.cuda.compiler import missing_compiler
 from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import (
@@ -20,6 +21,7 @@ from envbuilder.model.specifiers import both
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import age_of, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Release, candidates_of, conflicts, matching_releases
+from envbuilder.selection.companions import Limit, crossed_limits
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge_all
 
@@ -32,6 +34,7 @@ class Rank(NamedTuple):
 
     is_conda: bool
     doubt: int  # the verdict's place in VERDICTS
+    is_overridden: bool  # the user's pins go against what the release is known to need
     is_unscanned: bool
     age: tuple[int, ...]
 
@@ -41,6 +44,7 @@ class Choice(NamedTuple):
 
     candidate: Candidate
     findings: list[Finding]
+    overridden: Sequence[Limit] = ()  # the release's limits that give way to the user's pins
 
     @property
     def stack(self) -> Stack:
@@ -59,6 +63,7 @@ class Choice(NamedTuple):
         return Rank(
             is_conda=self.build.source == "conda",
             doubt=VERDICTS.index(self.verdict),
+            is_overridden=bool(self.overridden),
             is_unscanned=self.build.grade != "scanned",
             age=age_of(self.stack.release[:3]),
         )
@@ -70,6 +75,7 @@ class Attempt(NamedTuple):
     release: Release
     candidate: Candidate | None  # None if it is broken or cannot be installed
     findings: list[Finding]
+    overridden: Sequence[Limit] = ()
 
     @property
     def build(self) -> Build:
@@ -77,7 +83,7 @@ class Attempt(NamedTuple):
 
     @property
     def choice(self) -> Choice | None:
-        return Choice(self.candidate, self.findings) if self.candidate else None
+        return Choice(self.candidate, self.findings, self.overridden) if self.candidate else None
 
 
 class Selection(NamedTuple):
@@ -98,14 +104,18 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
         if choice and (not best or choice.rank < best.rank):
             best, losers = choice, list(attempts)
         attempts.append(attempt)
-        if choice and choice.verdict == "ok" and choice.build.grade == "scanned":
+        if choice and choice.verdict == "ok" and choice.build.grade == "scanned" and not choice.overridden:
             break
     return Selection(best, losers if best else attempts)
 
 
 def try_release(machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog) -> Attempt:
     """Judge a release by itself, and then with each CUDA that it can have."""
+    crossed = crossed_limits(wanted.packages, release.as_partial(), release.build.platform, catalog)
     own_findings = _judge_release(machines, release, wanted, catalog)
+    asked = [bound.name for bound in wanted.packages]
+    own_findings += missing_compiler(asked, str(release.build), release.build.cuda)
+    own_findings += [_never_works(limit, release) for limit in crossed if limit.is_binding and not limit.specifier]
     if errors_in(own_findings):
         return Attempt(release, None, worst_first(own_findings))
 
@@ -125,7 +135,7 @@ def try_release(machines: Sequence[Machine], release: Release, wanted: Constrain
         doubt = max(VERDICTS.index(verdict(attempt.findings)), least_doubt)
         return doubt, len(without_notes(attempt.findings))
 
-    return min(attempts, key=trouble)
+    return min(attempts, key=trouble)._replace(overridden=[limit for limit in crossed if not limit.is_for_cuda])
 
 
 def _judge_release(
@@ -150,6 +160,11 @@ def _judge_release(
     return findings
 
 
+def _never_works(limit: Limit, release: Release) -> Finding:
+    message = f"{limit.name} does not work with {release.build}: {limit.reason}"
+    return finding("package-conflict", "error", message, f"leave {limit.name} out")
+
+
 def _not_installable(build: Build) -> Finding:
     message = f"no registry has the CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])} that {build} needs"
     if build.minor < OLDEST_INSTALLABLE:
@@ -172,6 +187,8 @@ def keep_earlier(
     same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source, as_of=wanted.as_of)
     for release in matching_releases(catalog, same_release, machines[0].platform):
         if show(python[:2]) not in release.build.patches[release.version]:
+            continue
+        if not try_release(machines, release, wanted, catalog).candidate:  # as with a package that was added since
             continue
         for candidate in candidates_of(catalog, release, every=True):
             if candidate.stack.cuda == stack.cuda and candidate.stack.cudnn == stack.cudnn:

@@ -36,8 +36,8 @@ class Constraints(NamedTuple):
 
     def allows_python(self, python: Numbers) -> bool:
         """Return whether some patch of a minor version of Python will do."""
-        if self.python:
-            return self.python[:2] == python[:2]
+        if self.python and self.python[:2] != python[:2]:
+            return False
         return not self.pythons or overlap(self.pythons, f"=={show(python[:2])}.*")
 
     def over(self, base: Constraints) -> Constraints:

@@ -13,6 +13,7 @@ from envbuilder.model.versions import Driver, show
 from envbuilder.selection.advice import driver_for_all, with_any_driver
 from envbuilder.selection.candidates import Release
 from envbuilder.selection.choose import Attempt, try_release
+from envbuilder.selection.companions import warnings_about
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import Contest
 
@@ -60,7 +61,8 @@ def ways_to_unlock(alike: Sequence[Loss]) -> list[str]:
 
 
 def _loss(machines: Sequence[Machine], loser: Attempt, catalog: Catalog) -> Loss:
-    blockers = errors_in(loser.findings) or warnings_in(loser.findings)
+    overrides = list(warnings_about(loser.overridden, loser.release.as_partial()))
+    blockers = errors_in(loser.findings) or warnings_in(loser.findings) or overrides
     if blockers:
         # No driver mends a GPU that the build has no code for, so that reason goes first.
         decisive = min(blockers, key=lambda item: item.cause not in _WRONG_GPU)

@@ -9,6 +9,7 @@ from envbuilder.catalog.model import Candidate, Catalog, Run
 from envbuilder.machine.model import Machine, Targets
 from envbuilder.model.findings import Finding, finding, worst_first
 from envbuilder.model.kinds import Platform, System
+from envbuilder.model.specifiers import both, pinned_version
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import Driver, Numbers, show
 from envbuilder.selection.advice import advise, oldest_driver
@@ -21,8 +22,10 @@ from envbuilder.selection.choose import (
     select,
     with_default_gpus,
 )
+from envbuilder.selection.companions import Limit, crossed_limits, warnings_about
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.cover import partition
+from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.refusal import explain_refusal
 
 
@@ -33,6 +36,9 @@ class Group(NamedTuple):
     candidate: Candidate
     findings: list[Finding]
     run: Run | None  # the record of this very stack being installed and run, if it was
+    wanted: Constraints = Constraints()  # within which the project's packages may choose another stack
+    waived: Sequence[Limit] = ()  # the stack's limits that give way to the project
+    brought: frozenset[str] = frozenset()  # companions that came in with other packages, and need more beside them
 
     @property
     def stack(self) -> Stack:
@@ -77,6 +83,7 @@ class _Kind(NamedTuple):
 
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
     """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
+    wanted, notes = with_reachable_date(wanted, catalog)
     targets = {
         name: with_default_gpus(machine._replace(os=machine.os or "linux"), wanted, catalog)
         for name, machine in given.items()
@@ -93,9 +100,10 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
         own_releases[name] = selection.best.stack.release
 
     shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
+    # The packages may hold every platform further back, and none may get ahead of the others.
+    leeway = wanted if shared == wanted else wanted._replace(releases=both(wanted.releases, _up_to(shared)))
     groups: list[Group] = []
     contests: list[Contest] = []
-    notes: list[Finding] = []
     for machines in _sharing_groups(list(kinds.values()), shared, catalog):
         if kept := _first_kept(machines, earlier, shared, catalog):
             selection = Selection(kept, [])
@@ -107,7 +115,7 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
         assert best, "a partition holds only groups that some stack serves"
         served = {_Kind.of(machine) for machine in machines}
         members = {name: machine for name, machine in targets.items() if _Kind.of(machine) in served}
-        groups.append(Group(members, best.candidate, best.findings, catalog.run_of(best.stack, best.build.platform)))
+        groups.append(group_of(members, best, leeway, catalog))
         contests.append(Contest(list(members.values()), selection.losers))
         notes += advise(machines, wanted, selection, catalog)
 
@@ -116,6 +124,28 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
         notes += _targets_holding_back(group, own_releases)
     of_stacks = [item for group in groups for item in group.findings]
     return Plan(groups, worst_first([*of_stacks, *notes]), contests)
+
+
+def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, catalog: Catalog) -> list[Finding]:
+    """Return a plan's findings once the project's packages have given its groups their final stacks."""
+    if [group.stack for group in groups] == [group.stack for group in plan.groups]:
+        return plan.findings
+    findings = [item for item in plan.findings if item.code in ("as-of-moved", "package-holds-back")]
+    for group in groups:
+        findings += [*group.findings, *_assumptions(group, given, catalog)]
+    return worst_first(findings)
+
+
+def _up_to(one_release: Constraints) -> str:
+    return f"<={pinned_version(one_release.releases)}"
+
+
+def group_of(targets: dict[str, Machine], best: Choice, wanted: Constraints, catalog: Catalog) -> Group:
+    """Return the group of these targets with this stack."""
+    stack, platform = best.stack.as_partial(), best.build.platform
+    waived = crossed_limits(wanted.packages, stack, platform, catalog)
+    findings = [*best.findings, *warnings_about(waived, stack)]
+    return Group(targets, best.candidate, findings, catalog.run_of(best.stack, platform), wanted, waived)
 
 
 def _prefix(name: str, targets: Targets) -> str:

@@ -13,6 +13,7 @@ from envbuilder.model.versions import show
 from envbuilder.selection.advice import advise
 from envbuilder.selection.choose import Attempt, Selection, select
 from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.nearest import nearest_way_out
 
 
 def explain_refusal(
@@ -21,19 +22,23 @@ def explain_refusal(
     """Return one error that names the obstacle and the way round it, and then the advice."""
     advice = list(advise(machines, wanted, selection, catalog))
     advice_by_code = {item.code: item for item in advice}
+    nearest = nearest_way_out(machines, wanted, selection.losers, catalog)
     if not selection.losers:
         error = _no_such_release(machines[0].platform, wanted, catalog)
     elif newer_driver := advice_by_code.get("newer-driver-gives-more"):
         error = _driver_too_old(selection.losers, newer_driver)
+        if nearest:
+            error = error._replace(fix=f"{error.fix}\nwith this driver, {nearest}")
     else:
         obstacle = _nearest_obstacle(selection.losers)
-        way_out = (
-            _looser_constraints(machines, wanted, catalog)
-            or _fewer_gpus(machines, wanted, catalog)
-            or _through_wsl(advice_by_code.get("wsl-gives-more"))
-            or _other_hardware(machines, catalog)
-        )
-        error = obstacle._replace(fix=way_out or obstacle.fix)
+        same_release = _fewer_gpus(machines, wanted, catalog) or _through_wsl(advice_by_code.get("wsl-gives-more"))
+        if nearest:
+            way_out = f"{nearest}\nor {same_release}" if same_release else nearest
+        else:
+            looser = _looser_constraints(machines, wanted, catalog)
+            way_out = looser or same_release or _other_hardware(machines, catalog) or ""
+        is_own_fix_best = not way_out or obstacle.code == "nvcc-unavailable"
+        error = obstacle if is_own_fix_best else obstacle._replace(fix=way_out)
     return [error, *advice]
 
 
@@ -66,8 +71,9 @@ def _nearest_obstacle(losers: list[Attempt]) -> Finding:
 
 def _looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
     loosened = {
-        "the extra packages' versions": wanted._replace(packages=()),
-        "--python": wanted._replace(python=None),
+        "the extra packages": wanted._replace(packages=()),
+        "--python": wanted._replace(python=None, pythons=""),
+        "--as-of": wanted._replace(as_of=""),
         "--tf": wanted._replace(releases=""),
         "--source": wanted._replace(source=None),
         "the constraints": Constraints(),

@@ -15,7 +15,7 @@ from envbuilder.model.errors import EncodingError
 from envbuilder.system.progress import SILENT, Progress
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_CACHE_FOLDERS = ("users", "files", "conda", "repodata", "uv")
+_CACHE_FOLDERS = ("users", "files", "conda", "repodata", "uv", "pythons")
 CHUNK_BYTES = 2**20
 
 _IO_REPARSE_TAG_MOUNT_POINT = 0xA0000003  # marks a Windows junction

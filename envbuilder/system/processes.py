@@ -117,6 +117,28 @@ def run(
     return Completed(status, output.decode(errors="replace"), errors.decode(errors="replace"))
 
 
+def run_watching(
+    command: Sequence[str], watch: Callable[[str], bool], *, feed: bytes, env: Mapping[str, str], cwd: Path | None
+) -> Completed:
+    """Run a command to its end, and show `watch` each line of its errors at once. Lines that it takes are left out."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as fed, tempfile.TemporaryFile() as output:
+        fed.write(feed)
+        fed.seek(0)
+        child = start(command, stdin=fed, stdout=output, stderr=subprocess.PIPE, env=env, cwd=cwd)
+        assert child.stderr
+        try:
+            with child.stderr:
+                lines = (line.decode(errors="replace") for line in child.stderr)
+                errors = "".join(line for line in lines if not watch(line))
+            status = child.wait()
+        finally:
+            stop(child)
+        output.seek(0)
+        return Completed(status, output.read().decode(errors="replace"), errors)
+
+
 def _output_so_far(child: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
     """Return a stopped child's output and errors, though its own children may still hold the pipes open."""
     try:

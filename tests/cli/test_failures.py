@@ -46,7 +46,7 @@ def test_bad_input_is_refused_with_the_way_out(cli, tmp_path, own_home, command,
     [
         (["--tf", "9.9"], "no-such-release", "2.22"),
         (["--tf", "2.22", "--python", "3.7", "--os", "linux"], "python-unsupported", "without --python"),
-        (["--tf", "1.12"], "not-installable", "without --tf"),
+        (["--tf", "1.12"], "not-installable", "--tf 1.13"),
     ],
 )
 def test_a_wish_that_no_stack_meets_is_refused_with_the_way_out(

@@ -1,12 +1,13 @@
 """Find the catalogue's build for a stack, and say what a build asks of other Python packages."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from envbuilder.catalog.model import Build, Catalog, SidePin
 from envbuilder.cuda.packages import is_nvidia_wheel
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.model.kinds import Platform, Source
+from envbuilder.model.package_names import pypi_name
 from envbuilder.model.specifiers import both, bounds_on, declared_by, implies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers
@@ -53,6 +54,13 @@ def _declared_bounds(requires: tuple[str, ...], platform: Platform, python: Numb
     return bounds_on(declared_by(requires), platform, python, extra=names.CUDA_EXTRA)
 
 
+def dependency_names(build: Build) -> set[str]:
+    """Return the Python packages that a build brings on any Python."""
+    if build.source == "conda":
+        return {pypi_name(spec.partition(" ")[0]) for spec in build.requires} | set(names.JUDGED_DEPENDENCIES)
+    return {bound.name for bound in declared_by(build.requires)}
+
+
 def own_bounds(build: Build, version: str, python: Numbers) -> dict[str, str]:
     """Return what a release itself asks of other packages. That is known only of the very wheel that was scanned."""
     is_scanned_wheel = build.source == "pypi" and build.version == version
@@ -72,9 +80,12 @@ def needed_side_pins(
     return needed
 
 
-def package_bounds(catalog: Catalog, build: Build, version: str, python: Numbers) -> dict[str, str]:
-    """Return what a release and its side pins ask of Python packages other than NVIDIA's."""
+def package_bounds(
+    catalog: Catalog, build: Build, version: str, python: Numbers, without: Collection[str] = ()
+) -> dict[str, str]:
+    """Return what a release and its side pins, but for those in `without`, ask of packages other than NVIDIA's."""
     bounds = dict(own_bounds(build, version, python))
     for pin in needed_side_pins(catalog, build, version, python):
-        bounds[pin.bound.name] = both(bounds.get(pin.bound.name), pin.bound.specifier)
+        if pin.requirement not in without:
+            bounds[pin.bound.name] = both(bounds.get(pin.bound.name), pin.bound.specifier)
     return {name: specifier for name, specifier in bounds.items() if specifier and not is_nvidia_wheel(name)}

@@ -1,11 +1,20 @@
 """What to ask conda and pip for, to get a chosen stack, and the reason for each line."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog, GpuCode
 from envbuilder.cuda.gpu_code import gpus_served_by
 from envbuilder.cuda.names import needs_zlibwapi
-from envbuilder.cuda.packages import CONDA_MARKER, CONDA_TOOLKIT, is_classic_package, is_cuda_package, is_wheel_for
+from envbuilder.cuda.packages import (
+    CONDA_COMPILER,
+    CONDA_MARKER,
+    CONDA_RUNTIME,
+    CONDA_TOOLKIT,
+    is_classic_package,
+    is_cuda_package,
+    is_wheel_for,
+)
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.frameworks.tensorflow.builds import declared_bounds, needed_side_pins, package_bounds
 from envbuilder.frameworks.tensorflow.cuda_choices import allowed_wheels
@@ -28,9 +37,13 @@ class Recipe(NamedTuple):
     # What TensorFlow and the side pins ask of Python packages, which conda must respect too.
     bounds: dict[str, str]
 
+    @property
+    def pip_names(self) -> list[str]:
+        return [bound_of(pin.spec).name for pin in self.pip]
 
-def recipe_for(candidate: Candidate, catalog: Catalog) -> Recipe:
-    """Return the requirements that give exactly this candidate."""
+
+def recipe_for(candidate: Candidate, catalog: Catalog, waived: Collection[str] = ()) -> Recipe:
+    """Return the requirements that give exactly this candidate. The side pins in `waived` are left out."""
     stack, build = candidate.stack, candidate.build
     conda = [
         Pin(f"python={show(stack.python)}", f"{stack.title} is built for it"),
@@ -46,8 +59,8 @@ def recipe_for(candidate: Candidate, catalog: Catalog) -> Recipe:
         if candidate.toolkit.cuda[0] == 11:
             pip.append(Pin("nvidia-cuda-nvcc-cu11==11.8.89", "the compiler that XLA needs, which cudatoolkit lacks"))
     side_pins = needed_side_pins(catalog, build, stack.tensorflow, stack.python)
-    beside_build += [Pin(pin.requirement, pin.reason) for pin in side_pins]
-    return Recipe(conda, pip, package_bounds(catalog, build, stack.tensorflow, stack.python))
+    beside_build += [Pin(pin.requirement, pin.reason) for pin in side_pins if pin.requirement not in waived]
+    return Recipe(conda, pip, package_bounds(catalog, build, stack.tensorflow, stack.python, without=waived))
 
 
 def _has_code_for(code: GpuCode | None) -> str:
@@ -107,10 +120,12 @@ def is_foreign_part(candidate: Candidate, recipe: Recipe, manager: Manager, name
     """
     if name == CONDA_MARKER or not (names.is_tensorflow(name) or is_cuda_package(name)):
         return False
+    has_compiler = any(pin.spec.startswith(f"{CONDA_COMPILER}=") for pin in recipe.conda)
+    if has_compiler and manager == "conda" and name in (CONDA_COMPILER, CONDA_RUNTIME):  # of the stack's own CUDA
+        return False
     build = candidate.build
     if manager == "pip":
-        is_pinned = any(bound_of(pin.spec).name == name for pin in recipe.pip)
-        return not is_pinned and not (build.recipe == "wheels" and is_wheel_for(name, build.cuda[0]))
+        return name not in recipe.pip_names and not (build.recipe == "wheels" and is_wheel_for(name, build.cuda[0]))
     if build.recipe == "conda":
         return name not in (names.PACKAGE, names.CONDA_CONTENTS) and not is_cuda_package(name)
     return not (build.recipe == "classic" and is_classic_package(name))

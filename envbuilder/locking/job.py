@@ -1,0 +1,61 @@
+"""What all the groups of one environment share while it is locked, and the earlier pins that it keeps."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.catalog.model import Catalog
+from envbuilder.locking.lockfile import Lock
+from envbuilder.locking.packages import LockedPackage
+from envbuilder.locking.source_builds import SourceBuilds
+from envbuilder.model.kinds import Solver
+from envbuilder.model.specifiers import normalise
+from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.registry.settings import Settings
+from envbuilder.selection.planner import Group
+from envbuilder.system.progress import SILENT, Progress
+
+# What follows a git repository's address in a requirement: perhaps @REVISION, then a fragment, a marker or the end.
+_REVISION = r"(@[^#;\s]+)?(?=[#;\s]|$)"
+
+
+class LockJob(NamedTuple):
+    spec: EnvironmentSpec
+    root: Path
+    catalog: Catalog
+    settings: Settings
+    builds: SourceBuilds
+    earlier: Sequence[Lock] = ()  # whose pins are kept
+    upgrade: Sequence[str] = ()  # but for these
+    solver: Solver = "rattler"
+    progress: Progress = SILENT
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.spec.channels or self.settings.default_channels
+
+    def packages_to_keep(self, group: Group) -> list[LockedPackage]:
+        """Return the pins of an earlier lock for this platform, by preference one of the same release."""
+        same_platform = [lock for lock in self.earlier if lock.platform == group.platform]
+        if not same_platform:
+            return []
+        same_release = (lock for lock in same_platform if lock.stack.tensorflow == group.stack.tensorflow)
+        earlier = next(same_release, same_platform[0])
+        upgraded = {normalise(name) for name in self.upgrade}
+        return [package for package in earlier.packages if normalise(package.name) not in upgraded]
+
+    def pip_lines(self, group: Group) -> list[str]:
+        """Return the user's pip requirements. An unchanged one from git stays at its locked commit."""
+        repositories = [package for package in self.packages_to_keep(group) if package.is_git]
+        unchanged = {text for lock in self.earlier for text in lock.facts.git_requirements}
+        texts = [requirement.text for requirement in self.spec.pip]
+        return [_at_locked_commit(text, repositories) if text in unchanged else text for text in texts]
+
+
+def _at_locked_commit(requirement: str, repositories: Sequence[LockedPackage]) -> str:
+    for package in repositories:
+        repository, _, _ = package.url.rpartition("@")
+        replacement = f"{repository}@{package.sha256}".replace("\\", r"\\")  # re.sub reads escapes in it
+        requirement = re.sub(re.escape(repository) + _REVISION, replacement, requirement)
+    return requirement

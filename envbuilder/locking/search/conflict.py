@@ -1,0 +1,117 @@
+"""Put the failures of a search into one message, which tells the project's requirements from envbuilder's."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.search.moves import releases_needed
+from envbuilder.locking.solve import Failure
+from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES
+from envbuilder.model.findings import errors_in
+from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import show
+from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.registry import failures
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.planner import make_plan
+from envbuilder.selection.recipe import NO_VERSION, limits_of, recipe_of
+
+_MOST_LINES = 24  # of a solver's own account
+_PIN_NAME = r"[\w.-]+"
+# uv says "you" of all that it was given, though most of that is envbuilder's.
+_NEUTRAL_WORDS = {
+    r"you\s+require": "the lock needs",
+    r"your\s+requirements\s+are\s+unsatisfiable": "nothing fits",
+    r"No solution found when resolving dependencies:?\s*": "",
+    re.escape(NO_VERSION) + r"(?![.\d])": " to be absent",
+}
+
+
+def blamed_requirements(failure: Failure, spec: EnvironmentSpec) -> list[UserRequirement]:
+    """Return the lines of the manifest that a failure mentions."""
+    names = failure.names
+    return [each for each in (*spec.pip, *spec.conda) if each.name and normalise(each.name) in names]
+
+
+def clearest(history: Sequence[Failure], spec: EnvironmentSpec) -> Failure:
+    """Return the failure to show. The last is the final reason; the first about the same packages is the shortest."""
+    if intrusion := next((failure for failure in history if failure.intruders), None):
+        return intrusion
+    last = history[-1]
+    blamed = blamed_requirements(last, spec)
+    alike = (each for each in history if each.manager == last.manager and blamed_requirements(each, spec) == blamed)
+    return next(alike)
+
+
+def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
+    """Return the message: the parties, the solver's account, and what else was tried."""
+    stack = failure.group.stack
+    lines = [f"the packages cannot be locked together with {stack}"]
+    if yours := _projects_part(failure, job.spec):
+        lines.append(f"  the project asks for: {'; '.join(yours)}")
+    lines += [f"  envbuilder asks for: {pin}" for pin in _our_part(failure, job)]
+    lines.append(textwrap.indent(_account(failure.explanation), "  "))
+    lines += _why_not_the_needed_release(failure, job)
+    others = {each.group.stack for each in history} - {stack}
+    if others:
+        lines.append(f"{len(others)} other {'stack was' if len(others) == 1 else 'stacks were'} tried too.")
+    return "\n".join(lines)
+
+
+def _is_about_framework(failure: Failure) -> bool:
+    return not failure.names.isdisjoint(CONDA_FRAMEWORK_NAMES)
+
+
+def _projects_part(failure: Failure, spec: EnvironmentSpec) -> list[str]:
+    wanted = spec.constraints
+    parts = [each.text for each in blamed_requirements(failure, spec)]
+    if wanted.releases and _is_about_framework(failure):
+        parts.append(f"{TITLE}{wanted.releases}")
+    if (wanted.python or wanted.pythons) and failures.is_about_python(failure.explanation):
+        parts.append(f"Python {show(wanted.python) if wanted.python else wanted.pythons}")
+    if wanted.as_of and parts:
+        parts.append(f"all as of {wanted.as_of}")
+    return parts
+
+
+def _our_part(failure: Failure, job: LockJob) -> list[str]:
+    """Return the pins and limits of the stack that a failure mentions, each with its reason."""
+    recipe = recipe_of(failure.group, job.catalog)
+    reasons = {pin.spec: pin.why for pin in (*recipe.conda, *recipe.pip) if pin.spec != "pip"}
+    for limit in limits_of(failure.group, job.catalog):
+        reasons[f"{limit.name}{limit.specifier}" if limit.specifier else f"{limit.name} to be absent"] = limit.reason
+    if failure.manager == "conda":
+        for name, specifier in recipe.bounds.items():
+            reasons.setdefault(f"{name}{specifier}", f"{failure.group.stack.title} needs it")
+
+    mentioned = set(failure.names)
+    if job.spec.constraints.releases:  # then the release is the project's part
+        mentioned -= set(CONDA_FRAMEWORK_NAMES)
+    if failure.manager == "pip" or job.spec.constraints.python:
+        mentioned.discard("python")
+    return [
+        f"{spec} ({why})" for spec, why in reasons.items() if normalise(re.findall(_PIN_NAME, spec)[0]) in mentioned
+    ]
+
+
+def _account(explanation: str) -> str:
+    """Return a solver's explanation in words that blame nobody, and only the ends of a long one."""
+    for pattern, words in _NEUTRAL_WORDS.items():
+        explanation = re.sub(pattern, words, explanation)
+    lines = [line.rstrip() for line in explanation.splitlines() if line.strip()]
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[: _MOST_LINES // 2], "...", *lines[-_MOST_LINES // 2 :]]
+    return "\n".join(lines)
+
+
+def _why_not_the_needed_release(failure: Failure, job: LockJob) -> list[str]:
+    """If packages need a release that the targets cannot run, return what the rules say to that release."""
+    needed = releases_needed(failure)
+    plans = [make_plan(failure.group.targets, Constraints(releases=each), job.catalog) for each in needed]
+    if not plans or any(plan.groups for plan in plans):
+        return []
+    obstacle = errors_in(plans[-1].findings)[0]
+    return [f"{TITLE}{needed[-1]} cannot be had here: {obstacle.message}", *obstacle.fix.splitlines()]

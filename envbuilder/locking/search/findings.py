@@ -1,0 +1,146 @@
+"""Say what a search changed: which packages held the stack back, and which were held back themselves."""
+
+from collections.abc import Iterator, Sequence
+
+from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.packages import LockedPackage
+from envbuilder.locking.search.floors import ancient_before
+from envbuilder.locking.search.loop import Solved
+from envbuilder.locking.search.moves import releases_needed
+from envbuilder.locking.search.named import Named, NamedPackages
+from envbuilder.locking.solve import Failure
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.offers import Offer
+from envbuilder.model.specifiers import normalise, pinned_version, satisfies
+from envbuilder.model.stack import Stack
+from envbuilder.model.versions import show
+from envbuilder.selection.companions import paired_limits, warnings_about
+from envbuilder.selection.planner import Group
+
+_MOST_LISTED = 8
+
+
+def findings_about(planned: Group, solved: Solved, named: NamedPackages, job: LockJob) -> list[Finding]:
+    """Return all that the user should know of a solution, beyond what the rules say of its stack."""
+    return [
+        *_what_moved_the_stack(planned.stack, solved, named),
+        *_held_back(solved, named, job),
+        *_preferences_not_kept(solved, job),
+        *_limits_given_up(solved, job),
+        *_compiler_needed(solved, named),
+    ]
+
+
+def to_be_compiled(solved: Solved, named: NamedPackages) -> list[LockedPackage]:
+    """Return the source packages of a solution that have wheels for other Pythons."""
+    group, pip = solved.group, solved.solution.pip
+    sources = [each for each in pip.packages if not each.filename.endswith(".whl") and each.name not in pip.direct]
+    named.list_pip(each.name for each in sources)
+    releases = {each: named.release(each.name, each.version) for each in sources}
+    fits = {each: offer.fit(group.platform, group.stack.python) for each, offer in releases.items() if offer}
+    return [each for each, fit in fits.items() if fit in ("compiled", "too-new")]
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(items[:_MOST_LISTED]) + more
+
+
+def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) -> Iterator[Finding]:
+    chosen = solved.group.stack
+    changes = []
+    if chosen.tensorflow != planned.tensorflow:
+        changes.append(f"{chosen.title} in place of {planned.tensorflow}")
+    if chosen.python != planned.python:
+        changes.append(f"Python {show(chosen.python)} in place of {show(planned.python)}")
+    if not changes:
+        return
+
+    reasons = [_reason_of(failure, named) for failure in solved.moved_by]
+    unfit_before = [*named.misfits(planned.python), *named.unfit_preferences(planned.python)]
+    unfit_now = [*named.misfits(chosen.python), *named.unfit_preferences(chosen.python)]
+    if mended := [f"{misfit.name} {misfit.version}" for misfit in unfit_before if misfit not in unfit_now]:
+        reasons.append(
+            f"{_listed(mended)} {'is' if len(mended) == 1 else 'are'} not made for Python {show(planned.python)}"
+        )
+    message = f"the project's packages chose {', and '.join(changes)}: {'; '.join(dict.fromkeys(reasons))}"
+    yield finding("package-holds-back", "note", message, "a package in an environment of its own holds no other back")
+
+
+def _reason_of(failure: Failure, named: NamedPackages) -> str:
+    stack = failure.group.stack
+    blamed = [each.name for each in named.on(stack.python) if normalise(each.name) in failure.names]
+    holder = " with ".join(blamed) or "a package that the project needs"
+    if needed := releases_needed(failure):
+        return f"{holder} needs {TITLE}{' or '.join(dict.fromkeys(needed))}"
+    return f"{holder} cannot be had with {stack.title} on Python {show(stack.python)}"
+
+
+def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[Finding]:
+    """Name each package that did not get its newest release. One that got an ancient one is a warning."""
+    stack = solved.group.stack
+    versions = {(each.manager, normalise(each.name)): each.version for each in solved.solution.packages}
+    older, unlisted = [], []
+    for each in named.on(stack.python):
+        version = versions.get((each.manager, normalise(each.name)))
+        if not version or version == each.kept or named.has_preference(each) or pinned_version(each.specifier):
+            continue
+        offers = named.offers(each)
+        got = next((offer for offer in offers if _is_same(offer, version, each)), None)
+        if not offers:
+            unlisted.append(each.name)
+        elif trouble := _trouble_with(got, offers, job.catalog.date_of(stack.tensorflow)):
+            message = f"{each.name} is locked at {version}, {trouble}; its newest, {offers[0].version}, does not fit"
+            fix = f"to see what is in the way, ask for '{each.name}>={offers[0].version}'"
+            yield finding("package-held-back", "warning", message, fix)
+        elif got is not offers[0]:
+            older.append(f"{each.name} {version} (not {offers[0].version})")
+    if older:
+        message = f"the stack or other packages allow only {_listed(older)}"
+        yield finding("package-held-back", "note", message, "to see what is in the way, ask for the newer release")
+    if unlisted and job.settings.offline:
+        message = f"with --offline, no other stack was tried for the sake of {_listed(unlisted)}, which may be old"
+        yield finding("packages-may-decide", "note", message, "run `envbuilder lock --upgrade` with the network")
+
+
+def _is_same(offer: Offer, version: str, named: Named) -> bool:
+    return offer.version == version or (named.manager == "pip" and satisfies(version, f"=={offer.version}"))
+
+
+def _trouble_with(got: Offer | None, offers: Sequence[Offer], release_day: str) -> str:
+    """Say why a release is probably not what the user meant; empty if it may well be."""
+    if got is None:  # `offers` has neither of these kinds while there is any other
+        return "a pre-release or a withdrawn one"
+    if got is not offers[0] and got.date and got.date < ancient_before(offers, release_day):
+        return f"which is from {got.date}"
+    return ""
+
+
+def _preferences_not_kept(solved: Solved, job: LockJob) -> Iterator[Finding]:
+    versions = {package.name: package.version for package in solved.solution.pip.packages}
+    changed = [
+        f"{each.name} {pinned_version(each.specifier)} -> {versions[each.name]}"
+        for each in job.spec.preferred
+        if each.name in versions and not satisfies(versions[each.name], each.specifier)
+    ]
+    if changed:
+        message = f"these preferred versions did not fit: {', '.join(changed)}"
+        yield finding("preference-not-kept", "note", message, "to insist on one, move it from `prefer` to `pip`")
+
+
+def _limits_given_up(solved: Solved, job: LockJob) -> Iterator[Finding]:
+    """Warn of each package that is locked outside the versions that are known to work in the stack."""
+    stack = solved.group.stack.as_partial()
+    versions = {package.name: package.version for package in solved.solution.packages}
+    limits = dict.fromkeys([*solved.group.waived, *paired_limits(stack, job.catalog, versions)])
+    crossed = [each for each in limits if each.name in versions and not each.admits(f"=={versions[each.name]}")]
+    return warnings_about(crossed, stack)
+
+
+def _compiler_needed(solved: Solved, named: NamedPackages) -> Iterator[Finding]:
+    if compiled := [f"{each.name} {each.version}" for each in to_be_compiled(solved, named)]:
+        message = f"there is no wheel of {_listed(compiled)} for Python {show(solved.group.stack.python)}"
+        yield finding(
+            "needs-compiler", "note", message, "if installing fails, install a C compiler or allow another release"
+        )

@@ -1,0 +1,148 @@
+"""Solve one group, and change the stack or loosen what envbuilder itself asks for until the project's packages fit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.search.floors import Floors, Level
+from envbuilder.locking.search.moves import Moves, releases_needed
+from envbuilder.locking.search.named import NamedPackages
+from envbuilder.locking.solve import Failure, Solution, StackSolver
+from envbuilder.locking.solver_requests import Steering
+from envbuilder.model.specifiers import normalise
+from envbuilder.registry import failures
+from envbuilder.selection.candidates import every_release
+from envbuilder.selection.companions import pairings_with_needs, side_limits
+from envbuilder.selection.planner import Group
+from envbuilder.selection.recipe import NO_VERSION, limits_of
+
+_MOST_SOLVES = 40
+_MOST_MOVES = 10  # for one set of floors
+
+
+class Solved(NamedTuple):
+    """A group with the stack that the packages chose, and its packages."""
+
+    group: Group
+    solution: Solution
+    moved_by: Sequence[Failure] = ()  # the failures that led from the search's first stack to this one
+
+
+class Unsolved(NamedTuple):
+    """Every failure of a search that found nothing, in order."""
+
+    failures: list[Failure]
+
+
+def first_steering(group: Group, job: LockJob) -> Steering:
+    """Return what steers conda's side, which is known before any package is listed."""
+    if not job.spec.conda:
+        return Steering()
+    releases = every_release(job.catalog, group.wanted._replace(source="pypi"), group.platform)
+    return Steering(other_releases=list(dict.fromkeys(release.version for release in releases)))
+
+
+class Search:
+    """One search, which starts from the planned group. `wheels_only` are packages that must not be compiled."""
+
+    def __init__(
+        self, planned: Group, job: LockJob, named: NamedPackages, solver: StackSolver, wheels_only: frozenset[str]
+    ) -> None:
+        self._job = job
+        self._named = named
+        self._solver = solver
+        self._floors = Floors(named, job.catalog)
+        self._moves = Moves(planned, job, named)
+        self._start = self._moves.starting_point()
+        self._steering = first_steering(planned, job)._replace(wheels_only=wheels_only)
+        self._firm: dict[str, str] = {}  # the floors that were in a conflict, which the next stack must meet
+        self._banned: set[str] = set()  # packages that would write over the stack
+        self._moved_by: list[Failure] = []
+
+    def run(self) -> Solved | Unsolved:
+        group: Group | None = self._start
+        history: list[Failure] = []
+        while group and len(history) < _MOST_SOLVES:
+            result = self._solver.solve(group, self._steering_for(group, self._floors.bounds(group)))
+            if isinstance(result, Failure):
+                history.append(result)
+                group = self._next_try(result)
+            elif brought := self._companions_that_need_more(group, result):
+                group = group._replace(brought=group.brought | brought)
+            else:
+                return Solved(group, result, self._moved_by)
+        return Unsolved(history)
+
+    def _steering_for(self, group: Group, floors: dict[str, str]) -> Steering:
+        bounds = floors | dict.fromkeys(self._banned, NO_VERSION)
+        return self._steering._replace(bounds=bounds, preferred=self._named.preferences_on(group.stack.python))
+
+    def _next_try(self, failure: Failure) -> Group | None:
+        """Take the mildest step that may mend a failure, and return the group to try after it."""
+        group = failure.group
+        if self._job.settings.offline or failures.lacks_dates(failure.explanation):  # then it need be no conflict
+            return None
+        if not self._involves_project(failure):
+            return None
+        if failure.intruders:
+            return self._without_intruders(failure)
+        floors = self._floors.bounds(group) if failure.manager == "pip" else {}
+        blamed = failure.names & floors.keys()
+
+        # A package that merely came out after the stack's release is no reason for an older stack.
+        may_be_too_young = blamed and not releases_needed(failure)
+        if may_be_too_young and self._floors.lower(floors.keys() - self._firm.keys(), group, Level.ERA):
+            return group
+        self._firm |= {name: floors[name] for name in blamed}
+        if moved := self._moved(failure):
+            return moved
+        # An ancient release is no cure for one that would write over the stack.
+        if self._floors.lower(blamed, group, Level.RECENT if self._banned else Level.NONE):
+            return self._restarted()
+        if failure.manager == "conda" and self._steering.other_releases and releases_needed(failure):
+            self._steering = self._steering._replace(other_releases=())
+            return self._restarted()
+        return self._with_limits_waived(failure)
+
+    def _involves_project(self, failure: Failure) -> bool:
+        """Return whether the project has a part in a failure. A registry that lacks the stack is no reason for another."""
+        spec = self._job.spec
+        names = [normalise(each.name) for each in (*spec.pip, *spec.conda)]
+        has_unnamed = not all(names)
+        return has_unnamed or bool(spec.constraints.as_of or failure.intruders or failure.names.intersection(names))
+
+    def _moved(self, failure: Failure) -> Group | None:
+        if self._banned or len(self._moved_by) >= _MOST_MOVES:
+            return None
+        moved = self._moves.after(failure, self._steering_for(failure.group, self._firm))
+        if moved:
+            self._moved_by.append(failure)
+        return moved
+
+    def _restarted(self) -> Group:
+        """Go back to the first stack, which may do now."""
+        self._moves.forget_failures()
+        self._firm, self._moved_by = {}, []
+        return self._start
+
+    def _without_intruders(self, failure: Failure) -> Group | None:
+        """Look for releases of the user's packages that do not bring them."""
+        if failure.manager == "conda" or self._banned.issuperset(failure.intruders):
+            return None
+        self._banned.update(failure.intruders)
+        return failure.group
+
+    def _with_limits_waived(self, failure: Failure) -> Group | None:
+        """Give up the limits that a failure is about, unless the stack cannot run without them."""
+        group, catalog = failure.group, self._job.catalog
+        limits = [*side_limits(group.stack.as_partial(), catalog), *limits_of(group, catalog)]
+        waivable = [limit for limit in limits if not limit.is_binding and limit not in group.waived]
+        in_the_way = [limit for limit in waivable if limit.name in failure.names]
+        return group._replace(waived=[*group.waived, *in_the_way]) if in_the_way else None
+
+    def _companions_that_need_more(self, group: Group, solution: Solution) -> frozenset[str]:
+        """Return the packages that came in with others, and whose undeclared needs were not asked for yet."""
+        asked = {bound.name for bound in group.wanted.packages} | group.brought
+        unasked = {normalise(package.name) for package in solution.pip.packages} - asked
+        pairings = pairings_with_needs(unasked, group.stack.as_partial(), self._job.catalog)
+        return frozenset(pairing.package for pairing in pairings)

@@ -1,0 +1,158 @@
+"""Choose the next stack to try, among those that the targets can run."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from envbuilder.cuda.packages import is_cuda_package
+from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.pip_solve import resolve
+from envbuilder.locking.search.named import NamedPackages
+from envbuilder.locking.solve import Failure
+from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES, FRAMEWORK_NAMES, Steering, projects_request
+from envbuilder.model.errors import UnresolvableError
+from envbuilder.model.package_names import conda_name, pypi_name
+from envbuilder.model.specifiers import both, satisfies
+from envbuilder.model.stack import Stack
+from envbuilder.model.versions import Numbers
+from envbuilder.registry import failures
+from envbuilder.selection.choose import Choice
+from envbuilder.selection.companions import paired_limits, side_limits
+from envbuilder.selection.feasible import Range, feasible_ranges
+from envbuilder.selection.planner import Group, group_of
+from envbuilder.selection.recipe import bounds_of, limits_of, recipe_of
+
+
+def releases_needed(failure: Failure) -> list[str]:
+    """Return the ranges of the framework that packages ask for, if the failure is that the stack's is in none."""
+    ranges = [each for name in CONDA_FRAMEWORK_NAMES for each in failure.dependencies.get(name, ())]
+    return [] if any(satisfies(failure.group.stack.tensorflow, each) for each in ranges) else ranges
+
+
+class Moves:
+    """The stacks that one search has left, which each failure narrows."""
+
+    def __init__(self, planned: Group, job: LockJob, named: NamedPackages) -> None:
+        self._planned = planned
+        self._job = job
+        self._named = named
+        self._left: list[Range] | None = None
+
+    def starting_point(self) -> Group:
+        """Return the planned group; or, if the packages are not made for its Python, the best with one that suits."""
+        python = self._planned.stack.python
+        has_earlier_lock = bool(self._job.packages_to_keep(self._planned))
+        has_misfits = self._named.misfits(python, with_kept=False)
+        if not has_misfits and (has_earlier_lock or not self._named.unfit_preferences(python)):
+            return self._planned
+        if not self._ranges or self._unfitness(self._ranges[0].python) >= self._unfitness(python):
+            return self._planned
+        return self._group(self._ranges[0].choices[0])
+
+    def forget_failures(self) -> None:
+        """Make every stack a candidate again, since the requirements have changed."""
+        self._left = None
+
+    def after(self, failure: Failure, steering: Steering) -> Group | None:
+        """Return the best stack that may not fail in the same way; None if there is none."""
+        if not self._may_another_help(failure):
+            return None
+        self._left = [
+            each._replace(choices=choices)
+            for each in (self._ranges if self._left is None else self._left)
+            if (choices := [choice for choice in each.choices if self._may_avoid(failure, choice)])
+        ]
+        for each in list(self._left):
+            is_one_minor = each.choices[0].build.minor == each.choices[-1].build.minor
+            if releases_needed(failure) or is_one_minor or failure.manager == "conda":
+                return self._group(each.choices[0])
+            try:
+                if choice := self._chosen_by_uv(each.choices, steering):
+                    return self._group(choice)
+            except UnresolvableError as error:
+                explanation = failures.explanation_in(str(error))
+                if not self._may_another_help(Failure(self._group(each.choices[0]), "pip", explanation)):
+                    return None
+            self._left.remove(each)
+        return None
+
+    @functools.cached_property
+    def _ranges(self) -> list[Range]:
+        """All that the targets can run from the planned source, those with a Python that suits the packages first."""
+        planned = self._planned
+        wanted = planned.wanted._replace(source=planned.stack.source)
+        ranges = feasible_ranges(list(planned.targets.values()), wanted, self._job.catalog)
+        unfitness = {python: self._unfitness(python) for python in {each.python for each in ranges}}
+
+        def order(each: Range) -> tuple[object, ...]:
+            misfits, unfit_preferences = unfitness[each.python]
+            return misfits, each.choices[0].rank, unfit_preferences
+
+        return sorted(ranges, key=order)
+
+    def _unfitness(self, python: Numbers) -> tuple[int, int]:
+        return len(self._named.misfits(python)), len(self._named.unfit_preferences(python))
+
+    def _group(self, choice: Choice) -> Group:
+        return group_of(self._planned.targets, choice, self._planned.wanted, self._job.catalog)
+
+    def _may_another_help(self, failure: Failure) -> bool:
+        """Return whether a failure is about the Python or the release. CUDA follows the GPU, not the packages."""
+        if failure.intruders or (failure.manager == "pip" and any(map(is_cuda_package, failure.names))):
+            return False
+        return self._is_about_release(failure) or failures.is_about_python(failure.explanation)
+
+    def _is_about_release(self, failure: Failure) -> bool:
+        recipe = recipe_of(failure.group, self._job.catalog)
+        limited = [limit.name for limit in limits_of(failure.group, self._job.catalog) if not limit.is_for_cuda]
+        if failure.manager == "conda":
+            bounded = [conda_name(name) for name in recipe.bounds]
+            return any(name in (*CONDA_FRAMEWORK_NAMES, *bounded) or is_cuda_package(name) for name in failure.names)
+        return not failure.names.isdisjoint([*FRAMEWORK_NAMES, *recipe.pip_names, *limited])
+
+    def _may_avoid(self, failure: Failure, choice: Choice) -> bool:
+        """Return whether a stack differs from the one that failed in something that the failure is about."""
+        failed, stack = failure.group.stack, choice.stack
+        if needed := releases_needed(failure):
+            return any(satisfies(stack.tensorflow, each) for each in needed)
+        if not self._admits(stack, failure.dependencies):
+            return False
+        if stack.python != failed.python:
+            return True
+        return stack.release[:2] != failed.release[:2] and self._is_about_release(failure)
+
+    def _admits(self, stack: Stack, dependencies: Mapping[str, Sequence[str]]) -> bool:
+        """Return whether a stack's own limits leave some version of each package that others depend on."""
+        partial, catalog = stack.as_partial(), self._job.catalog
+        limits = [*side_limits(partial, catalog), *paired_limits(partial, catalog, dependencies)]
+        relevant = [limit for limit in limits if limit.name in dependencies and not limit.is_for_cuda]
+        return all(any(map(limit.admits, dependencies[limit.name])) for limit in relevant)
+
+    def _chosen_by_uv(self, choices: Sequence[Choice], steering: Steering) -> Choice | None:
+        """Let uv choose the release, after the user's packages. It raises if none fits.
+
+        The wheel for the CPU stands in for each stack, since it needs the same Python packages and no CUDA.
+        """
+        job, newest = self._job, self._group(choices[0])
+        by_version = {choice.stack.tensorflow: choice for choice in reversed(choices)}
+        request = projects_request(newest, steering, job)
+        side_pins = [set(side_limits(choice.stack.as_partial(), job.catalog)) for choice in choices]
+        bounds = bounds_of([limit for limit in set.intersection(*side_pins) if limit.is_binding])
+        from_conda = {pypi_name(each.name): each.specifier for each in job.spec.conda}
+        for name, specifier in (*from_conda.items(), *steering.bounds.items()):
+            bounds[name] = both(bounds.get(name), specifier)
+
+        releases = both(f">={choices[-1].stack.tensorflow}", f"<={newest.stack.tensorflow}")
+        for _ in choices:
+            asked = request._replace(
+                requirements=[*request.requirements, PACKAGE],
+                bounds=bounds | dict.fromkeys(FRAMEWORK_NAMES, releases),
+                preferred={name: version for name, version in request.preferred.items() if name not in FRAMEWORK_NAMES},
+                wheels_only={*request.wheels_only, *FRAMEWORK_NAMES},
+            )
+            versions = resolve(asked, job.settings, job.builds).versions()
+            version = versions.get(GPU_PACKAGE, versions[PACKAGE])
+            if version in by_version:
+                return by_version[version]
+            releases = both(releases, f"!={version}")  # it lies between two that the targets can run
+        return None

@@ -1,0 +1,77 @@
+"""Turn a plan into the stacks and packages that are locked."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.search.findings import findings_about, to_be_compiled
+from envbuilder.locking.search.loop import Search, Solved, Unsolved, first_steering
+from envbuilder.locking.search.named import NamedPackages
+from envbuilder.locking.solve import Failure, StackSolver, solve_with_stock_tool
+from envbuilder.model.findings import Finding, warnings_in, worst_first
+from envbuilder.model.specifiers import pinned_version
+from envbuilder.selection.planner import Group, Plan, findings_after_moves
+from envbuilder.system.processes import Background, gather
+
+
+class Settled(NamedTuple):
+    """Solved groups, with all that is to be said of their stacks and their packages."""
+
+    groups: Sequence[Solved]
+    findings: list[Finding]
+
+
+def settle(plan: Plan, job: LockJob) -> Settled | Unsolved:
+    """Solve every group of a plan, each with the stack that its packages choose."""
+    # The solvers are other processes, so they run side by side.
+    groups: list[Solved] = []
+    of_packages: list[Finding] = []
+    for result in gather([Background(_settle_group, group, job) for group in plan.groups]):
+        if isinstance(result, Unsolved):
+            return result
+        groups += result.groups
+        of_packages += result.findings
+    of_stacks = findings_after_moves(plan, [each.group for each in groups], job.spec.targets, job.catalog)
+    return Settled(groups, worst_first([*of_packages, *of_stacks]))
+
+
+def _settle_group(planned: Group, job: LockJob) -> Settled | Unsolved:
+    if job.solver == "rattler":
+        return _search(planned, job)
+    # conda-lock cannot search, so it is given the stack that the default solvers find.
+    found = _search(planned, job) if job.spec.pip or job.spec.conda else Settled([], [])
+    if isinstance(found, Unsolved):
+        return found
+    group = found.groups[0].group if found.groups else planned
+    solution = solve_with_stock_tool(group, job)
+    if isinstance(solution, Failure):
+        return Unsolved([solution])
+    return Settled([Solved(group, solution)], [item for item in found.findings if item.code == "package-holds-back"])
+
+
+def _search(planned: Group, job: LockJob) -> Settled | Unsolved:
+    """Search once, and a second time if that spares the user a compiler at no other cost."""
+    solver = StackSolver(job)
+    solver.begin(planned, first_steering(planned, job))
+    named = NamedPackages(planned, job)
+    solved = Search(planned, job, named, solver, wheels_only=frozenset()).run()
+    if isinstance(solved, Unsolved):
+        solver.require_channels()
+        return solved
+    findings = findings_about(planned, solved, named, job)
+
+    if avoidable := _avoidable_compiling(solved, named, job):
+        with_wheels = Search(planned, job, named, solver, wheels_only=avoidable).run()
+        if isinstance(with_wheels, Solved):
+            its_findings = findings_about(planned, with_wheels, named, job)
+            if len(warnings_in(its_findings)) <= len(warnings_in(findings)):
+                return Settled([with_wheels], its_findings)
+    return Settled([solved], findings)
+
+
+def _avoidable_compiling(solved: Solved, named: NamedPackages, job: LockJob) -> frozenset[str]:
+    """Return the packages that need a compiler, but for those whose version the user or an earlier lock has fixed."""
+    kept = job.packages_to_keep(solved.group)
+    fixed = {each.name for each in named.on(solved.group.stack.python) if pinned_version(each.specifier)}
+    fixed |= {package.name for package in kept if not package.filename.endswith(".whl")}
+    return frozenset(package.name for package in to_be_compiled(solved, named)) - fixed

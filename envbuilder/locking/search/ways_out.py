@@ -1,0 +1,105 @@
+"""Find the smallest change to the project with which it locks. Each one that is offered was solved first."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.locking.inputs import constraints_of
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.search.settle import Settled, settle
+from envbuilder.model.errors import PackageError
+from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
+from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import show
+from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.selection.advice import driver_for_all
+from envbuilder.selection.planner import make_plan
+
+_MOST_SUSPECTS = 3
+NO_WAY_OUT = "no single change that was tried locks; give the packages named above environments of their own"
+
+
+class _Change(NamedTuple):
+    """A change to try. `advice` may name parts of its result: {tf}, {python}, {driver}, and {version} of `package`."""
+
+    spec: EnvironmentSpec
+    advice: str
+    package: UserRequirement | None = None
+
+
+def way_out(suspects: Sequence[UserRequirement], job: LockJob) -> str | None:
+    """Say which change locks, with no package left at an ancient release; None if none of those tried does."""
+    job.progress.note("the packages do not fit together; looking for a change with which they do")
+    for change in _changes(job.spec, suspects[:_MOST_SUSPECTS]):
+        settled = _settled(change.spec, job)
+        if settled and not any(
+            each.code == "package-held-back" and each.severity == "warning" for each in settled.findings
+        ):
+            return _advice(change, settled, job)
+    return None
+
+
+def _changes(spec: EnvironmentSpec, suspects: Sequence[UserRequirement]) -> Iterator[_Change]:
+    """Yield the changes that could help, the smallest first."""
+    wanted = spec.constraints
+    has_python = bool(wanted.python or wanted.pythons)
+    any_python = wanted._replace(python=None, pythons="")
+    if has_python:
+        yield _Change(spec._replace(constraints=any_python), "it locks with --python {python}")
+    for each in suspects:
+        if each.specifier:
+            advice = f"it locks with {each.name} {{version}}: loosen the requirement on {each.name}"
+            yield _Change(_replaced(spec, each, _loosened(each, spec)), advice, each)
+    if wanted.as_of:
+        yield _Change(spec._replace(constraints=wanted._replace(as_of="")), "it locks with --as-of none")
+    if wanted.releases:
+        yield _Change(spec._replace(constraints=wanted._replace(releases="")), "it locks with --tf {tf}")
+    if wanted.releases and has_python:
+        looser = any_python._replace(releases="")
+        yield _Change(spec._replace(constraints=looser), "it locks with --tf {tf} --python {python}")
+    updated = {name: machine.with_any_driver() for name, machine in spec.targets.items()}
+    if updated != spec.targets:
+        yield _Change(spec._replace(targets=updated), f"it locks for driver {{driver}} or later, with {TITLE} {{tf}}")
+    for each in suspects:
+        yield _Change(_replaced(spec, each, None), f"it locks without {each.name}")
+
+
+def _loosened(requirement: UserRequirement, spec: EnvironmentSpec) -> UserRequirement:
+    if requirement in spec.conda:
+        return parse_conda(requirement.name)
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    marker = f"; {requirement.marker}" if requirement.marker else ""
+    return parse_pip(requirement.name + extras + marker)
+
+
+def _replaced(spec: EnvironmentSpec, old: UserRequirement, new: UserRequirement | None) -> EnvironmentSpec:
+    """Return the spec with one line changed, or left out."""
+
+    def changed(requirements: Sequence[UserRequirement]) -> tuple[UserRequirement, ...]:
+        return tuple(filter(None, (new if each is old else each for each in requirements)))
+
+    pip, conda = changed(spec.pip), changed(spec.conda)
+    packages = tuple(each.bound for each in (*pip, *conda) if each.name)
+    return spec._replace(pip=pip, conda=conda, constraints=spec.constraints._replace(packages=packages))
+
+
+def _settled(spec: EnvironmentSpec, job: LockJob) -> Settled | None:
+    """Lock a changed spec as `lock` would, but write nothing."""
+    earlier = job.earlier if spec.constraints.as_of == job.spec.constraints.as_of else ()
+    plan = make_plan(spec.targets, constraints_of(spec, job.root), job.catalog, [lock.stack for lock in earlier])
+    try:
+        result = settle(plan, job._replace(spec=spec, earlier=earlier, solver="rattler")) if plan.groups else None
+    except PackageError:  # a registry's trouble must not hide the conflict
+        return None
+    return result if isinstance(result, Settled) else None
+
+
+def _advice(change: _Change, settled: Settled, job: LockJob) -> str:
+    group, solution, _ = settled.groups[0]
+    versions = {normalise(package.name): package.version for package in solution.packages}
+    return change.advice.format(
+        tf=group.stack.tensorflow,
+        python=show(group.stack.python),
+        driver=driver_for_all(list(group.targets.values()), group.stack, job.catalog),
+        version=versions.get(normalise(change.package.name), "unpinned") if change.package else "",
+    )

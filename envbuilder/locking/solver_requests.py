@@ -1,0 +1,103 @@
+"""What rattler and uv are asked, for one stack and the user's packages beside it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from envbuilder.cuda.packages import is_nvidia_wheel
+from envbuilder.frameworks.tensorflow import names
+from envbuilder.frameworks.tensorflow.builds import declared_bounds
+from envbuilder.frameworks.tensorflow.recipes import Recipe
+from envbuilder.locking.conda_solve import CondaRequest, CondaTarget, python_packages
+from envbuilder.locking.job import LockJob
+from envbuilder.locking.lockfile import DEFAULT_GLIBC
+from envbuilder.locking.packages import LockedPackage, managed_by
+from envbuilder.locking.pip_solve import MANYLINUX2014, PipRequest, PipTarget
+from envbuilder.model.specifiers import both, normalise
+from envbuilder.model.versions import Numbers
+from envbuilder.selection.planner import Group
+from envbuilder.selection.recipe import bounds_of, limits_of
+
+# Projects use either name for the one framework that the stack brings.
+FRAMEWORK_NAMES = (names.PACKAGE, names.GPU_PACKAGE)
+CONDA_FRAMEWORK_NAMES = (*FRAMEWORK_NAMES, names.CONDA_CONTENTS)
+_TOOLS_FOR_LOCAL_PACKAGES = ("setuptools", "wheel")  # old ones cannot install a project in place
+
+
+class Steering(NamedTuple):
+    """What the search asks of one solve, beyond the stack and the manifest."""
+
+    bounds: Mapping[str, str] = {}  # on pip's packages
+    preferred: Mapping[str, str] = {}
+    wheels_only: frozenset[str] = frozenset()
+    other_releases: Sequence[str] = ()  # of the framework, for which a conda package may ask instead
+
+
+def conda_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob) -> CondaRequest:
+    """Return the request for conda's side."""
+    of_stack = [pin.spec for pin in recipe.conda]
+    bounds = {**recipe.bounds, "python": group.wanted.pythons} if group.wanted.pythons else recipe.bounds
+    needs_stand_ins = bool(job.spec.conda) and group.stack.source != "conda"
+    releases = list(dict.fromkeys([group.stack.tensorflow, *steering.other_releases]))
+    return CondaRequest(
+        specs=of_stack + [requirement.text for requirement in job.spec.conda],
+        bounds=bounds,
+        channels=job.channels,
+        target=conda_target(group),
+        keep=managed_by("conda", job.packages_to_keep(group)),
+        as_of=group.wanted.as_of,
+        undated_specs=of_stack,
+        stand_ins=dict.fromkeys(CONDA_FRAMEWORK_NAMES, releases) if needs_stand_ins else {},
+    )
+
+
+def conda_target(group: Group) -> CondaTarget:
+    return CondaTarget(group.platform, _glibc_to_lock_for(group), group.candidate.toolkit.cuda)
+
+
+def pip_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob) -> PipRequest:
+    """Return the request for pip's side, as if conda brought no Python package but its framework."""
+    build = group.candidate.build
+    bounds = bounds_of(limits_of(group, job.catalog))
+    for name, specifier in steering.bounds.items():
+        bounds[name] = both(bounds.get(name), specifier)
+    other_names = [name for name in FRAMEWORK_NAMES if name != build.package or build.source == "conda"]
+    of_cuda = [name for name in (*declared_bounds(build), *recipe.pip_names) if is_nvidia_wheel(name)]
+    request = projects_request(group, steering, job)
+    return request._replace(
+        requirements=[pin.spec for pin in recipe.pip] + request.requirements,
+        bounds=bounds,
+        stand_ins=dict.fromkeys(other_names, group.stack.tensorflow),
+        undated=sorted({*request.undated, *of_cuda}),
+    )
+
+
+def projects_request(group: Group, steering: Steering, job: LockJob) -> PipRequest:
+    """Return the request for the user's pip packages alone, on the group's Python."""
+    kept = managed_by("pip", job.packages_to_keep(group))
+    versions = {normalise(package.name): package.version for package in kept if not package.is_git}
+    has_local_packages = any(requirement.path for requirement in job.spec.pip)
+    return PipRequest(
+        requirements=job.pip_lines(group),
+        target=PipTarget(group.platform, group.stack.python, _glibc_to_lock_for(group)),
+        root=job.root,
+        bounds=steering.bounds,
+        preferred={**versions, **steering.preferred},
+        wheels_only=steering.wheels_only,
+        as_of=group.wanted.as_of,
+        undated=FRAMEWORK_NAMES + (_TOOLS_FOR_LOCAL_PACKAGES if has_local_packages else ()),
+    )
+
+
+def beside_conda(request: PipRequest, conda: Sequence[LockedPackage]) -> PipRequest:
+    """Tell pip's side which Python packages conda installs."""
+    versions = python_packages(conda)
+    return request._replace(provided={name: versions[name] for name in versions if not names.is_tensorflow(name)})
+
+
+def _glibc_to_lock_for(group: Group) -> Numbers:
+    """Return the default C library, or an old one if any target's is older; but never less than the stack needs."""
+    target_glibcs = [machine.glibc for machine in group.targets.values() if machine.glibc]
+    oldest = min(target_glibcs, default=DEFAULT_GLIBC)
+    wanted = DEFAULT_GLIBC if oldest >= DEFAULT_GLIBC else min(oldest, MANYLINUX2014)
+    candidate = group.candidate
+    return max(wanted, candidate.build.glibc, candidate.toolkit.glibc, candidate.cudnn.glibc)
