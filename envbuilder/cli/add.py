@@ -38,14 +38,19 @@ class _PackageFlags(NamedTuple):
 @click.option("--env", "name", metavar="NAME", help="The environment to add them to.")
 @click.option("--no-install", is_flag=True, help="Only lock, even if the environment is installed.")
 @options.offline
+@options.no_build
 @options.as_json
-def command(asked: _PackageFlags, name: str | None, no_install: bool, offline: bool, as_json: bool) -> int:
+def command(
+    asked: _PackageFlags, name: str | None, no_install: bool, offline: bool, no_build: bool, as_json: bool
+) -> int:
     """Add packages to the manifest and the locks, and to the environment if it is installed."""
     if not asked.packages and not asked.editable:
         raise click.UsageError("name a package")
     manifest = find_manifest()
     packages = [relative_to_project(package, manifest.root) for package in asked.as_with_arguments()]
-    request = AddOptions(ManifestChanges.parse(packages=packages), install=not no_install, offline=offline)
+    request = AddOptions(
+        ManifestChanges.parse(packages=packages), install=not no_install, offline=offline, no_build=no_build
+    )
     with ConsoleProgress() as progress:
         result = add(manifest, name, request, progress)
     if isinstance(result, LockResult):

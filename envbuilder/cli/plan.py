@@ -23,8 +23,8 @@ def command(name: str | None, machine: MachineFlags, wanted: ManifestFlags, why:
     """Choose TensorFlow, CUDA, cuDNN and Python. Writes nothing."""
     source = machine.source()
     manifest = find_manifest()
-    constraints = wanted.changes(manifest.root).constraints
-    result = plan_in_project(manifest, name, source, constraints)._replace(with_losses=why)
+    changes = wanted.changes(manifest.root)
+    result = plan_in_project(manifest, name, source, changes.constraints, changes.as_of)._replace(with_losses=why)
     display.show(result, as_json, _show_plan)
     return result.exit_code
 

@@ -18,12 +18,14 @@ class AddOptions(NamedTuple):
     changes: ManifestChanges
     install: bool = True
     offline: bool = False
+    no_build: bool = False
 
 
 def add(manifest: Manifest, name: str | None, options: AddOptions, progress: Progress) -> Outcome | LockResult:
     """Do what `create` does for an installed environment, and what `lock` does for any other."""
-    lock_options = LockOptions(offline=options.offline)
+    lock_options = LockOptions(offline=options.offline, no_build=options.no_build)
     if options.install and lookup.environment_of(manifest.root, manifest.name_or_default(name or None)).current():
-        create_options = CreateOptions(options.changes, lock_options, InstallOptions(offline=options.offline))
+        install_options = InstallOptions(offline=options.offline, no_build=options.no_build)
+        create_options = CreateOptions(options.changes, lock_options, install_options)
         return create(manifest, name, MachineSource(), create_options, progress)
     return lock(manifest, name, MachineSource(), LockRequest(options.changes, lock_options), progress)

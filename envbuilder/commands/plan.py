@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.frameworks.tensorflow.recipes import Recipe
+from envbuilder.locking.inputs import constraints_of
 from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError
-from envbuilder.model.findings import Finding, findings_to_json, verdict, warnings_in, worst_first
+from envbuilder.model.findings import Finding, finding, findings_to_json, verdict, warnings_in, worst_first
+from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.changes import default_targets
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
 from envbuilder.selection.constraints import Constraints
@@ -67,19 +70,39 @@ def plan(source: MachineSource, wanted: Constraints, targets: Targets | None = N
         return PlanResult(Plan([], list(error.findings)))
     made = make_plan(machines, wanted, catalog)
     of_machines = [item for machine in source.all_machines.values() for item in warnings_in(machine.findings)]
-    return PlanResult(made._replace(findings=worst_first([*made.findings, *of_machines])))
+    of_packages = _packages_may_decide(wanted) if made.groups else []
+    return PlanResult(made._replace(findings=worst_first([*made.findings, *of_machines, *of_packages])))
 
 
-def plan_in_project(manifest: Manifest, name: str | None, source: MachineSource, wanted: Constraints) -> PlanResult:
-    """Choose within a project's constraints. With a `name`, its targets count in place of this machine."""
+def _packages_may_decide(wanted: Constraints) -> list[Finding]:
+    """Say that packages may choose another stack when they are locked, unless only one is allowed."""
+    if not wanted.packages or (wanted.python and pinned_version(wanted.releases)):
+        return []
+    message = f"`plan` is offline, and the project's packages may need another {TITLE} or Python than this"
+    return [
+        finding("packages-may-decide", "note", message, "`envbuilder lock` asks the registries, and gives the answer")
+    ]
+
+
+def plan_in_project(
+    manifest: Manifest, name: str | None, source: MachineSource, wanted: Constraints, as_of: str | None = None
+) -> PlanResult:
+    """Choose within a project's constraints. With a `name`, its targets count in place of this machine.
+
+    `as_of` replaces the manifest's day, and an empty one lifts it.
+    """
     if name:
         spec = manifest.environments.get(check_name(name))
     elif len(manifest.environments) == 1 or DEFAULT_NAME in manifest.environments:
         spec = manifest.spec(manifest.default_name())
     else:
         spec = None
+    if spec:
+        wanted = wanted.over(constraints_of(spec, manifest.root))
+    if as_of is not None:
+        wanted = wanted._replace(as_of=as_of)
     if not spec:
         return plan(source, wanted, manifest.targets)
     if name and not source.is_elsewhere:
         source = MachineSource(spec.targets)
-    return plan(source, wanted.over(spec.constraints), spec.targets)
+    return plan(source, wanted, spec.targets)

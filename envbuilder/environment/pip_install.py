@@ -9,10 +9,11 @@ from envbuilder.environment import audit
 from envbuilder.environment.downloads import artifact_of, unpacked_mark
 from envbuilder.environment.layout import python_of
 from envbuilder.locking.lockfile import Lock
-from envbuilder.locking.packages import LocalPackage, LockedPackage
+from envbuilder.locking.packages import LocalPackage, LockedPackage, managed_by
 from envbuilder.model.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
+from envbuilder.registry import failures
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import run_uv
+from envbuilder.registry.uv import date_options, run_uv
 from envbuilder.system import files
 from envbuilder.system.progress import Progress
 
@@ -25,6 +26,7 @@ class PipInstaller:
 
     def __init__(self, lock: Lock, prefix: Path, root: Path, settings: Settings, progress: Progress) -> None:
         self._local = lock.facts.local
+        self._as_of = lock.facts.as_of
         self._prefix = prefix
         self._root = root
         self._settings = settings
@@ -34,7 +36,11 @@ class PipInstaller:
         """Install these packages, and the lock's local ones."""
         wheels = [package for package in packages if _is_wheel(package)]
         self._install_wheels(wheels)
-        self._build_from_source([package for package in packages if not _is_wheel(package)])
+        sources = [package for package in packages if not _is_wheel(package)]
+        if names := [each.name for each in sources] + [each.name for each in self._local]:
+            self._progress.note(f"building {', '.join(names)} from source, which runs their code")
+        self._build_from_source(sources)
+        self._build_local_packages()
 
     def _install_wheels(self, wheels: Sequence[LockedPackage]) -> None:
         """Install the wheels, and once more any whose unpacked copy in the cache turns out to be damaged."""
@@ -61,28 +67,36 @@ class PipInstaller:
         audit.damaged_wheels(damaged, self._prefix)
 
     def _build_from_source(self, packages: Sequence[LockedPackage]) -> None:
-        """Install source archives, git repositories and the local packages."""
+        """Install source archives and git repositories, with the build tools of the lock's day."""
         import tempfile
 
         archives = [package for package in packages if not package.is_git]
         lines = [_hashed_line(archive) for archive in archives if not archive.subdirectory]
         lines += [f"{package.name} @ {package.url}" for package in packages if package.is_git]
-        lines += [self._local_line(package) for package in self._local]
-        # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
-        options = [f"--reinstall-package={package.name}" for package in self._local]
-
-        with tempfile.TemporaryDirectory() as scratch, self._fresh_build_folders(Path(scratch)) as variables:
+        with tempfile.TemporaryDirectory() as scratch:
             for archive in archives:
                 if archive.subdirectory:
                     folder = _unpack_subdirectory(archive, Path(scratch, archive.name))
                     lines.append(f"{archive.name} @ {folder.as_uri()}")
-            try:
-                self._run_uv(lines, *options, variables=variables)
-            except PackageError:
-                if not self._settings.offline:
-                    raise
-                # With the setuptools that conda's pip brought.
-                self._run_uv(lines, *options, "--no-build-isolation", variables=variables)
+            self._build(lines, date_options(self._as_of))
+
+    def _build_local_packages(self) -> None:
+        import tempfile
+
+        lines = [self._local_line(package) for package in self._local]
+        # uv would reuse its last build of a folder unless the folder's pyproject.toml or setup.py changed.
+        options = [f"--reinstall-package={package.name}" for package in self._local]
+        with tempfile.TemporaryDirectory() as scratch, self._fresh_build_folders(Path(scratch)) as variables:
+            self._build(lines, options, variables)
+
+    def _build(self, lines: Sequence[str], options: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
+        try:
+            self._run_uv(lines, *options, variables=variables)
+        except PackageError as error:
+            if not self._settings.offline and not failures.lacks_dates(str(error)):
+                raise
+            # With the setuptools that conda's pip brought.
+            self._run_uv(lines, *options, "--no-build-isolation", variables=variables)
 
     def _local_line(self, package: LocalPackage) -> str:
         path = self._root / package.path
@@ -114,6 +128,14 @@ class PipInstaller:
         command = ["pip", "install", f"--python={python_of(self._prefix)}", "--no-deps", "--requirements=-", *options]
         with tempfile.TemporaryDirectory() as empty_folder:
             run_uv(command, self._settings, feed="\n".join(lines), cwd=Path(empty_folder), variables=variables)
+
+
+def refuse_building(lock: Lock) -> None:
+    """Raise if installing a lock would build any package from source."""
+    sources = [package for package in managed_by("pip", lock.packages) if not _is_wheel(package)]
+    if names := [each.name for each in sources] + [each.name for each in lock.facts.local]:
+        hint = "leave --no-build out; or look for wheels with `envbuilder lock --upgrade --no-build`"
+        raise PackageError(f"--no-build forbids building {', '.join(names)} from source", hint=hint)
 
 
 def _is_wheel(package: LockedPackage) -> bool:

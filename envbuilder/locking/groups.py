@@ -27,7 +27,7 @@ def texts_of(solved: Sequence[Solved], job: LockJob) -> Texts:
     names = group_names([each.group for each in solved])
     inputs = inputs_hash(job.spec, job.root)
     texts = {}
-    for name, (group, solution, _) in zip(names, solved, strict=True):
+    for name, (group, solution, *_) in zip(names, solved, strict=True):
         to_root = "../../" if name == ONLY_GROUP else "../../../"  # from locks/NAME/ or locks/NAME/GROUP/
         texts[str(PurePosixPath(name, LOCK_NAME))] = _lock_text(group, solution, job, inputs, names)
         environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root)

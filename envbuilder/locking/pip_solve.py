@@ -134,7 +134,8 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
         try:
             return run(without_local_extras(settings))
         except PackageError as error:
-            if not local_extras_may_have(failures.names_in(str(error)), settings):
+            # A folder's files have no dates, so none of them existed on any day.
+            if request.as_of or not local_extras_may_have(failures.names_in(str(error)), settings):
                 raise
             return run(settings)
     except UnresolvableError as error:

@@ -12,6 +12,7 @@ from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import DEFAULT_GLIBC
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.locking.pip_solve import MANYLINUX2014, PipRequest, PipTarget
+from envbuilder.model.dates import days_after
 from envbuilder.model.specifiers import both, normalise
 from envbuilder.model.versions import Numbers
 from envbuilder.selection.planner import Group
@@ -30,6 +31,7 @@ class Steering(NamedTuple):
     preferred: Mapping[str, str] = {}
     wheels_only: frozenset[str] = frozenset()
     other_releases: Sequence[str] = ()  # of the framework, for which a conda package may ask instead
+    conda_delay: int = 0  # the days by which conda's packages may be younger than `as_of`
 
 
 def conda_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob) -> CondaRequest:
@@ -44,7 +46,7 @@ def conda_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob
         channels=job.channels,
         target=conda_target(group),
         keep=managed_by("conda", job.packages_to_keep(group)),
-        as_of=group.wanted.as_of,
+        as_of=days_after(group.wanted.as_of, steering.conda_delay) if group.wanted.as_of else "",
         undated_specs=of_stack,
         stand_ins=dict.fromkeys(CONDA_FRAMEWORK_NAMES, releases) if needs_stand_ins else {},
     )
@@ -90,8 +92,8 @@ def projects_request(group: Group, steering: Steering, job: LockJob) -> PipReque
 
 def beside_conda(request: PipRequest, conda: Sequence[LockedPackage]) -> PipRequest:
     """Tell pip's side which Python packages conda installs."""
-    versions = python_packages(conda)
-    return request._replace(provided={name: versions[name] for name in versions if not names.is_tensorflow(name)})
+    provided = {name: version for name, version in python_packages(conda).items() if not names.is_tensorflow(name)}
+    return request._replace(provided=provided, undated=[*request.undated, *provided])
 
 
 def _glibc_to_lock_for(group: Group) -> Numbers:

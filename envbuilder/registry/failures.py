@@ -16,6 +16,7 @@ REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.PROXY_AUTH
 LOGIN_HINT = "check the login in your .condarc, pip.conf, uv.toml or .netrc; a token may have expired"
 _WINDOWS_FULL_DISK = (39, 112)  # ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL
 _FULL_DISK = _WINDOWS_FULL_DISK if os.name == "nt" else (errno.ENOSPC, errno.EDQUOT)
+_ORIGIN = "was included because"
 _COMPARISON = r"[<>=!~]=?\d[\w.*+]*(?<!\.)"
 _DEPENDENCY = (
     r"(?P<name>(?!and\b)[a-z0-9][\w.-]*(?<!\.))(?:\[[^]]*])?(?P<marker>\{[^}]*})?"
@@ -52,15 +53,24 @@ def is_failed_build(output: str) -> bool:
     return "The build backend returned an error" in " ".join(output.split())
 
 
+def failed_to_build(output: str) -> str | None:
+    """Return the name of the source package whose needs uv could not learn, if that is what went wrong."""
+    found = re.search(r"Failed to (?:download and )?build `(?P<package>[^`=@ ]+)", output)
+    return found["package"] if found else None
+
+
 def explanation_in(output: str) -> str:
     """Return a solver's account of a conflict, without its advice, which is for its own users."""
     explanation, *hints = re.split(r"(?m)^\s*(?:hint|help): ", output)
-    origins = [hint for hint in hints if "was included because" in hint]  # of a package that failed to build
+    origins = [hint for hint in hints if _ORIGIN in hint]  # of a package that failed to build
     return "\n".join(part.strip() for part in (explanation, *origins))
 
 
 def names_in(explanation: str) -> frozenset[str]:
-    """Return every word that could be a package's name, normalised."""
+    """Return every word that could be a package's name, normalised. A failed build's own output is passed over."""
+    if package := failed_to_build(explanation):
+        _, _, origin = explanation.partition(_ORIGIN)
+        explanation = f"{package} {origin}"
     words = re.findall(r"[a-z0-9](?:[\w.-]*[a-z0-9])?", explanation.lower())
     return frozenset(re.sub(r"[-_.]+", "-", word) for word in words)
 
@@ -85,9 +95,14 @@ def lacks_dates(explanation: str) -> bool:
 
 def is_about_python(explanation: str) -> bool:
     """Return whether a conflict may go away on another Python."""
-    return re.search(r"\bPython\b|\bpython(_abi)?[ ,]|\bwheels\b|Failed to build", explanation) is not None
+    return bool(failed_to_build(explanation) or re.search(r"\bPython\b|\bpython(_abi)?[ ,]|\bwheels\b", explanation))
 
 
 def is_about_building(explanation: str) -> bool:
     """Return whether uv would have had to build a source package."""
-    return re.search(r"no\s+usable\s+wheels|Failed to build|[Bb]uilding .*is disabled", explanation) is not None
+    return bool(failed_to_build(explanation) or re.search(r"no\s+usable\s+wheels|is\s+disabled", explanation))
+
+
+def is_about_date(explanation: str) -> bool:
+    """Return whether rattler passed over builds for being too young."""
+    return "after the cutoff date" in explanation

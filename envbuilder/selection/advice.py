@@ -12,11 +12,12 @@ from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Driver, show
 from envbuilder.selection.candidates import matching_releases
-from envbuilder.selection.choose import Choice, Selection, select, try_release
+from envbuilder.selection.choose import Attempt, Choice, Selection, select, try_release
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
 
 _OLDEST_GPU_IN_WSL = (6, 0)
+OWN_ENVIRONMENT = "for a newer stack, give that package an environment of its own"
 
 
 def advise(
@@ -30,6 +31,8 @@ def advise(
         yield from _wsl([machine._replace(os="wsl") for machine in machines], wanted, best, catalog)
     if best and wanted.source != "pypi" and (best.verdict == "risky" or best.build.source == "conda"):
         yield from _conda_alternative(machines, wanted, best, catalog)
+    if best:
+        yield from _packages_holding_back(selection.losers, best)
 
 
 def oldest_driver(machine: Machine, stack: Stack, catalog: Catalog) -> Driver | None:
@@ -67,6 +70,17 @@ def _newer_driver(
             fix += f", but not past branch {last_branch}"
         message = f"driver {driver} or later would give {better.stack.title}"
         yield finding("newer-driver-gives-more", "note", message, fix)
+
+
+def _packages_holding_back(losers: Sequence[Attempt], best: Choice) -> Iterator[Finding]:
+    """Name the package that alone rules out a later release, by the nearest such release."""
+    later = [loser for loser in losers if loser.build.minor > best.build.minor]
+    for loser in reversed(later):
+        errors = errors_in(loser.findings)
+        if errors and all(item.code == "package-conflict" for item in errors):
+            message = f"the project's packages hold the stack at {best.stack.title}: {errors[0].message}"
+            yield finding("package-holds-back", "note", message, OWN_ENVIRONMENT)
+            return
 
 
 def _wsl(machines: list[Machine], wanted: Constraints, best: Choice | None, catalog: Catalog) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """Say what a search changed: which packages held the stack back, and which were held back themselves."""
 
+import datetime
 from collections.abc import Iterator, Sequence
 
+from envbuilder.frameworks.tensorflow.builds import dependency_names
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.packages import LockedPackage
@@ -10,11 +12,13 @@ from envbuilder.locking.search.loop import Solved
 from envbuilder.locking.search.moves import releases_needed
 from envbuilder.locking.search.named import Named, NamedPackages
 from envbuilder.locking.solve import Failure
+from envbuilder.model.dates import days_after
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.offers import Offer
 from envbuilder.model.specifiers import normalise, pinned_version, satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import show
+from envbuilder.selection.advice import OWN_ENVIRONMENT
 from envbuilder.selection.companions import paired_limits, warnings_about
 from envbuilder.selection.planner import Group
 
@@ -29,6 +33,7 @@ def findings_about(planned: Group, solved: Solved, named: NamedPackages, job: Lo
         *_preferences_not_kept(solved, job),
         *_limits_given_up(solved, job),
         *_compiler_needed(solved, named),
+        *_later_day_for_conda(solved),
     ]
 
 
@@ -65,7 +70,7 @@ def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) 
             f"{_listed(mended)} {'is' if len(mended) == 1 else 'are'} not made for Python {show(planned.python)}"
         )
     message = f"the project's packages chose {', and '.join(changes)}: {'; '.join(dict.fromkeys(reasons))}"
-    yield finding("package-holds-back", "note", message, "a package in an environment of its own holds no other back")
+    yield finding("package-holds-back", "note", message, OWN_ENVIRONMENT)
 
 
 def _reason_of(failure: Failure, named: NamedPackages) -> str:
@@ -81,6 +86,7 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
     """Name each package that did not get its newest release. One that got an ancient one is a warning."""
     stack = solved.group.stack
     versions = {(each.manager, normalise(each.name)): each.version for each in solved.solution.packages}
+    following = dependency_names(solved.group.candidate.build)
     older, unlisted = [], []
     for each in named.on(stack.python):
         version = versions.get((each.manager, normalise(each.name)))
@@ -90,11 +96,13 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
         got = next((offer for offer in offers if _is_same(offer, version, each)), None)
         if not offers:
             unlisted.append(each.name)
+        elif each.manager == "conda" and not got:  # it is younger than the day
+            continue
         elif trouble := _trouble_with(got, offers, job.catalog.date_of(stack.tensorflow)):
             message = f"{each.name} is locked at {version}, {trouble}; its newest, {offers[0].version}, does not fit"
             fix = f"to see what is in the way, ask for '{each.name}>={offers[0].version}'"
             yield finding("package-held-back", "warning", message, fix)
-        elif got is not offers[0]:
+        elif got is not offers[0] and each.name not in following:
             older.append(f"{each.name} {version} (not {offers[0].version})")
     if older:
         message = f"the stack or other packages allow only {_listed(older)}"
@@ -143,4 +151,15 @@ def _compiler_needed(solved: Solved, named: NamedPackages) -> Iterator[Finding]:
         message = f"there is no wheel of {_listed(compiled)} for Python {show(solved.group.stack.python)}"
         yield finding(
             "needs-compiler", "note", message, "if installing fails, install a C compiler or allow another release"
+        )
+
+
+def _later_day_for_conda(solved: Solved) -> Iterator[Finding]:
+    if solved.conda_delay:
+        as_of = solved.group.wanted.as_of
+        day = days_after(as_of, solved.conda_delay)
+        taken = f"as of {day}" if day < datetime.date.today().isoformat() else "whatever their day"
+        message = f"the channels had no conda packages that fit on {as_of}, so those are taken {taken}"
+        yield finding(
+            "as-of-moved", "note", message, "a package that is on PyPI too can be moved from `conda` to `pip`"
         )

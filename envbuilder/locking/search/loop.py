@@ -18,6 +18,8 @@ from envbuilder.selection.recipe import NO_VERSION, limits_of
 
 _MOST_SOLVES = 40
 _MOST_MOVES = 10  # for one set of floors
+# Old projects took their conda packages from Anaconda, and conda-forge may have had them only so many days later.
+_CONDA_DELAYS = (180, 730, 36500)
 
 
 class Solved(NamedTuple):
@@ -26,6 +28,7 @@ class Solved(NamedTuple):
     group: Group
     solution: Solution
     moved_by: Sequence[Failure] = ()  # the failures that led from the search's first stack to this one
+    conda_delay: int = 0  # the days by which conda's packages may be younger than `as_of`
 
 
 class Unsolved(NamedTuple):
@@ -58,6 +61,7 @@ class Search:
         self._firm: dict[str, str] = {}  # the floors that were in a conflict, which the next stack must meet
         self._banned: set[str] = set()  # packages that would write over the stack
         self._moved_by: list[Failure] = []
+        self._unbuildable: set[str] = set()  # preferred versions that failed to build
 
     def run(self) -> Solved | Unsolved:
         group: Group | None = self._start
@@ -70,12 +74,14 @@ class Search:
             elif brought := self._companions_that_need_more(group, result):
                 group = group._replace(brought=group.brought | brought)
             else:
-                return Solved(group, result, self._moved_by)
+                return Solved(group, result, self._moved_by, self._steering.conda_delay)
         return Unsolved(history)
 
     def _steering_for(self, group: Group, floors: dict[str, str]) -> Steering:
         bounds = floors | dict.fromkeys(self._banned, NO_VERSION)
-        return self._steering._replace(bounds=bounds, preferred=self._named.preferences_on(group.stack.python))
+        preferences = self._named.preferences_on(group.stack.python)
+        preferred = {name: version for name, version in preferences.items() if name not in self._unbuildable}
+        return self._steering._replace(bounds=bounds, preferred=preferred)
 
     def _next_try(self, failure: Failure) -> Group | None:
         """Take the mildest step that may mend a failure, and return the group to try after it."""
@@ -86,6 +92,10 @@ class Search:
             return None
         if failure.intruders:
             return self._without_intruders(failure)
+        unbuildable = failures.failed_to_build(failure.explanation)
+        if unbuildable and unbuildable in self._steering_for(group, {}).preferred:
+            self._unbuildable.add(unbuildable)
+            return group
         floors = self._floors.bounds(group) if failure.manager == "pip" else {}
         blamed = failure.names & floors.keys()
 
@@ -99,13 +109,28 @@ class Search:
         # An ancient release is no cure for one that would write over the stack.
         if self._floors.lower(blamed, group, Level.RECENT if self._banned else Level.NONE):
             return self._restarted()
-        if failure.manager == "conda" and self._steering.other_releases and releases_needed(failure):
-            self._steering = self._steering._replace(other_releases=())
+        if steering := self._steering_after(failure):
+            self._steering = steering
             return self._restarted()
         return self._with_limits_waived(failure)
 
+    def _steering_after(self, failure: Failure) -> Steering | None:
+        """Return another way to ask the solvers, for a failure that no stack or floor avoids."""
+        steering = self._steering
+        if failure.manager == "pip":
+            # uv stops at a release that does not build, though another may have a wheel.
+            package = failures.failed_to_build(failure.explanation)
+            is_new = package and package not in steering.wheels_only and not self._job.builds.is_forbidden
+            return steering._replace(wheels_only=steering.wheels_only | {package}) if package and is_new else None
+        if steering.other_releases and releases_needed(failure):
+            return steering._replace(other_releases=())
+        longer_delays = [days for days in _CONDA_DELAYS if days > steering.conda_delay]
+        if longer_delays and failures.is_about_date(failure.explanation):
+            return steering._replace(conda_delay=longer_delays[0])
+        return None
+
     def _involves_project(self, failure: Failure) -> bool:
-        """Return whether the project has a part in a failure. A registry that lacks the stack is no reason for another."""
+        """Return whether the project has a part in a failure, and not just a registry that lacks the stack."""
         spec = self._job.spec
         names = [normalise(each.name) for each in (*spec.pip, *spec.conda)]
         has_unnamed = not all(names)

@@ -1,6 +1,7 @@
 """The packages that the user named, and the releases of them that the registries offer."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class NamedPackages:
         stated = [*direct, *stated_by_local_packages(job.spec, job.root).dependencies]
         self._pip_bounds = [bound for bound in stated if not is_stack_package(bound.name)]
         self._pip_listings: Listings = {}
+        self._unfit_preferences: dict[Numbers, list[Misfit]] = {}
         self._conda_listings = Background(self._list_conda)
         # A kept version needs no list, unless it has to give way.
         new = [each.name for each in self.on(group.stack.python) if each.manager == "pip" and not each.kept]
@@ -81,12 +83,10 @@ class NamedPackages:
         return {name: version for name, version in self._preferred.items() if name not in unfit}
 
     def unfit_preferences(self, python: Numbers) -> list[Misfit]:
-        releases = {name: self.release(name, version) for name, version in self._preferred.items()}
-        return [
-            Misfit(name, offer.version)
-            for name, offer in releases.items()
-            if offer and not installable([offer], self._platform, python)
-        ]
+        if python not in self._unfit_preferences:
+            preferences = [Misfit(name, version) for name, version in self._preferred.items()]
+            self._unfit_preferences[python] = [each for each in preferences if self._needs_compiler(*each, python)]
+        return self._unfit_preferences[python]
 
     def misfits(self, python: Numbers, with_kept: bool = True) -> list[Misfit]:
         """Return the packages that would be better off on another Python.
@@ -109,6 +109,14 @@ class NamedPackages:
         with contextlib.suppress(PackageError):  # then uv's own error will say more
             new |= list_releases(new, without_local_extras(self._job.settings))
         self._pip_listings |= new
+
+    def _needs_compiler(self, name: str, version: str, python: Numbers) -> bool:
+        release = self.release(name, version)
+        if not release:
+            return False
+        later = itertools.takewhile(lambda offer: offer is not release, self._pip_listings[name])
+        existing = allowed(list(later), "", self._as_of)
+        return release not in installable([*existing, release], self._platform, python)
 
     def _list_conda(self) -> Listings:
         job = self._job

@@ -95,7 +95,7 @@ def _settled(spec: EnvironmentSpec, job: LockJob) -> Settled | None:
 
 
 def _advice(change: _Change, settled: Settled, job: LockJob) -> str:
-    group, solution, _ = settled.groups[0]
+    group, solution, *_ = settled.groups[0]
     versions = {normalise(package.name): package.version for package in solution.packages}
     return change.advice.format(
         tf=group.stack.tensorflow,
