@@ -86,7 +86,8 @@ def _spliced(exact: str, wanted: str, line_end: str, piece_patterns: list[str]) 
     """Return the text whose plain form is `wanted`, taken from `exact` wherever the two agree."""
     import difflib
 
-    if not piece_patterns or not exact:
+    has_nothing_to_preserve = plain(exact).replace("\n", line_end) == exact  # comparing takes quadratic time
+    if not piece_patterns or has_nothing_to_preserve:
         return wanted.replace("\n", line_end)
     pattern, *finer_patterns = piece_patterns
     old_pieces = re.findall(pattern, exact)
