@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.files import write_files
+from tests.support.projects import SAMPLES
 from tests.support.scenarios import scenario
 from tests.support.user import ENVIRONMENT_FILE, LOCK
 
@@ -127,6 +128,32 @@ def test_a_constraint_on_a_dependency_counts(cli, tmp_path, constraint, status, 
 def test_requirements_that_contradict_each_other_are_broken(cli, tmp_path):
     write_files(tmp_path, {"r.txt": "tensorflow==2.10.1\n-c c.txt", "c.txt": "tensorflow==2.15.0"})
     assert cli("check", "r.txt", "--gpu", "T4", "--json", status=1).codes("error") == ["package-conflict"]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_it_reads_every_format_that_can_be_imported(cli, tmp_path, name):
+    write_files(tmp_path, {name: SAMPLES[name]})
+    assert cli("check", name, "--gpu", "T4", "--json").pins["tensorflow"] == "2.10.1"
+
+
+@pytest.mark.parametrize("line", ["tensorflow-gpu==2.12.0", "tensorflow-gpu", "tensorflow-gpu>=2.4"])
+def test_the_placeholder_under_the_gpu_name_is_broken(cli, tmp_path, line):
+    write_files(tmp_path, {"r.txt": line})
+    assert "placeholder" in cli("check", "r.txt", "--gpu", "T4", "--json", status=1).advice
+
+
+@pytest.mark.parametrize(
+    ("packages", "cuda", "cudnn"),
+    [
+        ("cudnn, cudatoolkit==10.1.243, {pip: [tensorflow-gpu==2.1.0]}", "10.1", "7.6.5.32"),
+        ("cudnn=7.6.5, cudatoolkit", "10.2", "7.6.5.32"),
+        ("cudnn, cudatoolkit, tensorflow-gpu=2.10", None, None),
+    ],
+)
+def test_a_bare_cuda_package_gets_the_version_that_goes_with_the_others(cli, tmp_path, packages, cuda, cudnn):
+    write_files(tmp_path, {"e.yml": f"dependencies: [{packages}]\n"})
+    pins = cli("check", "e.yml", "--gpu", "T4", "--json").pins
+    assert (pins["cuda"], pins["cudnn"]) == (cuda, cudnn)
 
 
 @scenario

@@ -159,3 +159,33 @@ def test_the_word_after_upgrade_may_be_the_environment(locked, registry):
     registry.add_wheel("six", "3.0")
     locked.create("--upgrade", "tf-gpu")
     assert locked.python("import six; print(six.__version__)") == "3.0"
+
+
+@scenario
+def imported(user):
+    """`create --import` of a folder with a requirements file."""
+    user.write("requirements.txt", "tensorflow==2.21.0\npandas\nnvidia-cudnn-cu12\n")
+    return user.create("--import", ".", "--python", PYTHON, "--as-of", "none")
+
+
+def test_an_import_installs_the_projects_release_and_packages(imported, user):
+    assert imported.pins["tensorflow"] == "2.21.0" and user.can_import("pandas")
+
+
+def test_an_import_writes_no_make_files(imported, user):
+    assert sorted(user.tree()) == [MANIFEST, LOCK, ENVIRONMENT_FILE, "requirements.txt"]
+
+
+def test_an_import_reports_to_people_and_to_scripts(imported):
+    assert imported.json["import"]["changes"][0]["lines"] == ["nvidia-cudnn-cu12"]
+    assert "kept TensorFlow 2.21.0" in imported.json["notes"] and "kept TensorFlow 2.21.0" in imported.err
+
+
+def test_an_import_of_a_wrong_file_writes_nothing(user):
+    user.write("requirements.txt", "pandas=>1\n")
+    assert user.create("--import", ".", status=2).code == "bad-input" and list(user.tree()) == ["requirements.txt"]
+
+
+def test_a_bare_create_beside_a_dependency_file_mentions_importing_before_it_starts(user):
+    user.write("requirements.txt", "pandas\n")
+    assert "create --import ." in user.create("--tf", "1.8", status=1).said

@@ -10,14 +10,13 @@ from envbuilder.model.versions import Numbers, numbers
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.stack import minors_in
 from envbuilder.project.importers import reasons
+from envbuilder.project.importers.imported import PYTHON_MINORS
 from envbuilder.registry.listing import Listings
-
-_INSTALLS_WITHOUT_COMPILER = ("built", "source")
 
 
 def confirm_installed(draft: Draft, listings: Listings, platform: Platform) -> None:
     """Leave out the packages that the index lacks, and the versions that it has no wheel of."""
-    pythons = minors_in(draft.pythons)
+    pythons = minors_in(draft.pythons) or PYTHON_MINORS
     lacking = {name for name in draft.installed if not listings[name]}
     preferred = []
     for preference in draft.preferred:
@@ -25,11 +24,12 @@ def confirm_installed(draft: Draft, listings: Listings, platform: Platform) -> N
             preferred.append(preference)
             continue
         offers = listings[preference.name]
-        offer = _same_or_nearest(preference, offers)
+        near = _near(preference, offers)
+        offer = _first_installable(near, platform, pythons)
         # With no version near the one that was installed, the index's package of that name may be a stranger's.
-        if not offer or all(each.fit(platform, python) == "unfit" for each in offers for python in pythons):
+        if not near or all(each.fit(platform, python) == "unfit" for each in offers for python in pythons):
             lacking.add(preference.name)
-        elif not _is_installable(offer, platform, pythons):
+        elif not offer:
             draft.changes.add(reasons.VERSION_MISSING, draft.installed.pop(preference.name))
         elif satisfies(offer.version, preference.specifier):
             preferred.append(preference)
@@ -43,14 +43,25 @@ def confirm_installed(draft: Draft, listings: Listings, platform: Platform) -> N
     draft.preferred = [preference for preference in preferred if preference.name not in lacking]
 
 
-def _same_or_nearest(preference: UserRequirement, offers: Sequence[Offer]) -> Offer | None:
-    """Return the preferred release; or else the next of its minor version, or the last before it."""
+def _near(preference: UserRequirement, offers: Sequence[Offer]) -> list[Offer]:
+    """Return the preferred release, then the later ones of its minor version, then the earlier: the nearest first."""
     wanted = numbers(pinned_version(preference.specifier) or "")
-    of_minor = [offer for offer in offers if numbers(offer.version)[:2] == wanted[:2] and not offer.is_prerelease]
-    later = [offer for offer in reversed(of_minor) if numbers(offer.version) >= wanted]
-    same = (offer for offer in offers if satisfies(offer.version, preference.specifier))
-    return next(same, None) or next(iter(later + of_minor), None)
+    of_minor = [offer for offer in offers if _minor(numbers(offer.version)) == _minor(wanted)]
+    same = [offer for offer in of_minor if satisfies(offer.version, preference.specifier)]
+    others = [offer for offer in of_minor if not (offer in same or offer.is_prerelease or offer.is_yanked)]
+    later = [offer for offer in reversed(others) if numbers(offer.version) >= wanted]
+    earlier = [offer for offer in others if numbers(offer.version) < wanted]
+    return same + later + earlier
 
 
-def _is_installable(offer: Offer, platform: Platform, pythons: Sequence[Numbers]) -> bool:
-    return not pythons or any(offer.fit(platform, python) in _INSTALLS_WITHOUT_COMPILER for python in pythons)
+def _minor(version: Numbers) -> Numbers:
+    return (*version, 0)[:2]
+
+
+def _first_installable(offers: Sequence[Offer], platform: Platform, pythons: Sequence[Numbers]) -> Offer | None:
+    """Return the first offer that needs no compiler. Source alone will do, unless others show that it is compiled."""
+    fits = {offer: {offer.fit(platform, python) for python in pythons} for offer in offers}
+    built = [offer for offer in offers if "built" in fits[offer]]
+    if any(file.abi != "none" for offer in built for file in offer.built):
+        return built[0]
+    return next((offer for offer in offers if fits[offer] & {"built", "source"}), None)

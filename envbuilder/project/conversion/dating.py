@@ -1,6 +1,5 @@
 """Find the day as of which an imported project is resolved."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
@@ -8,7 +7,8 @@ from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.model.dates import days_after
 from envbuilder.model.offers import allowed
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.model.specifiers import overlap, pinned_series, satisfies
+from envbuilder.model.specifiers import pinned_series, satisfies
+from envbuilder.model.versions import numbers
 from envbuilder.project.conversion import dumps
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.stack import minors_in
@@ -16,21 +16,69 @@ from envbuilder.project.conversion.wheels import Published
 from envbuilder.registry.listing import Listings
 
 # After a release, its wheels for other Pythons, its conda packages and its companions take a while to appear.
-DAYS_AFTER_RELEASE = 45
+_DAYS_AFTER_RELEASE = 45
 _DAYS_WHILE_YOUNG = 365
-_ANY_FUTURE_RELEASE = ">=1000"
+
+
+class Event(NamedTuple):
+    """A day, and the words that say what it is. With no day, there was no such event."""
+
+    day: str = ""
+    words: str = ""
+
+    def is_recent(self, today: str) -> bool:
+        """Return whether a project of this day can be resolved with today's packages."""
+        return bool(self.day) and days_after(self.day, _DAYS_WHILE_YOUNG) > today
 
 
 class Evidence(NamedTuple):
-    """A day, and the words that say what happened on it."""
+    """What is known of a file's age before the index is asked."""
 
-    day: str = ""
-    event: str = ""
+    commit: Event
+    ceiling: Event = Event()  # the start of the newest minor release of the framework, if the file allows no later one
+    is_complete: bool = False  # it gives the version of every package
+    is_mostly_pinned: bool = False
+
+    @property
+    def is_dated_by_pins(self) -> bool:
+        """Whether the pins say when the file was written. Open ranges have no age."""
+        return self.is_complete or (not self.commit.day and bool(self.ceiling.day or self.is_mostly_pinned))
+
+    def project_day(self, need: Event) -> Event:
+        """Return the day of the project, given the youngest release that it needs.
+
+        A list of every package may be committed long after it was made, so its pins come first. In any other file
+        the commit does, since a young one may pin an old release on purpose.
+        """
+        if self.commit.day and self.commit.day < need.day:  # it was edited since, or its release was overridden
+            return _settled(need)
+        if not self.is_dated_by_pins:
+            return self.commit
+        by_pins = _settled(max(need, self.ceiling))
+        return min((event for event in (self.commit, by_pins) if event.day), default=Event())
 
 
-def is_young(day: str, today: str) -> bool:
-    """Return whether a project of that day is recent enough to be resolved with today's packages."""
-    return days_after(day, _DAYS_WHILE_YOUNG) > today
+def _settled(release: Event) -> Event:
+    if not release.day:
+        return Event()
+    words = f"{_DAYS_AFTER_RELEASE} days after {release.words}, the youngest release that it pins"
+    return Event(days_after(release.day, _DAYS_AFTER_RELEASE), words)
+
+
+def gather_evidence(draft: Draft, commit_day: str, releases: str, published: Published, catalog: Catalog) -> Evidence:
+    """Return the evidence on a file whose own range for the framework is `releases`."""
+    packages = [*draft.pip, *draft.conda]
+    pinned = [package for package in packages if pinned_series(package.specifier)]
+    matching = [release for release in published if satisfies(release, releases)]
+    newest_minor = max((numbers(release)[:2] for release in matching), default=())
+    is_bounded = newest_minor < max(numbers(release)[:2] for release in published)
+    of_newest_minor = [release for release in matching if numbers(release)[:2] == newest_minor]
+    return Evidence(
+        commit=Event(commit_day, "the day of its last commit"),
+        ceiling=_first_of(of_newest_minor, catalog) if is_bounded else Event(),
+        is_complete=draft.is_complete,
+        is_mostly_pinned=bool(pinned) and 2 * len(pinned) >= len(packages),
+    )
 
 
 def dated_requirements(draft: Draft) -> list[UserRequirement]:
@@ -40,47 +88,23 @@ def dated_requirements(draft: Draft) -> list[UserRequirement]:
     return [*from_index, *draft.preferred, *(dumps.as_on_pypi(each, is_installed=False) for each in pinned_in_conda)]
 
 
-def youngest_need(draft: Draft, listings: Listings, published: Published, catalog: Catalog) -> Evidence:
-    """Return the first day on which all of the draft's requirements could be met."""
-    return max(_first_releases(draft, listings, published, catalog), default=Evidence())
-
-
-def _first_releases(draft: Draft, listings: Listings, published: Published, catalog: Catalog) -> Iterator[Evidence]:
-    """Yield the first release that meets each requirement."""
+def youngest_need(draft: Draft, listings: Listings, published: Published, catalog: Catalog) -> Event:
+    """Return the release after which all of the draft's requirements could first be met."""
     pythons = set(minors_in(draft.pythons))
     releases = [each for each in published if satisfies(each, draft.releases) and pythons.intersection(published[each])]
-    if releases:
-        yield min(Evidence(catalog.date_of(release), f"{TITLE} {release}") for release in releases)
+    firsts = [_first_of(releases, catalog)]
     for requirement in dated_requirements(draft):
-        offers = [offer for offer in allowed(listings.get(requirement.name, []), requirement.specifier) if offer.date]
-        if offers:
-            yield min(Evidence(offer.date, f"{requirement.name} {offer.version}") for offer in offers)
+        offers = allowed(listings.get(requirement.name, []), requirement.specifier)
+        events = (Event(offer.date, f"{requirement.name} {offer.version}") for offer in offers if offer.date)
+        firsts.append(min(events, default=Event()))
+    return max(firsts)
 
 
-def project_day(draft: Draft, commit: Evidence, need: Evidence) -> Evidence:
-    """Return the day that the evidence points to; none where there is too little.
-
-    The pins alone date a file that lists every package, since it may have been committed long after it was made.
-    In any other file the commit comes first: a young one may pin an old release on purpose.
-    """
-    by_pins = Evidence()
-    if need.day:
-        event = f"{DAYS_AFTER_RELEASE} days after {need.event}, the youngest release that it needs"
-        by_pins = Evidence(days_after(need.day, DAYS_AFTER_RELEASE), event)
-    if not commit.day:
-        return by_pins if draft.is_complete or has_pins_that_date_it(draft) else Evidence()
-    if commit.day < need.day:  # it was edited since, or its release was overridden
-        return by_pins
-    return min(commit, by_pins) if draft.is_complete and by_pins.day else commit
+def _first_of(releases: list[str], catalog: Catalog) -> Event:
+    return min((Event(catalog.date_of(release), f"{TITLE} {release}") for release in releases), default=Event())
 
 
-def has_pins_that_date_it(draft: Draft) -> bool:
-    """Return whether the framework has an upper bound, or half of the packages are pinned. Open ranges have no age."""
-    packages = [*draft.pip, *draft.conda]
-    pinned = [each for each in packages if pinned_series(each.specifier)]
-    return not overlap(draft.releases, _ANY_FUTURE_RELEASE) or 0 < len(packages) <= 2 * len(pinned)
-
-
-def has_dates(listings: Listings) -> bool:
-    """Return whether the index answered, and says when its files were uploaded. Some mirrors do not."""
-    return any(offer.date for offers in listings.values() for offer in offers)
+def lacks_dates(draft: Draft, listings: Listings) -> bool:
+    """Return whether the index has dated none of the draft's packages: it did not answer, or it keeps no dates."""
+    has_dates = any(offer.date for offers in listings.values() for offer in offers)
+    return bool(dated_requirements(draft)) and not has_dates

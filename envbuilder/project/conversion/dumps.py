@@ -23,6 +23,7 @@ _ENOUGH_BENEATH_PYTHON = 3
 _ENOUGH_BENEATH_PACKAGES = 4
 _LEAST_SHARE_PINNED = 0.8  # people add a few lines by hand
 _EXPORTED = r"(?:[\w-]+::)?[\w.-]+==?(?P<version>\w[\w.+!]*)(?:=(?P<build>\S+))?"
+_ENDING_OF_CONTENTS = r"-(base|core)$"
 _BUILD_FOR_PYTHON = r"py(\d|h|_)"
 _VERSION_FOR_PIP = r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?"
 
@@ -52,10 +53,28 @@ def is_freeze(requirements: list[UserRequirement]) -> bool:
     return is_nearly_all_pinned and len(_BENEATH_PACKAGES.intersection(pinned)) >= _ENOUGH_BENEATH_PACKAGES
 
 
+def could_be_on_pypi(requirement: UserRequirement) -> bool:
+    """Return whether PyPI allows a conda package's name, which may start or end with a sign."""
+    return requirement.name[0].isalnum() and requirement.name[-1].isalnum()
+
+
 def is_python_package(requirement: UserRequirement) -> bool:
     """Return whether a conda package is one for Python, by its build string or else by its name."""
+    if not could_be_on_pypi(requirement):
+        return False
     build = Exported.of(requirement).build
     return re.search(_BUILD_FOR_PYTHON, build) is not None if build else not is_library(requirement.name)
+
+
+def contents_of_labels(dump: list[UserRequirement]) -> dict[str, UserRequirement]:
+    """Return, by the label's name, each NAME-base or NAME-core that holds the files of NAME in the same version."""
+    versions = {package.name: Exported.of(package).version for package in dump}
+    labelled = {re.sub(_ENDING_OF_CONTENTS, "", package.name): package for package in dump if _is_contents(package)}
+    return {label: package for label, package in labelled.items() if versions.get(label) == versions[package.name]}
+
+
+def _is_contents(package: UserRequirement) -> bool:
+    return re.search(_ENDING_OF_CONTENTS, package.name) is not None
 
 
 def as_on_pypi(requirement: UserRequirement, is_installed: bool, name: str = "") -> UserRequirement:

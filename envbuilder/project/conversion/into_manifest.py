@@ -15,7 +15,6 @@ from envbuilder.model.versions import show
 from envbuilder.project.changes import ManifestChanges, default_targets
 from envbuilder.project.conversion import dating, wheels
 from envbuilder.project.conversion.confirming import confirm_installed
-from envbuilder.project.conversion.dating import Evidence
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.history import last_commit_day
 from envbuilder.project.conversion.packages import sort_packages, without_stack
@@ -28,7 +27,6 @@ from envbuilder.project.manifest import PYPROJECT_NAME, Manifest, check_channel
 from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.listing import Listings, list_releases
 from envbuilder.system.progress import Progress
-from envbuilder.system.textio import name_of
 
 _CONDA_FORGE = "conda-forge"
 _NO_DEFAULTS = "nodefaults"  # a switch that stands among the channels
@@ -57,7 +55,8 @@ def import_into(
 ) -> tuple[Manifest, ImportReport]:
     """Return the manifest with the file's packages in the environment `name`, and the report. Nothing is written."""
     importer = _Importer(manifest, name, request, progress)
-    importer.keep_stack()
+    importer.keep_release()
+    importer.keep_python()
     importer.take_packages()
     importer.find_date()
     return importer.result()
@@ -69,49 +68,52 @@ class _Importer:
     def __init__(self, manifest: Manifest, name: str, request: ImportRequest, progress: Progress) -> None:
         self._manifest, self._name, self._request, self._progress = manifest, name, request, progress
         self._path, self._imported, remarks = read_file_or_folder(request.path, manifest.root, request.platform)
-        self._draft = draft_with_stack(self._imported, request.platform)
+        self._draft = draft_with_stack(self._imported, request.platform, _given_pythons(request))
+        self._releases_in_file = self._draft.releases
         self._draft.remarks += remarks
         self._published = wheels.published_releases(load_catalog(), request.platform)
         self._editor = ManifestEditor(manifest)
         self._editor.set(name)
         self._listings: Listings | None = None
-        self._as_of = ""
 
         given = request.overrides.constraints.releases
         self._has_other_release = not overlap(given, self._draft.releases)
         before = manifest.environments.get(name)
+        self._as_of = before.constraints.as_of if before else ""
         may_follow = before.follows == PYPROJECT_NAME if before else not manifest.text
         is_own_pyproject = self._path.resolve() == manifest.root / PYPROJECT_NAME
         # Another release needs other versions of the companions than the file pins.
         self._follows = may_follow and is_own_pyproject and not self._has_other_release
 
-    def keep_stack(self) -> None:
-        """Keep the file's release and Python, wherever the command line and PyPI allow."""
-        draft, given = self._draft, self._request.overrides.constraints
-        releases_in_file, pythons_in_file = draft.releases, draft.pythons
-        if given.releases:
-            draft.releases = given.releases
+    def keep_release(self) -> None:
+        draft, given = self._draft, self._request.overrides.constraints.releases
+        if given:
+            draft.releases = given
         else:
             wheels.widen_unpublished_patch(draft, self._published)
-        if given.python or given.pythons:
-            draft.pythons = given.pythons or f"=={show((given.python or ())[:2])}.*"
-        else:
-            wheels.let_python_give_way(draft, self._published)
+        in_file, kept = releases_as_written(self._releases_in_file), releases_as_written(draft.releases)
+        self._write_part("tensorflow", TITLE, in_file, kept, is_overridden=bool(given))
 
-        parts = [
-            ("tensorflow", TITLE, releases_as_written(releases_in_file), releases_as_written(draft.releases)),
-            ("python", "Python", python_as_written(pythons_in_file), python_as_written(draft.pythons)),
-        ]
-        overridden = {"tensorflow": given.releases, "python": given.python or given.pythons}
-        for key, title, in_file, kept in parts:
-            if overridden[key]:
-                if in_file not in ("", kept):
-                    draft.remarks.append(f"the file has {title} {in_file}, and the command line overrides that")
-            elif kept != in_file:
+    def keep_python(self) -> None:
+        draft, is_overridden = self._draft, bool(_given_pythons(self._request))
+        in_file = python_as_written(self._imported.pythons() if is_overridden else draft.pythons)
+        if not is_overridden:
+            wheels.let_python_give_way(draft, self._published)
+        self._write_part("python", "Python", in_file, python_as_written(draft.pythons), is_overridden)
+
+    def _write_part(self, key: str, title: str, in_file: str, kept: str, is_overridden: bool) -> None:
+        """Write a part of the stack, unless the command line or a followed file says it."""
+        if is_overridden:
+            if in_file not in ("", kept):
+                self._draft.remarks.append(f"the file has {title} {in_file}, and the command line overrides that")
+        elif kept != in_file:  # the step that changed it has said why
+            self._editor.set(self._name, **{key: kept})
+        elif kept:
+            self._draft.remarks.append(f"kept {title} {kept}")
+            if self._follows:
+                self._editor.unset(self._name, key)
+            else:
                 self._editor.set(self._name, **{key: kept})
-            elif kept:
-                draft.remarks.append(f"kept {title} {kept}")
-                self._editor.set(self._name, **{key: None if self._follows else kept})
 
     def take_packages(self) -> None:
         draft, editor, name = self._draft, self._editor, self._name
@@ -133,39 +135,39 @@ class _Importer:
         editor.add_packages(name, "conda", draft.conda)
         editor.add_packages(name, "pip", draft.pip)
         editor.prefer(name, draft.preferred)
-        editor.set(name, channels=_channels(self._imported.channels, draft, where=name_of(self._path)))
+        editor.set(name, channels=_channels(self._imported.channels, draft))
         editor.set_variables(name, self._imported.variables)
 
     def find_date(self) -> None:
-        """Set `as_of` for an old project. A day from the command line stays, as does one that the manifest can meet."""
+        """Set `as_of` for an old project. A day from the command line stays, as does one that the file can meet."""
         if self._request.overrides.as_of is not None:
             self._as_of = self._request.overrides.as_of
             return
-        draft, today = self._draft, datetime.date.today().isoformat()
-        before = self._manifest.environments.get(self._name)
-        present = before.constraints.as_of if before else ""
-        commit = Evidence(last_commit_day([self._path, *self._imported.included]), "the day of its last commit")
-        is_dated_by_pins = draft.is_complete or (not commit.day and dating.has_pins_that_date_it(draft))
-        is_old_by_commit = bool(commit.day) and not dating.is_young(commit.day, today)
-        listings = self._ask_index() if is_dated_by_pins or is_old_by_commit or present else {}
-        need = dating.youngest_need(draft, listings, self._published, load_catalog())
-        if present and present >= need.day:
-            self._as_of = present
-            return
+        draft, catalog, today = self._draft, load_catalog(), datetime.date.today().isoformat()
+        commit_day = last_commit_day([self._path, *self._imported.included])
+        evidence = dating.gather_evidence(draft, commit_day, self._releases_in_file, self._published, catalog)
+        may_be_old = evidence.is_dated_by_pins or (commit_day and not evidence.commit.is_recent(today))
+        listings = self._ask_index() if may_be_old or self._as_of else {}
+        need = dating.youngest_need(draft, listings, self._published, catalog)
+        if self._as_of:
+            if self._as_of >= need.day:
+                return
+            draft.remarks.append(f"the manifest's date, {self._as_of}, is too early for {need.words}")
+            self._editor.unset(self._name, "as_of")
+            self._as_of = ""
 
-        lacks_dates = dating.dated_requirements(draft) and not dating.has_dates(listings)
-        found = commit if lacks_dates and commit.day >= need.day else dating.project_day(draft, commit, need)
-        self._editor.unset(self._name, "as_of")
-        if not found.day or (lacks_dates and not commit.day):
-            lack = "the index gave no dates of its pins" if is_dated_by_pins else "it has few pins"
-            remark = f"no date could be found: the file has no commit, and {lack}. If it is old, give --as-of DATE"
+        lack = "it has few pins"
+        if evidence.is_dated_by_pins and dating.lacks_dates(draft, listings):
+            lack = "the index gave no dates for its pins"
+            evidence = dating.Evidence(evidence.commit)
+        found = evidence.project_day(need)
+        if not found.day:
+            remark = f"no date could be found: the file has no commit, and {lack}; if it is old, give --as-of DATE"
             draft.remarks.append(remark)
-        elif not dating.is_young(found.day, today):
+        elif not found.is_recent(today):
             self._as_of = found.day
             self._editor.set(self._name, as_of=found.day)
-            draft.remarks.append(f"packages are taken as of {found.day}, {found.event}; `--as-of none` lifts that")
-        elif present:
-            draft.remarks.append(f"lifted the date {present}, since the file needs {need.event}")
+            draft.remarks.append(f"packages are taken as of {found.day}, {found.words}; `--as-of none` lifts that")
 
     def result(self) -> tuple[Manifest, ImportReport]:
         draft = self._draft
@@ -188,10 +190,16 @@ class _Importer:
         return self._listings
 
 
-def _channels(channels: list[str], draft: Draft, where: str) -> list[str] | None:
+def _given_pythons(request: ImportRequest) -> str:
+    """Return --python as a specifier; empty if it was not given."""
+    given = request.overrides.constraints
+    return f"=={show(given.python[:2])}.*" if given.python else given.pythons
+
+
+def _channels(channels: dict[str, str], draft: Draft) -> list[str] | None:
     """Return conda-forge and the channels that it does not stand in for; None if it is the only one needed."""
     kept = []
-    for channel in channels:
+    for channel, where in channels.items():
         if re.fullmatch(_CONDA_FORGE_CHANNEL, channel):
             continue
         # Of a dump, only common programs still come from conda.

@@ -29,6 +29,8 @@ _PROGRAMS = _any_of("""
     ffmpeg graphviz pandoc imagemagick nodejs openjdk git git-lfs cmake make ninja swig sox tesseract openmpi mpich
     ghostscript bazel
 """)
+# PyPI has these, or their older releases, only as source that needs system libraries.
+_BUILT_ONLY_BY_CONDA = _any_of("cartopy dlib gdal mpi4py openmm pyaudio pycairo pygobject pygraphviz rdkit wxpython")
 _INSTALLERS = _any_of(r"""
     pip conda conda-.* mamba libmambapy anaconda anaconda-.* navigator-updater clyent menuinst ruamel-yaml-conda
     pkg-resources distribute
@@ -58,8 +60,9 @@ def is_part_of_condas_builds(name: str) -> bool:
     return bool(_PARTS_OF_CONDAS_BUILDS.fullmatch(normalise(name)))
 
 
-def is_program(conda_name: str) -> bool:
-    return bool(_PROGRAMS.fullmatch(conda_name))
+def stays_in_conda(conda_name: str) -> bool:
+    """Return whether projects use this package, and no wheel stands in for it."""
+    return bool(_PROGRAMS.fullmatch(conda_name) or _BUILT_ONLY_BY_CONDA.fullmatch(conda_name))
 
 
 def is_installer(name: str) -> bool:

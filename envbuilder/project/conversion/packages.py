@@ -5,7 +5,7 @@ import re
 from envbuilder.frameworks.tensorflow import in_projects
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.requirements import UserRequirement, narrowed, parse_conda, parse_named, with_specifier
-from envbuilder.model.specifiers import normalise, pinned_version
+from envbuilder.model.specifiers import normalise, pinned_version, satisfies
 from envbuilder.project.conversion import dumps, known_packages
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.stack import is_framework
@@ -22,7 +22,7 @@ def sort_packages(imported: ImportedRequirements, draft: Draft, has_other_releas
     is_dump = dumps.is_conda_dump(imported)
     is_freeze = is_dump or dumps.is_freeze(imported.pip)
     draft.is_complete = is_freeze or bool(imported.locked)
-    sorter = _Sorter(draft, imported.direct, has_other_release)
+    sorter = _Sorter(draft, imported, has_other_release)
     for requirement in imported.conda:
         if requirement.name != "python" and not is_framework(requirement):
             sorter.take_conda(requirement, is_installed=is_dump)
@@ -58,8 +58,9 @@ def without_stack(requirements: list[UserRequirement], draft: Draft) -> list[Use
 class _Sorter:
     """Sorts lines into a draft. Of two lines for one package in a list of what was installed, the later counts."""
 
-    def __init__(self, draft: Draft, direct: frozenset[str] | None, has_other_release: bool) -> None:
-        self._draft, self._direct, self._has_other_release = draft, direct, has_other_release
+    def __init__(self, draft: Draft, imported: ImportedRequirements, has_other_release: bool) -> None:
+        self._draft, self._direct, self._has_other_release = draft, imported.direct, has_other_release
+        self._contents = dumps.contents_of_labels(imported.conda)
         self._report = draft.changes.add
         self._pip: dict[tuple[str, str], UserRequirement] = {}
         self._preferred: dict[tuple[str, str], UserRequirement] = {}
@@ -83,7 +84,7 @@ class _Sorter:
             self._take_from_dump(requirement)
         elif name.startswith("_"):  # conda's internal packages, such as _openmp_mutex
             self._report(reasons.SYSTEM_LIBRARY, line)
-        elif in_projects.is_of_the_family(normalise(name)) or known_packages.marker_of_only_system(normalise(name)):
+        elif _is_better_from_pypi(requirement):
             self._report(reasons.FROM_PYPI, line)
             self.take_pip(dumps.as_on_pypi(requirement, is_installed), line, is_installed)
         else:
@@ -91,10 +92,13 @@ class _Sorter:
 
     def _take_from_dump(self, requirement: UserRequirement) -> None:
         name, line = requirement.name, requirement.text
-        is_python_package = dumps.is_python_package(requirement)
+        is_python_package = dumps.is_python_package(self._contents.get(name, requirement))
+        label, _, _ = name.rpartition("-")
         is_direct = self._direct is not None and pypi_name(name) in self._direct
-        if known_packages.is_program(name) or (is_direct and not is_python_package):
-            self._report(reasons.PROGRAM, line)
+        if self._contents.get(label) == requirement and not is_direct:
+            self._report(reasons.SYSTEM_LIBRARY, line)
+        elif known_packages.stays_in_conda(name) or (is_direct and not is_python_package):
+            self._report(reasons.IN_CONDA, line)
             self._draft.conda.append(parse_conda(name))
         elif not is_python_package or known_packages.is_part_of_condas_builds(name):
             self._report(reasons.SYSTEM_LIBRARY, line)
@@ -155,10 +159,18 @@ class _Sorter:
         name, version = requirement.name, pinned_version(requirement.specifier)
         is_of_stack = name == "python" or is_framework(requirement) or known_packages.is_cuda_on_pypi(name)
         is_outdated = self._has_other_release and in_projects.goes_with_a_release(name)
-        if version and not is_of_stack and not is_outdated:
+        is_valid = version is not None and satisfies(version, "")  # any text may follow ===
+        if version and is_valid and not is_of_stack and not is_outdated:
             public_version, _, _ = version.partition("+")  # PyPI takes no local versions
             preference = narrowed(parse_named(name), f"=={public_version}", requirement.marker)
             self._preferred[preference.identity] = preference
+
+
+def _is_better_from_pypi(requirement: UserRequirement) -> bool:
+    """Return whether a conda package would bring conda's framework, or needs a marker, which only pip has."""
+    name = normalise(requirement.name)
+    is_better = in_projects.is_of_the_family(name) or bool(known_packages.marker_of_only_system(name))
+    return is_better and dumps.could_be_on_pypi(requirement)
 
 
 def _reason_to_leave_out(requirement: UserRequirement, is_installed: bool) -> Reason | None:

@@ -6,19 +6,16 @@ from envbuilder.frameworks.tensorflow.in_projects import precedence, says_the_re
 from envbuilder.frameworks.tensorflow.names import CPU_PACKAGES
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement, with_wheel_version
-from envbuilder.model.specifiers import both, holds, implies, overlap, pinned_version
+from envbuilder.model.specifiers import both, holds, implies, normalise, overlap, pinned_version
 from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.importers import reasons
-from envbuilder.project.importers.imported import ImportedRequirements
-from envbuilder.selection.candidates import OLDEST_PYTHON
-
-_MINORS = [(3, minor) for minor in range(OLDEST_PYTHON[1], 30)]  # the last is later than any real one
+from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
 
 
-def draft_with_stack(imported: ImportedRequirements, platform: Platform) -> Draft:
-    """Return a draft with the file's release and Python, as they are meant for `platform`."""
-    draft = Draft(imported.changes, pythons=imported.pythons())
+def draft_with_stack(imported: ImportedRequirements, platform: Platform, pythons: str = "") -> Draft:
+    """Return a draft with the file's release and Python, as meant for `platform`. `pythons` replaces the file's."""
+    draft = Draft(imported.changes, pythons=pythons or imported.pythons())
     asked = _framework_lines(imported.constrained_pip()) + _framework_lines(imported.conda)
     locked = _framework_lines(imported.locked)
     holding = _holding(locked + asked or _framework_lines(imported.constraints), platform, draft)
@@ -32,12 +29,12 @@ def draft_with_stack(imported: ImportedRequirements, platform: Platform) -> Draf
 
 def is_framework(requirement: UserRequirement) -> bool:
     """Return whether a line asks for the framework, by name or by the address of its wheel."""
-    return says_the_release(with_wheel_version(requirement).name)
+    return says_the_release(normalise(with_wheel_version(requirement).name))
 
 
 def minors_in(pythons: str) -> list[Numbers]:
     """Return the minor versions of Python that a specifier allows and envbuilder can install, the oldest first."""
-    return [minor for minor in _MINORS if overlap(pythons, f"=={show(minor)}.*")]
+    return [minor for minor in PYTHON_MINORS if overlap(pythons, f"=={show(minor)}.*")]
 
 
 def python_as_written(pythons: str) -> str:
@@ -45,7 +42,7 @@ def python_as_written(pythons: str) -> str:
     minors = minors_in(pythons)
     if len(minors) == 1:
         return show(minors[0])
-    return "" if minors == _MINORS else pythons
+    return "" if minors == PYTHON_MINORS else pythons
 
 
 def releases_as_written(releases: str) -> str:
@@ -61,7 +58,7 @@ def _framework_lines(requirements: list[UserRequirement]) -> list[UserRequiremen
 
 def _holding(lines: list[UserRequirement], platform: Platform, draft: Draft) -> list[UserRequirement]:
     """Return the lines whose markers hold on the newest Python that has any, and keep the draft to such Pythons."""
-    minors = minors_in(draft.pythons) or _MINORS
+    minors = minors_in(draft.pythons) or PYTHON_MINORS
     by_minor = {minor: [line for line in lines if holds(line.marker, platform, minor)] for minor in minors}
     holding = next((by_minor[minor] for minor in reversed(minors) if by_minor[minor]), [])
     alike = [minor for minor in minors if by_minor[minor] == holding]

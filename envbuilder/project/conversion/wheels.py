@@ -33,16 +33,15 @@ def widen_unpublished_patch(draft: Draft, published: Published) -> None:
         draft.remarks.append(f"PyPI has no {TITLE} {version}, so any patch of {show(minor)} is taken")
 
 
-def let_python_give_way(draft: Draft, published: Published) -> bool:
-    """Take the nearest Python that the release has a wheel for, if the file's has none. Return whether it had none."""
+def let_python_give_way(draft: Draft, published: Published) -> None:
+    """Take the nearest Python that the release has a wheel for, if the file's has none."""
     built = {python for release in published if satisfies(release, draft.releases) for python in published[release]}
     asked = minors_in(draft.pythons)
     if not built or built.intersection(asked):
-        return False
+        return
     nearest = max(built) if asked and asked[0] > max(built) else min(built)
     title = f"{TITLE} {releases_as_written(draft.releases)}".rstrip()
     file_python = draft.pythons.removeprefix("==").removesuffix(".*")
     lack = f"PyPI has no {title} for Python {file_python}" if asked else f"Python {file_python} cannot be installed"
     draft.remarks.append(f"{lack}, so Python gives way: it is {show(nearest)}")
     draft.pythons = f"=={show(nearest)}.*"
-    return True

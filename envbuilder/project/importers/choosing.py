@@ -49,7 +49,9 @@ class _Candidate(NamedTuple):
 def read_file_or_folder(path: Path, root: Path, platform: Platform) -> Chosen:
     """Read the file at `path`; or, if that is a folder, its evident one. Where there is none, the error lists them."""
     if not path.is_dir():
-        return Chosen(path, read_dependency_file(path, read_text(path), root, platform), remarks=[])
+        imported = read_dependency_file(path, read_text(path), root, platform)
+        is_empty = not (imported.pip or imported.conda)
+        return Chosen(path, imported, [f"{path}, read as {imported.format}, asks for no package"] if is_empty else [])
 
     candidates, errors = _read_all(path, root, platform)
     if errors and not any(candidate.framework_lines for candidate in candidates):
@@ -105,6 +107,7 @@ def _most_evident(candidates: list[_Candidate], platform: Platform) -> list[_Can
         lambda each: re.fullmatch(_CUSTOMARY_NAME, each.name),
         lambda each: not is_part_of_another(each),
         lambda each: each.path.suffix == ".lock",
+        lambda each: each.path.stem != "setup",  # it describes a library, and the others an environment
     ]
     left = candidates
     for sign in signs:

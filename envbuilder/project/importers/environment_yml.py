@@ -29,7 +29,8 @@ def read_environment_yml(file: DependencyFile) -> ImportedRequirements:
     text = _without_other_systems(file, imported)
     at = functools.partial(locate, text, str(file.path))
     document = _parse(file.path, text, at)
-    imported.channels = [str(channel) for channel in _as_list(document.get("channels"), "channels", at)]
+    for channel in map(str, _as_list(document.get("channels"), "channels", at)):
+        imported.channels[channel] = at("channels", channel[:LONGEST_SEARCHED])
 
     pip_reader = RequirementsReader(imported, file.root)
     read_pip_line = functools.partial(pip_reader.read_line, folder=file.path.parent, into=imported.pip)

@@ -7,9 +7,7 @@ from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import holds
 from envbuilder.project.importers import reasons
-from envbuilder.project.importers.imported import ImportedRequirements
-
-_PYTHONS = [(3, minor) for minor in range(6, 30)]
+from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
 
 
 def take_extra_with_framework(imported: ImportedRequirements, platform: Platform) -> None:
@@ -26,4 +24,4 @@ def take_extra_with_framework(imported: ImportedRequirements, platform: Platform
 
 def _has_framework(requirements: list[UserRequirement], platform: Platform) -> bool:
     markers = [requirement.marker for requirement in requirements if says_the_release(requirement.name)]
-    return any(holds(marker, platform, python) for marker in markers for python in _PYTHONS)
+    return any(holds(marker, platform, python) for marker in markers for python in PYTHON_MINORS)

@@ -7,7 +7,12 @@ from typing import NamedTuple
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement, narrowed, with_wheel_version
 from envbuilder.model.specifiers import both
+from envbuilder.model.versions import Numbers
 from envbuilder.project.importers.reasons import Changes
+from envbuilder.selection.candidates import OLDEST_PYTHON
+
+# Those that a file's ranges and markers are tried with. The last is later than any real one.
+PYTHON_MINORS: list[Numbers] = [(3, minor) for minor in range(OLDEST_PYTHON[1], 30)]
 
 
 class DependencyFile(NamedTuple):
@@ -33,7 +38,7 @@ class ImportedRequirements:
     # The exact versions in a lock, of indirect dependencies too.
     locked: list[UserRequirement] = field(default_factory=list)
     optional: dict[str, list[UserRequirement]] = field(default_factory=dict)  # extras and groups, by name
-    channels: list[str] = field(default_factory=list)
+    channels: dict[str, str] = field(default_factory=dict)  # each with its FILE:LINE
     variables: dict[str, str] = field(default_factory=dict)
     is_dump: bool = False  # the format itself shows that it lists a whole conda environment
     direct: frozenset[str] | None = None  # of such a list, the names that were asked for, where that is known

@@ -25,7 +25,10 @@ def read_pixi_lock(file: DependencyFile) -> ImportedRequirements:
         raise InputError("it has no `environments:`", where=f"{file.path}:1", hint="let a newer pixi write it again")
     # Format 6 keys a wheel by `pypi`; earlier ones by `url` or `path`.
     wheels = {each.text("pypi") or each.text("url") or each.text("path"): each for each in document.tables("packages")}
-    read = {name: _read_environment(environments.table(name), wheels, file) for name in environments.values}
+    # From format 7, a project may name its platforms as it likes.
+    platforms = [each.text("name") for each in document.tables("platforms") if each.text("subdir") == file.platform]
+    platforms.append(file.platform)
+    read = {name: _read_environment(environments.table(name), wheels, platforms) for name in environments.values}
 
     def rank(name: str) -> tuple[bool, bool, int]:
         packages = [*read[name].conda, *read[name].pip]
@@ -38,11 +41,12 @@ def read_pixi_lock(file: DependencyFile) -> ImportedRequirements:
     return imported
 
 
-def _read_environment(environment: Table, wheels: dict[str, Table], file: DependencyFile) -> ImportedRequirements:
+def _read_environment(environment: Table, wheels: dict[str, Table], platforms: list[str]) -> ImportedRequirements:
+    """Read the packages of the first of `platforms` that it has, or else of its own first."""
     imported = ImportedRequirements(is_dump=True)
-    imported.channels = [channel.text("url") for channel in environment.tables("channels")]
+    imported.channels = {each.text("url"): each.at() for each in environment.tables("channels")}
     by_platform = environment.table("packages")
-    platform = file.platform if file.platform in by_platform.values else next(iter(by_platform.values), "")
+    platform = next((name for name in (*platforms, *by_platform.values) if name in by_platform.values), "")
     for entry in by_platform.tables(platform):
         address = entry.text("pypi")
         if entry.text("conda").endswith((".conda", ".tar.bz2")):

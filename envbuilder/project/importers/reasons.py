@@ -35,7 +35,7 @@ class Changes:
 OPTION = Reason("option", "left out pip's options; indexes belong in pip.conf or uv.toml")
 OTHER_INDEX = Reason("other-index", "these come from another index, which belongs in pip.conf or uv.toml")
 OTHER_SYSTEM = Reason("other-system", "left out what is for another system, Python or maker of GPUs")
-OPTIONAL = Reason("optional", "left out the optional groups; `envbuilder add` takes their packages")
+OPTIONAL = Reason("optional", "left out the optional groups or environments; `envbuilder add` takes their packages")
 EXTRA = Reason("extra", f"took the optional group that holds {TITLE}")
 WIDENED = Reason("alternatives", "made one range of the alternatives in")
 NOT_PIP = Reason("not-pip", "left out what the image installs without pip")
@@ -62,11 +62,11 @@ CHANNEL = Reason("channel", "conda-forge replaces the channels")
 PREFERRED = Reason("preferred", "the versions of the installed packages go to `prefer`, and are taken where they fit")
 RENAMED = Reason("renamed", "took these under their names on PyPI")
 SYSTEM_LIBRARY = Reason("system-library", "left out libraries and metapackages; wheels bring their own")
-PROGRAM = Reason("program", "kept in conda, without their versions")
+IN_CONDA = Reason("kept-in-conda", "kept in conda without their versions, since no wheel stands in for them")
 TORCH = Reason("torch", "left out PyTorch, which brings another CUDA; `envbuilder add conda:pytorch-cpu` has none")
 
 # Found by asking the index
-NEAREST_VERSION = Reason("nearest-version", "the index lacks these versions, so the nearest are preferred")
+NEAREST_VERSION = Reason("nearest-version", "the index has no wheel of these versions, so the nearest are preferred")
 NOT_ON_INDEX = Reason("not-on-index", "left out what the index lacks for this system, or has in no similar version")
 VERSION_MISSING = Reason(
     "version-missing", "kept without their versions, which have no wheel for this system and Python"
