@@ -30,6 +30,7 @@ class LockJob(NamedTuple):
     upgrade: Sequence[str] = ()  # but for these
     solver: Solver = "rattler"
     progress: Progress = SILENT
+    allows_ancient: bool = True  # as a last resort, a named package may fall to any release
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -16,10 +16,11 @@ REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.PROXY_AUTH
 LOGIN_HINT = "check the login in your .condarc, pip.conf, uv.toml or .netrc; a token may have expired"
 _WINDOWS_FULL_DISK = (39, 112)  # ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL
 _FULL_DISK = _WINDOWS_FULL_DISK if os.name == "nt" else (errno.ENOSPC, errno.EDQUOT)
+NO_DATES = "no publish time"  # as uv puts it
 _ORIGIN = "was included because"
 _COMPARISON = r"[<>=!~]=?\d[\w.*+]*(?<!\.)"
 _DEPENDENCY = (
-    r"(?P<name>(?!and\b)[a-z0-9][\w.-]*(?<!\.))(?:\[[^]]*])?(?P<marker>\{[^}]*})?"
+    r"\b(?P<name>(?!and\b)[a-z0-9][\w.-]*(?<!\.))(?:\[[^]]*])?(?P<marker>\{[^}]*})?"
     rf"(?P<range>(?:{_COMPARISON}(?:,{_COMPARISON})*)?)"
 )
 _UNNAMED = re.sub(r"\?P<\w+>", "?:", _DEPENDENCY)
@@ -83,19 +84,28 @@ def dependencies_in(explanation: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for sentence in re.finditer(_DEPENDS_ON, explanation):
         for clause in re.finditer(_DEPENDENCY, sentence["dependencies"]):
-            is_certain = not sentence["one_of"] and "python" not in (clause["marker"] or "")
+            is_ruled_out = clause["range"] == "<0"  # by a constraint, which hides the package's own range
+            is_certain = not (sentence["one_of"] or is_ruled_out or "python" in (clause["marker"] or ""))
             found.setdefault(clause["name"], []).append(clause["range"] if is_certain else "")
     return found
 
 
 def lacks_dates(explanation: str) -> bool:
     """Return whether uv passed over files because their index does not say when they were uploaded."""
-    return "no publish time" in " ".join(explanation.split())
+    return NO_DATES in " ".join(explanation.split())
+
+
+def undated_in(errors: str) -> frozenset[str]:
+    """Return the packages of which uv has warned that some file has no date."""
+    return names_in(" ".join(re.findall(r"`([\w.-]+?)-\d[^`]*` is missing an upload date", errors)))
 
 
 def is_about_python(explanation: str) -> bool:
     """Return whether a conflict may go away on another Python."""
-    return bool(failed_to_build(explanation) or re.search(r"\bPython\b|\bpython(_abi)?[ ,]|\bwheels\b", explanation))
+    return bool(
+        failed_to_build(explanation)
+        or re.search(r"\bPython\b|\bpython(_abi|_full_version)?[ ,]|\bwheels\b", explanation)
+    )
 
 
 def is_about_building(explanation: str) -> bool:

@@ -155,6 +155,8 @@ def _complaint(done: processes.Completed) -> str:
     """Return why uv failed, without its warnings and chatter."""
     lines = [line for line in done.errors.splitlines() if not line.startswith(("warning:", "Using "))]
     said = "\n".join(lines).strip().removeprefix("error: ")
+    if undated := failures.undated_in(done.errors) & failures.names_in(said):
+        said = f"{', '.join(sorted(undated))}: {failures.NO_DATES}\n{said}"
     return said or f"uv {processes.describe_exit(done.status or 0)}"
 
 

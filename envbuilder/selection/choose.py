@@ -19,7 +19,7 @@ from envbuilder.model.findings import (
 )
 from envbuilder.model.specifiers import both
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import age_of, show
+from envbuilder.model.versions import Numbers, age_of, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Release, candidates_of, conflicts, matching_releases
 from envbuilder.selection.companions import Limit, crossed_limits
 from envbuilder.selection.constraints import Constraints
@@ -99,6 +99,8 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
     for release in matching_releases(catalog, wanted, machines[0].platform):
         if best and best.build.source == "pypi" and release.build.source == "conda":
             break
+        if release.build.source == "conda" and any(_lost_to_packages(each, release.build.minor) for each in attempts):
+            continue  # its needs are much the same, though fewer of them are known
         attempt = try_release(machines, release, wanted, catalog)
         choice = attempt.choice
         if choice and (not best or choice.rank < best.rank):
@@ -107,6 +109,12 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
         if choice and choice.verdict == "ok" and choice.build.grade == "scanned" and not choice.overridden:
             break
     return Selection(best, losers if best else attempts)
+
+
+def _lost_to_packages(attempt: Attempt, minor: Numbers) -> bool:
+    """Return whether this is PyPI's build of a minor, and the user's packages rule it out."""
+    is_that_build = attempt.build.source == "pypi" and attempt.build.minor == minor
+    return is_that_build and any(item.code == "package-conflict" for item in attempt.findings)
 
 
 def try_release(machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog) -> Attempt:

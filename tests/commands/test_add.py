@@ -1,4 +1,4 @@
-"""add: one more package, without moving the stack."""
+"""add: one more package, with all else as it was."""
 
 import pytest
 
@@ -25,7 +25,6 @@ key = 1
     ("arguments", "named"),
     [
         (["wants-cpu"], ["wants-cpu", "tensorflow-cpu"]),
-        (["wants-old-tf"], ["wants-old-tf"]),
         (["wants-other-cudnn"], ["nvidia-cudnn-cu12"]),
         (["wants-cuda-13"], ["wants-cuda-13", "nvidia-cudnn-cu13"]),
         (["--conda", "gpu-tool"], ["cud"]),
@@ -33,7 +32,7 @@ key = 1
     ],
     ids=lambda words: words[-1],
 )
-def test_a_package_that_would_move_the_stack_is_refused_by_name(locked, arguments, named):
+def test_a_package_that_no_stack_can_have_is_refused_by_name(locked, arguments, named):
     before = locked.tree()
     refused = locked("add", *arguments, "--json", status=1)
     assert (refused.code, locked.tree()) == ("packages-unresolvable", before)

@@ -1,6 +1,7 @@
 """Wheels and conda packages, made in memory."""
 
 import base64
+import datetime
 import hashlib
 import io
 import json
@@ -25,9 +26,34 @@ def wheel(name, version, requires=(), content=None, tag="py3-none-any"):
     return f"{stem}-{tag}.whl", packed.getvalue()
 
 
-def conda_package(name, version, subdir, depends=(), content=None, build="h0_0"):
+def source_archive(name, version, requires=(), on_build=""):
+    """A source package that tells its needs only by running `on_build` and its own back end, which needs no tool."""
+    filename, data = wheel(name, version, requires)
+    backend = f"""import pathlib, sys
+{on_build}
+def build_wheel(folder, *_, **__):
+    pathlib.Path(folder, {filename!r}).write_bytes({data!r})
+    return {filename!r}
+"""
+    members = {
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+        "backend.py": backend,
+    }
+    stem = f"{name.replace('-', '_')}-{version}"
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for path, text in members.items():
+            member = tarfile.TarInfo(f"{stem}/{path}")
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return f"{stem}.tar.gz", packed.getvalue()
+
+
+def conda_package(name, version, subdir, depends=(), content=None, build="h0_0", date=None):
     index = {"name": name, "version": version, "build": build, "build_number": 0, "subdir": subdir}
     index["depends"] = list(depends)
+    if date:
+        index["timestamp"] = int(datetime.datetime.fromisoformat(f"{date}T12:00:00+00:00").timestamp() * 1000)
     members = {path: data.encode() if isinstance(data, str) else data for path, data in (content or {}).items()}
     paths = [
         {"_path": p, "path_type": "hardlink", "sha256": hashlib.sha256(d).hexdigest(), "size_in_bytes": len(d)}

@@ -9,7 +9,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.archives import conda_package, wheel
+from tests.support.archives import conda_package, source_archive, wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)  # the one that its channel can really install
 LONG_AGO = "2015-01-01"
@@ -77,6 +77,9 @@ class Registry:
 
     def add_wheel(self, name, *arguments, date=LONG_AGO, python=None, **options):
         self.add_file(name, *wheel(name, *arguments, **options), date=date, python=python)
+
+    def add_source(self, name, *arguments, date=LONG_AGO, **options):
+        self.add_file(name, *source_archive(name, *arguments, **options), date=date)
 
     def add_file(self, name, filename, data, date=LONG_AGO, python=None):
         """Offer a wheel or a source archive that was uploaded on `date`, and requires the range `python`."""

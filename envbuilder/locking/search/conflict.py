@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.locking.job import LockJob
+from envbuilder.locking.search.findings import reason_of
 from envbuilder.locking.search.moves import releases_needed
 from envbuilder.locking.solve import Failure
 from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES
@@ -26,7 +27,9 @@ _NEUTRAL_WORDS = {
     r"you\s+require": "the lock needs",
     r"your\s+requirements\s+are\s+unsatisfiable": "nothing fits",
     r"No solution found when resolving dependencies:?\s*": "",
-    re.escape(NO_VERSION) + r"(?![.\d])": " to be absent",
+    rf"{NO_VERSION},\s+which\s+does\s+not\s+allow\s+any\s+versions": ", which this stack cannot have,",
+    r"(?m)^\s*(cause: |Cannot solve the request because of: )": "",
+    r"(?m)^\s+(?=And because)": "",
 }
 
 
@@ -36,11 +39,28 @@ def blamed_requirements(failure: Failure, spec: EnvironmentSpec) -> list[UserReq
     return [each for each in (*spec.pip, *spec.conda) if each.name and normalise(each.name) in names]
 
 
+def parties_to(failure: Failure, history: Sequence[Failure], spec: EnvironmentSpec) -> list[UserRequirement]:
+    """Return the lines that a failure mentions, and those for whose sake its stack was tried."""
+    involved = [failure, *_moves_before(failure, history)]
+    return list(dict.fromkeys(line for each in involved for line in blamed_requirements(each, spec)))
+
+
+def _moves_before(failure: Failure, history: Sequence[Failure]) -> list[Failure]:
+    """Return the failures, just before this one, of packages that needed another release than they were given."""
+    moves = []
+    for earlier in reversed(history[: history.index(failure)]):
+        if earlier.group.stack != failure.group.stack and releases_needed(earlier):
+            moves.append(earlier)
+        if earlier.group.stack == history[0].group.stack:  # the search began, or began again, here
+            break
+    return moves[::-1]
+
+
 def clearest(history: Sequence[Failure], spec: EnvironmentSpec) -> Failure:
     """Return the failure to show. The last is the final reason; the first about the same packages is the shortest."""
     if intrusion := next((failure for failure in history if failure.intruders), None):
         return intrusion
-    last = history[-1]
+    last = next((each for each in reversed(history) if blamed_requirements(each, spec)), history[-1])
     blamed = blamed_requirements(last, spec)
     alike = (each for each in history if each.manager == last.manager and blamed_requirements(each, spec) == blamed)
     return next(alike)
@@ -50,8 +70,9 @@ def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
     """Return the message: the parties, the solver's account, and what else was tried."""
     stack = failure.group.stack
     lines = [f"the packages cannot be locked together with {stack}"]
-    if yours := _projects_part(failure, job.spec):
+    if yours := _projects_part(failure, history, job.spec):
         lines.append(f"  the project asks for: {'; '.join(yours)}")
+    lines += [f"  {reason}" for reason in dict.fromkeys(map(reason_of, _moves_before(failure, history)))]
     lines += [f"  envbuilder asks for: {pin}" for pin in _our_part(failure, job)]
     lines.append(textwrap.indent(_account(failure.explanation), "  "))
     lines += _why_not_the_needed_release(failure, job)
@@ -65,9 +86,9 @@ def _is_about_framework(failure: Failure) -> bool:
     return not failure.names.isdisjoint(CONDA_FRAMEWORK_NAMES)
 
 
-def _projects_part(failure: Failure, spec: EnvironmentSpec) -> list[str]:
+def _projects_part(failure: Failure, history: Sequence[Failure], spec: EnvironmentSpec) -> list[str]:
     wanted = spec.constraints
-    parts = [each.text for each in blamed_requirements(failure, spec)]
+    parts = [each.text for each in parties_to(failure, history, spec)]
     if wanted.releases and _is_about_framework(failure):
         parts.append(f"{TITLE}{wanted.releases}")
     if (wanted.python or wanted.pythons) and failures.is_about_python(failure.explanation):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from envbuilder.locking.job import LockJob
-from envbuilder.locking.search.conflict import blamed_requirements, clearest, describe
+from envbuilder.locking.search.conflict import clearest, describe, parties_to
 from envbuilder.locking.search.ways_out import NO_WAY_OUT, way_out
 from envbuilder.locking.solve import Failure
 from envbuilder.model.errors import (
@@ -41,7 +41,7 @@ def conflict_error(history: Sequence[Failure], job: LockJob) -> PackageError:
     if job.builds.is_forbidden and failures.is_about_building(failure.explanation):
         hint = "--no-build forbids source packages; without it, envbuilder names each one that it builds"
     elif spec.pip or spec.conda or spec.constraints.as_of:
-        suspects = blamed_requirements(failure, spec) or [each for each in (*spec.pip, *spec.conda) if each.name]
+        suspects = parties_to(failure, history, spec) or [each for each in (*spec.pip, *spec.conda) if each.name]
         hint = way_out(suspects, job) or NO_WAY_OUT
     else:
         hint = "your registry may lack these builds; `envbuilder catalog list` shows other releases for --tf"

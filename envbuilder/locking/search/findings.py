@@ -62,7 +62,7 @@ def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) 
     if not changes:
         return
 
-    reasons = [_reason_of(failure, named) for failure in solved.moved_by]
+    reasons = [reason_of(failure) for failure in solved.moved_by]
     unfit_before = [*named.misfits(planned.python), *named.unfit_preferences(planned.python)]
     unfit_now = [*named.misfits(chosen.python), *named.unfit_preferences(chosen.python)]
     if mended := [f"{misfit.name} {misfit.version}" for misfit in unfit_before if misfit not in unfit_now]:
@@ -73,9 +73,10 @@ def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) 
     yield finding("package-holds-back", "note", message, OWN_ENVIRONMENT)
 
 
-def _reason_of(failure: Failure, named: NamedPackages) -> str:
+def reason_of(failure: Failure) -> str:
+    """Say in a few words which packages could not have the stack of a failure."""
     stack = failure.group.stack
-    blamed = [each.name for each in named.on(stack.python) if normalise(each.name) in failure.names]
+    blamed = dict.fromkeys(each.name for each in failure.group.wanted.packages if normalise(each.name) in failure.names)
     holder = " with ".join(blamed) or "a package that the project needs"
     if needed := releases_needed(failure):
         return f"{holder} needs {TITLE}{' or '.join(dict.fromkeys(needed))}"
@@ -150,7 +151,7 @@ def _compiler_needed(solved: Solved, named: NamedPackages) -> Iterator[Finding]:
     if compiled := [f"{each.name} {each.version}" for each in to_be_compiled(solved, named)]:
         message = f"there is no wheel of {_listed(compiled)} for Python {show(solved.group.stack.python)}"
         yield finding(
-            "needs-compiler", "note", message, "if installing fails, install a C compiler or allow another release"
+            "needs-compiler", "warning", message, "if installing fails, install a C compiler or allow another release"
         )
 
 

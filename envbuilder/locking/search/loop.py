@@ -51,6 +51,7 @@ class Search:
     def __init__(
         self, planned: Group, job: LockJob, named: NamedPackages, solver: StackSolver, wheels_only: frozenset[str]
     ) -> None:
+        self._planned = planned
         self._job = job
         self._named = named
         self._solver = solver
@@ -88,7 +89,7 @@ class Search:
         group = failure.group
         if self._job.settings.offline or failures.lacks_dates(failure.explanation):  # then it need be no conflict
             return None
-        if not self._involves_project(failure):
+        if group.stack == self._planned.stack and not self._involves_project(failure):
             return None
         if failure.intruders:
             return self._without_intruders(failure)
@@ -106,13 +107,23 @@ class Search:
         self._firm |= {name: floors[name] for name in blamed}
         if moved := self._moved(failure):
             return moved
+        return self._with_less_asked([*self._moved_by, failure])
+
+    def _with_less_asked(self, dead_end: list[Failure]) -> Group | None:
+        """Ask for less, since no stack meets all that is asked. `dead_end` are the failures since the first stack."""
         # An ancient release is no cure for one that would write over the stack.
-        if self._floors.lower(blamed, group, Level.RECENT if self._banned else Level.NONE):
-            return self._restarted()
-        if steering := self._steering_after(failure):
-            self._steering = steering
-            return self._restarted()
-        return self._with_limits_waived(failure)
+        lowest = Level.NONE if self._job.allows_ancient and not self._banned else Level.RECENT
+        for failure in reversed(dead_end):
+            if failure.manager == "pip" and self._floors.lower(failure.names, failure.group, lowest):
+                return self._restarted()
+            if steering := self._steering_after(failure):
+                self._steering = steering
+                return self._restarted()
+        for place, failure in enumerate(dead_end):
+            if group := self._with_limits_waived(failure):
+                self._moved_by = dead_end[:place]
+                return group
+        return None
 
     def _steering_after(self, failure: Failure) -> Steering | None:
         """Return another way to ask the solvers, for a failure that no stack or floor avoids."""

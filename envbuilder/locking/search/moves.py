@@ -117,7 +117,7 @@ class Moves:
             return any(satisfies(stack.tensorflow, each) for each in needed)
         if not self._admits(stack, failure.dependencies):
             return False
-        if stack.python != failed.python:
+        if stack.python != failed.python and failures.is_about_python(failure.explanation):
             return True
         return stack.release[:2] != failed.release[:2] and self._is_about_release(failure)
 

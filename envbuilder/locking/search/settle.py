@@ -61,10 +61,10 @@ def _search(planned: Group, job: LockJob) -> Settled | Unsolved:
     findings = findings_about(planned, solved, named, job)
 
     if avoidable := _avoidable_compiling(solved, named, job):
-        with_wheels = Search(planned, job, named, solver, wheels_only=avoidable).run()
+        with_wheels = Search(planned, job._replace(allows_ancient=False), named, solver, wheels_only=avoidable).run()
         if isinstance(with_wheels, Solved):
             its_findings = findings_about(planned, with_wheels, named, job)
-            if len(warnings_in(its_findings)) <= len(warnings_in(findings)):
+            if len(warnings_in(its_findings)) < len(warnings_in(findings)):
                 return Settled([with_wheels], its_findings)
     return Settled([solved], findings)
 

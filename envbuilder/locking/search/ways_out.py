@@ -8,6 +8,7 @@ from envbuilder.locking.inputs import constraints_of
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.search.settle import Settled, settle
 from envbuilder.model.errors import PackageError
+from envbuilder.model.findings import warnings_in
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import show
@@ -16,6 +17,7 @@ from envbuilder.selection.advice import driver_for_all
 from envbuilder.selection.planner import make_plan
 
 _MOST_SUSPECTS = 3
+_DOUBTS = frozenset({"package-held-back", "needs-compiler"})  # a lock with such a warning is no way out
 NO_WAY_OUT = "no single change that was tried locks; give the packages named above environments of their own"
 
 
@@ -32,9 +34,7 @@ def way_out(suspects: Sequence[UserRequirement], job: LockJob) -> str | None:
     job.progress.note("the packages do not fit together; looking for a change with which they do")
     for change in _changes(job.spec, suspects[:_MOST_SUSPECTS]):
         settled = _settled(change.spec, job)
-        if settled and not any(
-            each.code == "package-held-back" and each.severity == "warning" for each in settled.findings
-        ):
+        if settled and _DOUBTS.isdisjoint(item.code for item in warnings_in(settled.findings)):
             return _advice(change, settled, job)
     return None
 
@@ -57,6 +57,8 @@ def _changes(spec: EnvironmentSpec, suspects: Sequence[UserRequirement]) -> Iter
     if wanted.releases and has_python:
         looser = any_python._replace(releases="")
         yield _Change(spec._replace(constraints=looser), "it locks with --tf {tf} --python {python}")
+    if wanted.releases and not wanted.source:
+        yield _Change(spec._replace(constraints=wanted._replace(source="conda")), "it locks with --source conda")
     updated = {name: machine.with_any_driver() for name, machine in spec.targets.items()}
     if updated != spec.targets:
         yield _Change(spec._replace(targets=updated), f"it locks for driver {{driver}} or later, with {TITLE} {{tf}}")
@@ -87,8 +89,9 @@ def _settled(spec: EnvironmentSpec, job: LockJob) -> Settled | None:
     """Lock a changed spec as `lock` would, but write nothing."""
     earlier = job.earlier if spec.constraints.as_of == job.spec.constraints.as_of else ()
     plan = make_plan(spec.targets, constraints_of(spec, job.root), job.catalog, [lock.stack for lock in earlier])
+    trial = job._replace(spec=spec, earlier=earlier, solver="rattler", allows_ancient=False)
     try:
-        result = settle(plan, job._replace(spec=spec, earlier=earlier, solver="rattler")) if plan.groups else None
+        result = settle(plan, trial) if plan.groups else None
     except PackageError:  # a registry's trouble must not hide the conflict
         return None
     return result if isinstance(result, Settled) else None
