@@ -61,7 +61,7 @@ class Evidence(NamedTuple):
 def _settled(release: Event) -> Event:
     if not release.day:
         return Event()
-    words = f"{_DAYS_AFTER_RELEASE} days after {release.words}, the youngest release that it pins"
+    words = f"{_DAYS_AFTER_RELEASE} days after {release.words}, the youngest release that it needs"
     return Event(days_after(release.day, _DAYS_AFTER_RELEASE), words)
 
 
