@@ -1,10 +1,12 @@
 """Measure envbuilder beside conda-lock, pixi, and rattler with uv by hand, and print docs/performance.md's table.
 
-Usage: python tools/bench.py [start] [lock] [install]. Takes about ten minutes and 25 GB; run it on a quiet machine.
+Usage: python tools/bench.py [start] [lock] [search] [install].
+It takes about fifteen minutes and 25 GB; run it on a quiet machine.
 """
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shutil
@@ -25,6 +27,11 @@ from envbuilder.registry.configuration import load_settings
 BIN = Path(sys.executable).parent
 OURS, CONDA_LOCK = str(BIN / "envbuilder"), str(BIN / "conda-lock")
 SPECS = {"classic": ["--tf", "2.10"], "wheels": ["--tf", "2.22"]}
+ROOT = Path(__file__).parents[1]
+RELEASE_1 = "542e6a7"  # the commit, which fixed the stack before it looked at any package
+T4 = ["--gpu", "T4", "--driver", "535.104.05", "--os", "linux"]
+FITTING = ["pandas", "matplotlib", "scikit-learn"]  # whose newest releases suit the best stack
+SEARCHING = ["spleeter", "tf-models-official", "gpflow"]  # each of which needs another
 LOCK = "locks/tf-gpu/conda-lock.yml"
 UNSET = ("ENVBUILDER_CACHE", "PYTHONDONTWRITEBYTECODE")  # without bytecode, every start is a first one
 # The least that a script could do: no detection, no rules, no check of the caches, no activation.
@@ -42,6 +49,14 @@ asyncio.run(rattler.install(records, prefix, cache, show_progress=False))
 lines = [f"{p['name']} @ {p['url']} --hash=sha256:{p['hash']['sha256']}" for p in packages if p["manager"] == "pip"]
 command = [uv, "pip", "install", "-q", "--no-deps", "--require-hashes", "-p", prefix + "/bin/python", "-r", "-"]
 os._exit(subprocess.run([*command, "--cache-dir", cache + "/uv"], input="\\n".join(lines), text=True).returncode)
+"""
+
+CONDA_ALONE = """
+import asyncio, os, sys, rattler
+cache, channel, *specs = sys.argv[1:]
+virtual = rattler.VirtualPackage.detect()
+asyncio.run(rattler.solve([channel], specs, gateway=rattler.Gateway(cache), virtual_packages=virtual))
+os._exit(0)
 """
 
 
@@ -173,6 +188,63 @@ def lock(bench: Bench) -> None:
     )
 
 
+def _medians_in_turns(runs: Sequence[Callable[[], Measure]], rounds: int = 5) -> list[Measure]:
+    """Take the runs in turns, after one round that warms the caches, so that a change in load falls on all alike."""
+    _, *measured = [[run() for run in runs] for _ in range(rounds + 1)]
+    return [statistics.median_low(column) for column in zip(*measured, strict=True)]
+
+
+def _release_1(bench: Bench) -> list[object]:
+    """Return the command that runs release 1, with the libraries of this environment."""
+    folder = bench.root / "release-1"
+    subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
+    subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE_1], check=True)
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-m", "envbuilder"]
+
+
+def _locking_anew(bench: Bench, program: Sequence[object], packages: Sequence[str], folder: Path) -> Measure:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    (folder / "envbuilder.toml").touch()
+    return bench.time([*program, "lock", *T4, *(f"--with={package}" for package in packages)], folder)
+
+
+def _solving_by_hand(bench: Bench, package: str, locked: Path) -> list[Callable[[], Measure]]:
+    """Return the runs of uv on one package and of rattler on its stack, both told what envbuilder had to find."""
+    *conda, _ = yaml.safe_load((locked / "locks/tf-gpu/environment.yml").read_text())["dependencies"]
+    python = conda[0].removeprefix("python=")
+    wanted = bench.root / f"{package}.in"
+    wanted.write_text(package)
+    uv = [find_uv_bin(), "pip", "compile", wanted, f"--python={sys.executable}", f"--python-version={python}"]
+    channel = load_settings().channel_url("conda-forge")
+    rattler = [sys.executable, "-c", CONDA_ALONE, bench.caches / "repodata", channel, *conda]
+    return [functools.partial(bench.time, command, bench.root) for command in (uv, rattler)]
+
+
+def search(bench: Bench) -> None:
+    folder, release_1 = bench.root / "search", _release_1(bench)
+    for label, packages in (("no packages", []), ("three packages that fit", FITTING)):
+        runs = [functools.partial(_locking_anew, bench, each, packages, folder) for each in ([OURS], release_1)]
+        ours, theirs = _medians_in_turns(runs)
+        row(f"lock, {label}", ours, "release 1", theirs, faster=False)
+
+    for package in SEARCHING:
+        locking = functools.partial(_locking_anew, bench, [OURS], [package], folder)
+        locking()
+        ours, uv, rattler = _medians_in_turns([locking, *_solving_by_hand(bench, package, folder)])
+        allowed = Measure(3 * uv.seconds + rattler.seconds, max(uv.megabytes, rattler.megabytes))
+        peer = f"3 times uv's {uv.seconds:.2f} s, plus rattler's {rattler.seconds:.2f} s"
+        row(f"lock, searching for {package}", ours, peer, allowed, faster=False)
+
+    def importing(count: int) -> Measure:
+        project = Path(tempfile.mkdtemp(dir=bench.root))
+        (project / "requirements.txt").write_text("".join(f"package-{number}>=1\n" for number in range(count)))
+        return bench.time([OURS, "init", "--from", "requirements.txt", "--as-of", "none"], project)
+
+    many, few = _medians_in_turns([functools.partial(importing, count) for count in (1000, 250)])
+    row("import 1,000 packages", many, "250 packages", few, faster=False)
+
+
 def _disk(path: Path) -> int:
     return int(subprocess.run(["du", "-sk", path], capture_output=True, check=True).stdout.split()[0])
 
@@ -209,7 +281,7 @@ def main() -> None:
     print("| Work | envbuilder | Peer | Its figure | Ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         bench = Bench(Path(root))
-        for part in (start, lock, install):
+        for part in (start, lock, search, install):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(bench)
 

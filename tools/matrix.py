@@ -130,8 +130,9 @@ def without_pins(candidate: Candidate, prefix: Path, project: Path, catalog: Cat
     found = {}
     for pin in needed_side_pins(catalog, build, version, python):
         name, specifier, _ = pin.bound
-        (upper_bound,) = SpecifierSet(specifier)
-        own = both(f">={upper_bound.version}", own_bounds(build, version, python).get(name))
+        (bound,) = SpecifierSet(specifier)
+        beyond = f"<{bound.version}" if pin.is_lower_bound else f">={bound.version}"
+        own = both(beyond, own_bounds(build, version, python).get(name))
         install = [find_uv_bin(), "pip", "install", "-q", "--no-config", f"--python={prefix}/bin/python", "--no-deps"]
         install += ["--only-binary=:all:", f"--cache-dir={files.cache() / 'uv'}"]
         if subprocess.run([*install, name + own], check=False).returncode == 0:

@@ -122,6 +122,10 @@ class SidePin(NamedTuple):
     def bound(self) -> Bound:
         return bound_of(self.requirement)
 
+    @property
+    def is_lower_bound(self) -> bool:
+        return self.bound.specifier.startswith(">")
+
 
 class Pairing(NamedTuple):
     """The versions of a package that work in some stacks, where the package does not declare that itself."""

@@ -12,6 +12,7 @@ from envbuilder.environment.layout import lock_copy_of
 from envbuilder.environment.pip_install import PipInstaller
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage, managed_by
+from envbuilder.model.errors import PackageError
 from envbuilder.registry.settings import Settings
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.progress import Progress
@@ -22,6 +23,14 @@ _SLOW_TO_UNPACK = 100_000_000  # bytes
 def missing_from_cache(lock: Lock) -> list[LockedPackage]:
     """Return the packages whose files must be downloaded. uv fetches git repositories by itself."""
     return [package for package in lock.packages if not package.is_git and not artifact_of(package).is_cached()]
+
+
+def refuse_building(lock: Lock) -> None:
+    """Raise if installing a lock would build any package from source."""
+    sources = [package for package in managed_by("pip", lock.packages) if not package.is_wheel]
+    if names := [each.name for each in sources] + [each.name for each in lock.facts.local]:
+        hint = "leave --no-build out; or look for wheels with `envbuilder lock --upgrade --no-build`"
+        raise PackageError(f"--no-build forbids building {', '.join(names)} from source", hint=hint)
 
 
 def install(

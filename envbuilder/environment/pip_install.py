@@ -9,7 +9,7 @@ from envbuilder.environment import audit
 from envbuilder.environment.downloads import artifact_of, unpacked_mark
 from envbuilder.environment.layout import python_of
 from envbuilder.locking.lockfile import Lock
-from envbuilder.locking.packages import LocalPackage, LockedPackage, managed_by
+from envbuilder.locking.packages import LocalPackage, LockedPackage
 from envbuilder.model.errors import DamagedArchiveError, PackageError, PackageGoneError, UnsupportedError
 from envbuilder.registry import failures
 from envbuilder.registry.settings import Settings
@@ -34,9 +34,9 @@ class PipInstaller:
 
     def install(self, packages: Sequence[LockedPackage]) -> None:
         """Install these packages, and the lock's local ones."""
-        wheels = [package for package in packages if _is_wheel(package)]
+        wheels = [package for package in packages if package.is_wheel]
         self._install_wheels(wheels)
-        sources = [package for package in packages if not _is_wheel(package)]
+        sources = [package for package in packages if not package.is_wheel]
         if names := [each.name for each in sources] + [each.name for each in self._local]:
             self._progress.note(f"building {', '.join(names)} from source, which runs their code")
         self._build_from_source(sources)
@@ -128,18 +128,6 @@ class PipInstaller:
         command = ["pip", "install", f"--python={python_of(self._prefix)}", "--no-deps", "--requirements=-", *options]
         with tempfile.TemporaryDirectory() as empty_folder:
             run_uv(command, self._settings, feed="\n".join(lines), cwd=Path(empty_folder), variables=variables)
-
-
-def refuse_building(lock: Lock) -> None:
-    """Raise if installing a lock would build any package from source."""
-    sources = [package for package in managed_by("pip", lock.packages) if not _is_wheel(package)]
-    if names := [each.name for each in sources] + [each.name for each in lock.facts.local]:
-        hint = "leave --no-build out; or look for wheels with `envbuilder lock --upgrade --no-build`"
-        raise PackageError(f"--no-build forbids building {', '.join(names)} from source", hint=hint)
-
-
-def _is_wheel(package: LockedPackage) -> bool:
-    return package.filename.endswith(".whl") and not package.is_git
 
 
 def _hashed_line(package: LockedPackage) -> str:

@@ -87,6 +87,10 @@ class LockedPackage(NamedTuple):
         return self.url.startswith("git+")
 
     @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl") and not self.is_git
+
+    @property
     def has_valid_hash(self) -> bool:
         """Whether it has a SHA-256 or an MD5, and neither is malformed."""
         if self.sha256 and not re.fullmatch(r"[\da-f]{64}", self.sha256):

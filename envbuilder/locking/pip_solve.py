@@ -135,7 +135,7 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
             return run(without_local_extras(settings))
         except PackageError as error:
             # A folder's files have no dates, so none of them existed on any day.
-            if request.as_of or not local_extras_may_have(failures.names_in(str(error)), settings):
+            if request.as_of or not local_extras_may_have(failures.unavailable_in(str(error)), settings):
                 raise
             return run(settings)
     except UnresolvableError as error:

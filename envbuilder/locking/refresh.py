@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.locking import groups, lockset
+from envbuilder.locking import groups, job, lockset, source_builds
 from envbuilder.locking.folder import are_same_locks, require_replaceable
 from envbuilder.locking.inputs import constraints_of
-from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
-from envbuilder.locking.search.errors import conflict_error, no_stack_error, registry_error
-from envbuilder.locking.search.loop import Unsolved
-from envbuilder.locking.search.settle import settle
-from envbuilder.locking.source_builds import SourceBuilds
+from envbuilder.locking.search import errors, settle
 from envbuilder.model.errors import InputError, PackageError, UnsupportedError, did_you_mean
 from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
@@ -65,7 +61,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     wanted = constraints_of(spec, current.manifest.root)
     plan = planner.make_plan(spec.targets, wanted, load_catalog(), earlier_stacks)
     if not plan.groups:
-        raise no_stack_error(plan, _job(current, options, progress))
+        raise errors.no_stack_error(plan, _job(current, options, progress))
     for group in plan.groups:
         progress.note(str(group.stack))
     return plan
@@ -74,18 +70,18 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
 def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, progress: Progress) -> LockSet:
     """Return the locks of a plan, with the stacks that its packages choose and every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
-    job = _job(current, options, progress)
+    lock_job = _job(current, options, progress)
     try:
-        settled = settle(plan, job)
+        settled = settle.settle(plan, lock_job)
     except PackageError as error:
-        raise registry_error(error, job) from None
-    if isinstance(settled, Unsolved):
-        raise conflict_error(settled.failures, job)
+        raise errors.registry_error(error, lock_job) from None
+    if not isinstance(settled, settle.Settled):
+        raise errors.conflict_error(settled.failures, lock_job)
     for planned, solved in zip(plan.groups, settled.groups, strict=True):
         if solved.group.stack != planned.stack:
             progress.note(f"the packages choose {solved.group.stack}")
 
-    texts = groups.texts_of(settled.groups, job)
+    texts = groups.texts_of(settled.groups, lock_job)
     if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
@@ -93,15 +89,15 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
     return replace(current, texts=texts, locks=locks, stale=[], findings=settled.findings, changes=changes)
 
 
-def _job(current: LockSet, options: LockOptions, progress: Progress) -> LockJob:
+def _job(current: LockSet, options: LockOptions, progress: Progress) -> job.LockJob:
     root, spec = current.manifest.root, current.manifest.spec(current.name)
     settings = replace(configuration.load_settings(root, options.offline), refresh=bool(options.upgrade))
-    return LockJob(
+    return job.LockJob(
         spec=spec,
         root=root,
         catalog=load_catalog(),
         settings=settings,
-        builds=SourceBuilds(spec.channels or settings.default_channels, progress, is_forbidden=options.no_build),
+        builds=source_builds.SourceBuilds(spec.channels or settings.default_channels, progress, options.no_build),
         # An edited lock's versions are kept, and its addresses and hashes are fetched again.
         earlier=_locks_to_keep_from(current, options),
         upgrade=options.upgrade,

@@ -76,6 +76,15 @@ def names_in(explanation: str) -> frozenset[str]:
     return frozenset(re.sub(r"[-_.]+", "-", word) for word in words)
 
 
+def unavailable_in(output: str) -> frozenset[str]:
+    """Return the packages of which uv may have lacked some file. In a conflict of ranges alone there are none."""
+    said = " ".join(output.split())
+    if "No solution found" not in said or re.search(r"\bwheels\b|following versions", said):
+        return names_in(said)
+    lacking = re.findall(r"([\w.-]+) was not found|(?:no versions? of|only) ([\w.-]+)", said)
+    return names_in(" ".join(first or second for first, second in lacking))
+
+
 def dependencies_in(explanation: str) -> dict[str, list[str]]:
     """Return the packages on which uv says that others depend, with each range that it gives.
 

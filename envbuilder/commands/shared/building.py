@@ -12,7 +12,6 @@ from envbuilder.environment import downloads, installer, lookup
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.inspection import Inspection, inspect_build
 from envbuilder.environment.installation import Installation
-from envbuilder.environment.pip_install import refuse_building
 from envbuilder.environment.store import Environment
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
@@ -150,7 +149,7 @@ class Builder:
     ) -> Generation:
         """Install a lock into a new prefix. `siblings` are this command's other builds, which are not yet published."""
         if self.options.no_build:
-            refuse_building(lock)
+            installer.refuse_building(lock)
         self.progress.step(f"Installing {lock.stack}")
         settings = configuration.load_settings(environment.project, self.options.offline)
         missing = installer.missing_from_cache(lock)

@@ -11,7 +11,7 @@ from envbuilder.frameworks.tensorflow.releases import FIRST_WITH_GPU_IN_PLAIN_NA
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Manager, Platform
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.model.specifiers import satisfies
+from envbuilder.model.specifiers import overlap, satisfies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, show
 
@@ -67,7 +67,9 @@ def missing_side_pins(stack: PartialStack, build: Build, ranges: Mapping[str, st
     pinned = dict(stack.packages)
     findings = []
     for pin in needed_side_pins(catalog, build, stack.tensorflow, stack.python, ranges):
-        if pin.is_fatal and pin.bound.name not in pinned:
+        # A solver takes the newest release, which meets a lower bound unless the range forbids that.
+        is_met_by_newest = pin.is_lower_bound and overlap(ranges.get(pin.bound.name, ""), pin.bound.specifier)
+        if pin.is_fatal and pin.bound.name not in pinned and not is_met_by_newest:
             message = f"nothing here ensures {pin.requirement}: {pin.reason}"
             findings.append(finding("dependency-unpinned", "warning", message, f"add {pin.requirement}"))
     return findings

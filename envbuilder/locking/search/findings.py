@@ -40,7 +40,7 @@ def findings_about(planned: Group, solved: Solved, named: NamedPackages, job: Lo
 def to_be_compiled(solved: Solved, named: NamedPackages) -> list[LockedPackage]:
     """Return the source packages of a solution that have wheels for other Pythons."""
     group, pip = solved.group, solved.solution.pip
-    sources = [each for each in pip.packages if not each.filename.endswith(".whl") and each.name not in pip.direct]
+    sources = [each for each in pip.packages if not each.is_wheel and each.name not in pip.direct]
     named.list_pip(each.name for each in sources)
     releases = {each: named.release(each.name, each.version) for each in sources}
     fits = {each: offer.fit(group.platform, group.stack.python) for each, offer in releases.items() if offer}

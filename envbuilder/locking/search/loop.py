@@ -9,7 +9,7 @@ from envbuilder.locking.search.moves import Moves, releases_needed
 from envbuilder.locking.search.named import NamedPackages
 from envbuilder.locking.solve import Failure, Solution, StackSolver
 from envbuilder.locking.solver_requests import Steering
-from envbuilder.model.specifiers import normalise
+from envbuilder.model.specifiers import bound_of, normalise, satisfies
 from envbuilder.registry import failures
 from envbuilder.selection.candidates import every_release
 from envbuilder.selection.companions import pairings_with_needs, side_limits
@@ -72,9 +72,10 @@ class Search:
             if isinstance(result, Failure):
                 history.append(result)
                 group = self._next_try(result)
-            elif brought := self._companions_that_need_more(group, result):
-                group = group._replace(brought=group.brought | brought)
-            else:
+                continue
+            brought = self._companions_that_need_more(group, result)
+            group = group._replace(brought=group.brought | brought)
+            if not brought or self._has_what_companions_need(group, result):
                 return Solved(group, result, self._moved_by, self._steering.conda_delay)
         return Unsolved(history)
 
@@ -182,3 +183,10 @@ class Search:
         unasked = {normalise(package.name) for package in solution.pip.packages} - asked
         pairings = pairings_with_needs(unasked, group.stack.as_partial(), self._job.catalog)
         return frozenset(pairing.package for pairing in pairings)
+
+    def _has_what_companions_need(self, group: Group, solution: Solution) -> bool:
+        """Return whether a solution meets the needs of the packages that came in with others."""
+        versions = {package.name: package.version for package in solution.pip.packages}
+        pairings = pairings_with_needs(group.brought, group.stack.as_partial(), self._job.catalog)
+        needs = [bound_of(need) for pairing in pairings for need in pairing.needs]
+        return all(name in versions and satisfies(versions[name], specifier) for name, specifier, _ in needs)

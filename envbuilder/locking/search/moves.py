@@ -16,7 +16,7 @@ from envbuilder.model.specifiers import both, satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Numbers
 from envbuilder.registry import failures
-from envbuilder.selection.choose import Choice
+from envbuilder.selection.choose import Choice, Rank
 from envbuilder.selection.companions import paired_limits, side_limits
 from envbuilder.selection.feasible import Range, feasible_ranges
 from envbuilder.selection.planner import Group, group_of
@@ -37,6 +37,7 @@ class Moves:
         self._job = job
         self._named = named
         self._left: list[Range] | None = None
+        self._unfitness_of: dict[Numbers, tuple[int, int]] = {}
 
     def starting_point(self) -> Group:
         """Return the planned group; or, if the packages are not made for its Python, the best with one that suits."""
@@ -57,14 +58,13 @@ class Moves:
         """Return the best stack that may not fail in the same way; None if there is none."""
         if not self._may_another_help(failure):
             return None
-        self._left = [
-            each._replace(choices=choices)
+        narrowed = [
+            each._replace(choices=[choice for choice in each.choices if self._may_avoid(failure, choice)])
             for each in (self._ranges if self._left is None else self._left)
-            if (choices := [choice for choice in each.choices if self._may_avoid(failure, choice)])
         ]
+        self._left = sorted((each for each in narrowed if each.choices), key=self._order)
         for each in list(self._left):
-            is_one_minor = each.choices[0].build.minor == each.choices[-1].build.minor
-            if releases_needed(failure) or is_one_minor or failure.manager == "conda":
+            if self._is_evident(each.choices, failure):
                 return self._group(each.choices[0])
             try:
                 if choice := self._chosen_by_uv(each.choices, steering):
@@ -82,16 +82,23 @@ class Moves:
         planned = self._planned
         wanted = planned.wanted._replace(source=planned.stack.source)
         ranges = feasible_ranges(list(planned.targets.values()), wanted, self._job.catalog)
-        unfitness = {python: self._unfitness(python) for python in {each.python for each in ranges}}
+        return sorted(ranges, key=self._order)
 
-        def order(each: Range) -> tuple[object, ...]:
-            misfits, unfit_preferences = unfitness[each.python]
-            return misfits, each.choices[0].rank, unfit_preferences
-
-        return sorted(ranges, key=order)
+    def _order(self, candidates: Range) -> tuple[int, Rank, int]:
+        misfits, unfit_preferences = self._unfitness(candidates.python)
+        return misfits, candidates.choices[0].rank, unfit_preferences
 
     def _unfitness(self, python: Numbers) -> tuple[int, int]:
-        return len(self._named.misfits(python)), len(self._named.unfit_preferences(python))
+        if python not in self._unfitness_of:
+            self._unfitness_of[python] = len(self._named.misfits(python)), len(self._named.unfit_preferences(python))
+        return self._unfitness_of[python]
+
+    @staticmethod
+    def _is_evident(choices: Sequence[Choice], failure: Failure) -> bool:
+        """Return whether the newest of these is the one to try, so that uv need not be asked."""
+        is_one_minor = choices[0].build.minor == choices[-1].build.minor
+        is_other_python_only = choices[0].stack.tensorflow == failure.group.stack.tensorflow
+        return is_one_minor or is_other_python_only or failure.manager == "conda" or bool(releases_needed(failure))
 
     def _group(self, choice: Choice) -> Group:
         return group_of(self._planned.targets, choice, self._planned.wanted, self._job.catalog)

@@ -73,5 +73,5 @@ def _avoidable_compiling(solved: Solved, named: NamedPackages, job: LockJob) -> 
     """Return the packages that need a compiler, but for those whose version the user or an earlier lock has fixed."""
     kept = job.packages_to_keep(solved.group)
     fixed = {each.name for each in named.on(solved.group.stack.python) if pinned_version(each.specifier)}
-    fixed |= {package.name for package in kept if not package.filename.endswith(".whl")}
+    fixed |= {package.name for package in kept if not package.is_wheel}
     return frozenset(package.name for package in to_be_compiled(solved, named)) - fixed

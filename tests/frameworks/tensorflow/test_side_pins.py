@@ -15,6 +15,7 @@ from envbuilder.selection.rules import judge
     [
         ("2.9.0", {"protobuf<3.21"}),
         ("2.9.1", set()),
+        ("2.22.0", {"numpy>=2"}),
         ("2.6.0", {"protobuf<3.21", "keras<2.7", "tensorflow-estimator<2.7"}),
         ("2.6.5", set()),
         ("1.15.0", {"protobuf<3.21", "numpy<1.20", "h5py<3"}),
@@ -30,3 +31,10 @@ def test_an_earlier_patch_gets_the_pins_that_it_left_out(catalog, release, expec
 def test_an_installed_patch_is_judged_by_its_own_pins(catalog, release, severities):
     found = judge(Machine("linux"), PartialStack(release, source="pypi", packages=(("keras", "2.15.0"),)), catalog)
     assert [item.severity for item in found if item.code == "dependency-out-of-range"] == severities
+
+
+@pytest.mark.parametrize(("line", "verdict"), [("", "ok"), ("numpy>=1.26", "ok"), ("numpy<2", "risky")])
+def test_a_lower_bound_matters_only_to_a_file_that_forbids_it(cli, tmp_path, line, verdict):
+    (tmp_path / "requirements.txt").write_text(f"tensorflow[and-cuda]==2.22.0\n{line}\n")
+    checked = cli("check", "requirements.txt", "--gpu", "T4", "--driver", "580.65", "--json", status=None)
+    assert checked.json["verdict"] == verdict

@@ -48,9 +48,15 @@ def test_adding_a_package_moves_a_locked_stack_and_says_so(user):
 
 
 def test_a_dependency_that_both_share_can_choose_the_release(user, registry):
-    registry.replace_wheel("tensorflow", "2.22.0", ["numpy>=2"])
+    registry.add_wheel("six", "2.0")
+    registry.replace_wheel("tensorflow", "2.22.0", ["six>=2"])
+    registry.add_wheel("plots", "1.0", ["six<2"])
+    assert stack_of(lock_with(user, "plots")) == ("2.21.0", "3.13")
+
+
+def test_a_release_that_crashes_on_what_a_package_needs_is_passed_over(user, registry):
     registry.add_wheel("plots", "1.0", ["numpy<2"])
-    assert stack_of(lock_with(user, "plots", options=["--tf", ">=2.21"])) == ("2.21.0", "3.13")
+    assert stack_of(lock_with(user, "plots")) == ("2.21.0", "3.13")
 
 
 @pytest.mark.parametrize(
