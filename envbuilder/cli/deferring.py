@@ -15,21 +15,21 @@ _LOCKING = ("selection.planner", "locking.groups", *_SOLVING)
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
-_BY_ANY_COMMAND = ("project.following",)
+_FOLLOWING = ("project.following",)
 
 SELDOM_NEEDED = {
-    "create": (*_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
-    "install": (*_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
-    "run": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
-    "shell": (*_SYNCHRONISING, *_CHOOSING_A_GROUP),
-    "plan": _OTHER_MACHINES,
-    "check": (*_OTHER_MACHINES, "machine.live", "project.importers.declared"),
+    "create": (*_FOLLOWING, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
+    "install": (*_FOLLOWING, *_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
+    "run": (*_FOLLOWING, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "shell": (*_FOLLOWING, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "plan": (*_FOLLOWING, *_OTHER_MACHINES),
+    "check": (*_FOLLOWING, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
 }
 
 
 def defer_modules_of(command: str) -> None:
     """Have the modules that `command` seldom needs loaded on first use. Call this before it is imported."""
-    for name in (*_BY_ANY_COMMAND, *SELDOM_NEEDED.get(command, ())):
+    for name in SELDOM_NEEDED.get(command, ()):
         _defer(f"envbuilder.{name}")
 
 
