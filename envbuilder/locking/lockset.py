@@ -135,7 +135,7 @@ def _reasons_for_staleness(texts: Texts, locks: dict[str, Lock], inputs: str) ->
     reasons = [f"{name} was edited" for name in edited(texts)]
     reasons += [f"{name} was not written by envbuilder" for name in texts if not generated.is_generated(texts[name])]
     if any(lock.is_ours and lock.facts.inputs != inputs for lock in locks.values()):
-        reasons.append("the manifest changed after locking")
+        reasons.append("the manifest, or a file that it names, changed after locking")
     expected = _files_of_whole_set(locks)
     reasons += [f"{name} is missing" for name in sorted(expected - texts.keys())]
     reasons += [f"{name} belongs to another set" for name in sorted(texts.keys() - expected)]

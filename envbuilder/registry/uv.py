@@ -131,6 +131,7 @@ def _environment(settings: Settings, variables: Mapping[str, str]) -> dict[str, 
         "UV_INSECURE_HOST": " ".join(settings.pypi.trusted_hosts),
         "UV_INDEX_STRATEGY": settings.index_strategy,
         "UV_KEYRING_PROVIDER": "subprocess" if settings.keyring else "",
+        "UV_NO_WRAP": "1",  # its messages are read, and then wrapped with our own
         "UV_NO_GITHUB_FAST_PATH": "1",  # else it also asks GitHub's API, a host that the user never named
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }

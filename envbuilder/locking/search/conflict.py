@@ -1,10 +1,10 @@
 """Put the failures of a search into one message, which tells the project's requirements from envbuilder's."""
 
 import re
-import textwrap
 from collections.abc import Sequence
 
 from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.tensorflow.recipes import Pin
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.search.findings import reason_of
 from envbuilder.locking.search.moves import releases_needed
@@ -12,7 +12,7 @@ from envbuilder.locking.solve import Failure
 from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES
 from envbuilder.model.findings import errors_in
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.model.specifiers import normalise
+from envbuilder.model.specifiers import bound_of, normalise, overlap
 from envbuilder.model.versions import show
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry import failures
@@ -20,7 +20,7 @@ from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.recipe import NO_VERSION, limits_of, recipe_of
 
-_MOST_LINES = 24  # of a solver's own account
+_MOST_LINES = 16  # of a solver's own account
 _PIN_NAME = r"[\w.-]+"
 # uv says "you" of all that it was given, though most of that is envbuilder's.
 _NEUTRAL_WORDS = {
@@ -29,7 +29,6 @@ _NEUTRAL_WORDS = {
     r"No solution found when resolving dependencies:?\s*": "",
     rf"{NO_VERSION},\s+which\s+does\s+not\s+allow\s+any\s+versions": ", which this stack cannot have,",
     r"(?m)^\s*(cause: |Cannot solve the request because of: )": "",
-    r"(?m)^\s+(?=And because)": "",
 }
 
 
@@ -71,10 +70,10 @@ def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
     stack = failure.group.stack
     lines = [f"the packages cannot be locked together with {stack}"]
     if yours := _projects_part(failure, history, job.spec):
-        lines.append(f"  the project asks for: {'; '.join(yours)}")
-    lines += [f"  {reason}" for reason in dict.fromkeys(map(reason_of, _moves_before(failure, history)))]
-    lines += [f"  envbuilder asks for: {pin}" for pin in _our_part(failure, job)]
-    lines.append(textwrap.indent(_account(failure.explanation), "  "))
+        lines.append(f"the project asks for: {'; '.join(yours)}")
+    lines += dict.fromkeys(map(reason_of, _moves_before(failure, history)))
+    lines += [f"envbuilder asks for: {pin}" for pin in _our_part(failure, job)]
+    lines += _account(failure)
     lines += _why_not_the_needed_release(failure, job)
     others = {each.group.stack for each in history} - {stack}
     if others:
@@ -94,38 +93,53 @@ def _projects_part(failure: Failure, history: Sequence[Failure], spec: Environme
     if (wanted.python or wanted.pythons) and failures.is_about_python(failure.explanation):
         parts.append(f"Python {show(wanted.python) if wanted.python else wanted.pythons}")
     if wanted.as_of and parts:
-        parts.append(f"all as of {wanted.as_of}")
+        parts.append(f"all as of {failure.group.wanted.as_of}")
     return parts
 
 
 def _our_part(failure: Failure, job: LockJob) -> list[str]:
-    """Return the pins and limits of the stack that a failure mentions, each with its reason."""
-    recipe = recipe_of(failure.group, job.catalog)
-    reasons = {pin.spec: pin.why for pin in (*recipe.conda, *recipe.pip) if pin.spec != "pip"}
-    for limit in limits_of(failure.group, job.catalog):
-        reasons[f"{limit.name}{limit.specifier}" if limit.specifier else f"{limit.name} to be absent"] = limit.reason
+    """Return the pins and limits of the stack that have a part in a failure, each with its reason."""
+    group = failure.group
+    recipe = recipe_of(group, job.catalog)
+    pins = list(recipe.conda if failure.manager == "conda" else recipe.pip)
     if failure.manager == "conda":
-        for name, specifier in recipe.bounds.items():
-            reasons.setdefault(f"{name}{specifier}", f"{failure.group.stack.title} needs it")
+        pins += [Pin(name + specifier, f"{group.stack.title} needs it") for name, specifier in recipe.bounds.items()]
+    else:
+        limits = limits_of(group, job.catalog)
+        pins += [Pin(limit.name + (limit.specifier or NO_VERSION), limit.reason) for limit in limits]
 
-    mentioned = set(failure.names)
-    if job.spec.constraints.releases:  # then the release is the project's part
-        mentioned -= set(CONDA_FRAMEWORK_NAMES)
-    if failure.manager == "pip" or job.spec.constraints.python:
-        mentioned.discard("python")
-    return [
-        f"{spec} ({why})" for spec, why in reasons.items() if normalise(re.findall(_PIN_NAME, spec)[0]) in mentioned
-    ]
+    reasons: dict[str, str] = {}
+    for pin in pins:
+        if _is_party(pin, failure, job.spec.constraints):
+            reasons.setdefault(re.sub(f"^(.*){NO_VERSION}$", r"no \1", pin.spec), pin.why)
+    return [f"{spec} ({why})" for spec, why in reasons.items()]
 
 
-def _account(explanation: str) -> str:
+def _is_party(pin: Pin, failure: Failure, wanted: Constraints) -> bool:
+    """Return whether a pin is envbuilder's own choice, and rules out something that a failure mentions."""
+    name = normalise(re.findall(_PIN_NAME, pin.spec)[0])
+    is_projects_choice = wanted.releases if name in CONDA_FRAMEWORK_NAMES else name == "python" and wanted.python
+    if name not in failure.names or name == "pip" or is_projects_choice:
+        return False
+    if failure.manager == "conda" or name in CONDA_FRAMEWORK_NAMES:
+        return True
+    asked = [*failure.dependencies.get(name, ()), *(each.specifier for each in wanted.packages if each.name == name)]
+    return not asked or not all(overlap(each, bound_of(pin.spec).specifier) for each in asked)
+
+
+def _account(failure: Failure) -> list[str]:
     """Return a solver's explanation in words that blame nobody, and only the ends of a long one."""
+    explanation = failure.explanation
     for pattern, words in _NEUTRAL_WORDS.items():
         explanation = re.sub(pattern, words, explanation)
-    lines = [line.rstrip() for line in explanation.splitlines() if line.strip()]
+    is_prose = failure.manager == "pip" and not failures.failed_to_build(explanation)
+    if is_prose:
+        lines = re.split(r" (?=And because )", " ".join(explanation.split()))
+    else:  # a tree, or a program's output
+        lines = [line.rstrip() for line in explanation.splitlines() if line.strip()]
     if len(lines) > _MOST_LINES:
-        lines = [*lines[: _MOST_LINES // 2], "...", *lines[-_MOST_LINES // 2 :]]
-    return "\n".join(lines)
+        return [*lines[: _MOST_LINES // 2], "...", *lines[-_MOST_LINES // 2 :]]
+    return lines
 
 
 def _why_not_the_needed_release(failure: Failure, job: LockJob) -> list[str]:
