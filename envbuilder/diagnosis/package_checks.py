@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES
-from envbuilder.cuda.packages import is_core_conda_package, is_core_wheel
+from envbuilder.cuda.packages import CONDA_COMPILER, CONDA_RUNTIME, is_core_conda_package, is_core_wheel
 from envbuilder.diagnosis.installed_stack import InstalledStack
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.environment.drift import drift_finding, find_drift
@@ -35,7 +35,9 @@ def check_packages(installed: InstalledStack) -> Iterator[Finding]:
     by_conda = [
         package.name for package in packages if package.manager == "conda" and is_core_conda_package(package.name)
     ]
-    if by_pip and by_conda:
+    has_compiler = any(package.manager == "conda" and package.name == CONDA_COMPILER for package in packages)
+    is_only_for_compiler = has_compiler and by_conda == [CONDA_RUNTIME]  # which links programs against it
+    if by_pip and by_conda and not is_only_for_compiler:
         message = f"CUDA libraries come from both pip ({', '.join(by_pip)}) and conda ({', '.join(by_conda)})"
         yield finding("cuda-from-two-sources", "warning", message, "keep one source, or build anew: envbuilder create")
 

@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from envbuilder.model.offers import Built, Offer
+from envbuilder.registry import web
 from envbuilder.registry.index import Link, links_on
 from envbuilder.registry.logins import with_logins
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import index_url
 from envbuilder.system.processes import Background, gather
 
-_CONNECTIONS = 16
+_CONNECTIONS = 8
 _ALL_INDEXES_COUNT = "unsafe-best-match"  # pip's way; by uv's own, only the first index that has a package counts
 _WHEEL = r"[^-]+-(?P<version>[^-]+)(-\d[^-]*)?-(?P<python>[^-]+)-(?P<abi>[^-]+)-(?P<platform>[^-]+)\.whl"
 _SOURCE = r".+?-(?P<version>\d[^-]*(-\w+)?)\.(tar\.gz|zip)"
@@ -36,7 +37,8 @@ def list_releases(names: Iterable[str], settings: Settings) -> Listings:
     indexes = with_logins([*settings.extra_indexes, index_url(settings)], settings)
 
     def list_some(share: list[str]) -> Listings:
-        return {name: _offers_in(_links_of(name, indexes, settings)) for name in share}
+        with web.reusing_connections():
+            return {name: _offers_in(_links_of(name, indexes, settings)) for name in share}
 
     count = min(_CONNECTIONS, len(waiting))
     parts = gather([Background(list_some, waiting[start::count]) for start in range(count)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     import ssl
 
     import requests
+
+_KEPT_ADAPTER: ContextVar[requests.adapters.HTTPAdapter | None] = ContextVar("kept_adapter", default=None)
 
 
 def _system_context() -> ssl.SSLContext:
@@ -36,6 +39,19 @@ def _system_context() -> ssl.SSLContext:
     return context
 
 
+@contextlib.contextmanager
+def reusing_connections() -> Iterator[None]:
+    """Keep this thread's connections open between requests. Each new one reads all trusted certificates again."""
+    import requests
+
+    with contextlib.closing(requests.adapters.HTTPAdapter()) as adapter:
+        token = _KEPT_ADAPTER.set(adapter)
+        try:
+            yield
+        finally:
+            _KEPT_ADAPTER.reset(token)
+
+
 def _adapters_to_try(access: Access) -> Iterator[requests.adapters.HTTPAdapter]:
     """Yield requests' own adapter and then, unless the user names a bundle, one for the system's store."""
     import requests
@@ -45,7 +61,7 @@ def _adapters_to_try(access: Access) -> Iterator[requests.adapters.HTTPAdapter]:
             host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
             return host, {**pool, "ssl_context": _system_context()}
 
-    yield requests.adapters.HTTPAdapter()
+    yield _KEPT_ADAPTER.get() or requests.adapters.HTTPAdapter()
     if not access.ca_bundle:
         yield SystemStoreAdapter()
 
@@ -104,8 +120,9 @@ def _send(
 ) -> requests.Response:
     import requests
 
-    with requests.Session() as session:
-        session.mount("https://", adapter)
+    session = requests.Session()
+    session.mount("https://", adapter)
+    with contextlib.nullcontext() if adapter is _KEPT_ADAPTER.get() else session:  # which closes its adapters
         return session.get(
             url,
             headers={"User-Agent": "envbuilder", **headers},

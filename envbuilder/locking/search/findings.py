@@ -108,9 +108,9 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
     if older:
         message = f"the stack or other packages allow only {_listed(older)}"
         yield finding("package-held-back", "note", message, "to see what is in the way, ask for the newer release")
-    if unlisted and job.settings.offline:
-        message = f"with --offline, no other stack was tried for the sake of {_listed(unlisted)}, which may be old"
-        yield finding("packages-may-decide", "note", message, "run `envbuilder lock --upgrade` with the network")
+    if unlisted and named.has_gaps:
+        message = f"the releases of {_listed(unlisted)} could not be listed, so an old one may have been taken"
+        yield finding("packages-may-decide", "note", message, "run `envbuilder lock --upgrade` when the index answers")
 
 
 def _is_same(offer: Offer, version: str, named: Named) -> bool:

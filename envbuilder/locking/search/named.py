@@ -40,6 +40,7 @@ class NamedPackages:
     """What one group's packages could be. A registry that cannot be listed is taken to say nothing."""
 
     def __init__(self, group: Group, job: LockJob) -> None:
+        self.has_gaps = job.settings.offline  # some package's releases could not be listed
         self._job = job
         self._platform = group.platform
         self._as_of = group.wanted.as_of
@@ -106,8 +107,10 @@ class NamedPackages:
     def list_pip(self, names: Iterable[str]) -> None:
         """Fetch the releases of those that were not listed yet, all at once."""
         new: Listings = {name: [] for name in names if name not in self._pip_listings}
-        with contextlib.suppress(PackageError):  # then uv's own error will say more
+        try:
             new |= list_releases(new, without_local_extras(self._job.settings))
+        except PackageError:  # if uv cannot read the index either, its own error will say more
+            self.has_gaps = True
         self._pip_listings |= new
 
     def _needs_compiler(self, name: str, version: str, python: Numbers) -> bool:

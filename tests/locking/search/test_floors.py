@@ -75,3 +75,9 @@ def test_a_preferred_version_is_taken_where_it_fits_and_named_where_not(user, re
     assert (locked.versions["pandas"], "tqdm" in locked.versions) == ("2.0", False)
     assert locked.finding("preference-not-kept")["message"].endswith("numpy 2.2.0 -> 1.26.4")
     assert user("lock", "--upgrade", "pandas", "--json", status=2).code == "bad-input"
+
+
+@slow
+def test_offline_a_package_may_be_old_and_that_is_said(user):
+    lock_with(user, "pandas")
+    assert "pandas" in lock_with(user, options=["--upgrade", "--offline"]).finding("packages-may-decide")["message"]
