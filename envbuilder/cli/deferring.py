@@ -15,15 +15,15 @@ _LOCKING = ("selection.planner", "locking.groups", *_SOLVING)
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
-_FOLLOWING = ("project.following",)
+_OTHER_PROJECT_FILES = ("project.following", "locking.local_needs")
 
 SELDOM_NEEDED = {
-    "create": (*_FOLLOWING, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
-    "install": (*_FOLLOWING, *_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
-    "run": (*_FOLLOWING, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
-    "shell": (*_FOLLOWING, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
-    "plan": (*_FOLLOWING, *_OTHER_MACHINES),
-    "check": (*_FOLLOWING, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
+    "create": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
+    "install": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
+    "run": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "shell": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "plan": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES),
+    "check": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
 }
 
 

@@ -3,14 +3,13 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import NamedTuple
 
+from envbuilder.locking import local_needs
 from envbuilder.machine import described
 from envbuilder.model.documents import Json
-from envbuilder.model.specifiers import Bound, both, declared_by
+from envbuilder.model.specifiers import both
 from envbuilder.project.manifest import PYPROJECT_NAME, EnvironmentSpec
-from envbuilder.project.stack_packages import is_stack_package
-from envbuilder.selection.constraints import Constraints, parse_python_or_range
+from envbuilder.selection.constraints import Constraints
 from envbuilder.system.textio import parse_toml, read_project_file
 
 _PROJECT_KEYS = ("name", "dependencies", "optional-dependencies", "requires-python")
@@ -41,25 +40,14 @@ def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
-class LocalNeeds(NamedTuple):
-    """What the project's own packages state in their pyproject.toml files, which can be read without building."""
-
-    dependencies: list[Bound]
-    pythons: str  # a specifier
-
-
-def stated_by_local_packages(spec: EnvironmentSpec, root: Path) -> LocalNeeds:
-    projects = [read_pyproject(root / each.path).get("project", {}) for each in spec.pip if each.path]
-    dependencies = declared_by(str(line) for project in projects for line in project.get("dependencies", ()))
-    ranges = [str(project["requires-python"]) for project in projects if "requires-python" in project]
-    return LocalNeeds(dependencies, both(*(parse_python_or_range(text, PYPROJECT_NAME).pythons for text in ranges)))
-
-
 def constraints_of(spec: EnvironmentSpec, root: Path) -> Constraints:
     """Return an environment's constraints, with what its local packages add. uv ignores their range of Pythons."""
-    local, wanted = stated_by_local_packages(spec, root), spec.constraints
-    packages = [bound for bound in local.dependencies if not is_stack_package(bound.name)]
-    return wanted._replace(pythons=both(wanted.pythons, local.pythons), packages=(*wanted.packages, *packages))
+    needs = [local_needs.needs_of(root / each.path) for each in spec.pip if each.path]
+    wanted = spec.constraints
+    return wanted._replace(
+        pythons=both(wanted.pythons, *(each.pythons for each in needs)),
+        packages=wanted.packages + tuple(bound for each in needs for bound in each.dependencies),
+    )
 
 
 def read_pyproject(folder: Path) -> Json:

@@ -18,6 +18,7 @@ from envbuilder.model.errors import UnresolvableError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.specifiers import both, normalise
 from envbuilder.model.versions import numbers
+from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry import failures
 from envbuilder.selection.planner import Group
 from envbuilder.selection.recipe import recipe_of
@@ -49,6 +50,15 @@ class Failure(NamedTuple):
     def names(self) -> frozenset[str]:
         """Every word of the explanation that could be a package's name."""
         return failures.names_in(self.explanation)
+
+    def involves(self, spec: EnvironmentSpec) -> bool:
+        """Return whether the project has a part in it. If not, a registry lacks something of the stack."""
+        if self.intruders:
+            return True
+        if self.manager == "conda":
+            return any(normalise(each.name) in self.names for each in spec.conda)
+        is_named = any(not each.name or normalise(each.name) in self.names for each in (*spec.pip, *spec.conda))
+        return is_named or bool(spec.constraints.as_of)
 
 
 class StackSolver:

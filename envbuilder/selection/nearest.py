@@ -11,27 +11,40 @@ from envbuilder.selection.choose import Attempt, Choice, try_release
 from envbuilder.selection.constraints import Constraints
 
 
-def nearest_way_out(
+def runnable_by_distance(
     machines: Sequence[Machine], wanted: Constraints, refused: Sequence[Attempt], catalog: Catalog
-) -> str | None:
-    """Say how to get the release that is nearest to the refused ones, if it is the machines that cannot run those."""
+) -> list[Choice]:
+    """Return a stack of each minor that runs, the nearest to the refused ones first.
+
+    It is empty unless it is the machines that cannot run those.
+    """
     own = {attempt.build.minor for attempt in refused}
     runnable = _runnable(machines, wanted, catalog) if own else {}
-    if not runnable or own & runnable.keys():
-        return None
+    if own & runnable.keys():
+        return []
     minors = sorted({build.minor for build in catalog.builds})
 
     def distance(minor: Numbers) -> tuple[int, bool]:
         """Count the releases in between. Of two that are as near, the later is better."""
         return min(abs(minors.index(minor) - minors.index(each)) for each in own), minor < min(own)
 
-    by_distance = [runnable[minor] for minor in sorted(runnable, key=distance)]
+    return [runnable[minor] for minor in sorted(runnable, key=distance)]
+
+
+def nearest_way_out(
+    machines: Sequence[Machine], wanted: Constraints, refused: Sequence[Attempt], catalog: Catalog
+) -> str | None:
+    """Say how to get the release that is nearest to the refused ones, if it is the machines that cannot run those."""
+    by_distance = runnable_by_distance(machines, wanted, refused, catalog)
+    if not by_distance:
+        return None
     nearest = by_distance[0]
     way_out = f"the nearest release that runs here is {_offer(nearest, wanted)}"
     sound = next((choice for choice in by_distance if choice.verdict != "risky"), nearest)
     if sound != nearest:
         way_out += f"\nthat one is risky on this GPU; the nearest that is not is {_offer(sound, wanted)}"
-    return "\n".join([way_out, *routes_across_major(max(own), nearest.build.minor)])
+    newest_refused = max(attempt.build.minor for attempt in refused)
+    return "\n".join([way_out, *routes_across_major(newest_refused, nearest.build.minor)])
 
 
 def _runnable(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> dict[Numbers, Choice]:

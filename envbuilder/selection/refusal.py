@@ -39,6 +39,8 @@ def explain_refusal(
             way_out = looser or same_release or _other_hardware(machines, catalog) or ""
         is_own_fix_best = not way_out or obstacle.code == "nvcc-unavailable"
         error = obstacle if is_own_fix_best else obstacle._replace(fix=way_out)
+    if wanted.as_of and select(machines, wanted._replace(as_of=""), catalog).best:
+        error = error._replace(message=f"{error.message}; later releases are hidden by the date, {wanted.as_of}")
     return [error, *advice]
 
 
@@ -66,7 +68,20 @@ def _nearest_obstacle(losers: list[Attempt]) -> Finding:
     """Return the first error of the release that came closest."""
     with_code = [loser for loser in losers if loser.build.code] or losers
     closest = min(_installable(with_code) or with_code, key=lambda loser: len(errors_in(loser.findings)))
-    return errors_in(closest.findings)[0]
+    obstacle = errors_in(closest.findings)[0]
+    return _with_other_party(obstacle, closest, with_code) if obstacle.code == "package-conflict" else obstacle
+
+
+def _with_other_party(conflict: Finding, closest: Attempt, losers: list[Attempt]) -> Finding:
+    """Add what rules out the nearest release that would suit the package of a conflict. Its fix names that package."""
+    place = losers.index(closest)
+    suiting = [each for each in losers if all(item.fix != conflict.fix for item in each.findings)]
+    same_source = [each for each in suiting if each.build.source == closest.build.source]
+    if not same_source:
+        return conflict
+    nearest = min(same_source, key=lambda each: abs(losers.index(each) - place))
+    other = errors_in(nearest.findings)[0]
+    return conflict._replace(message=f"{conflict.message}\n{nearest.build} would suit it, but {other.message}")
 
 
 def _looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:

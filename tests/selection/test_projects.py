@@ -70,3 +70,24 @@ def test_the_compiler_is_held_to_the_stack_s_cuda(cli):
 def test_a_cuda_without_a_compiler_on_conda_forge_is_refused_plainly(cli):
     refused = cli("plan", *T4, "--tf", "2.10", "--with", "conda:cuda-nvcc", "--json", status=1)
     assert refused.codes("error") == ["nvcc-unavailable"] and "CUDA 11.2" in fix_of(refused)
+
+
+def test_two_companions_that_rule_each_other_out_are_both_named(cli):
+    refused = cli("plan", *T4, "--with", "tensorflow-addons", "--with", "keras-hub", "--json", status=1)
+    message = refused.finding("package-conflict")["message"]
+    assert "tensorflow-addons" in message and "keras-hub" in message
+
+
+def test_a_gpu_that_rules_out_what_a_companion_needs_is_named(cli):
+    refused = cli("plan", "--gpu", "K80", "--os", "linux", "--with", "keras-hub", "--json", status=1)
+    assert "2.16.2 would suit it, but" in refused.finding("package-conflict")["message"]
+
+
+def test_a_day_that_hides_every_release_that_runs_is_named(cli):
+    refused = cli("plan", *AMPERE, "--as-of", "2020-04-10", "--json", status=1)
+    assert "2020-04-10" in refused.findings[0]["message"] and "--tf 2.4" in fix_of(refused)
+
+
+@pytest.mark.parametrize("day", ["9999-12-31", "0020-04-10", "2020-13-01", "yesterday"])
+def test_what_is_no_day_is_bad_input(cli, day):
+    assert cli("plan", *T4, "--as-of", day, "--json", status=2).code == "bad-input"

@@ -26,15 +26,19 @@ def wheel(name, version, requires=(), content=None, tag="py3-none-any"):
     return f"{stem}-{tag}.whl", packed.getvalue()
 
 
-def source_archive(name, version, requires=(), on_build=""):
-    """A source package that tells its needs only by running `on_build` and its own back end, which needs no tool."""
-    filename, data = wheel(name, version, requires)
-    backend = f"""import pathlib, sys
+def backend_giving(filename, data, on_build=""):
+    """The source of a build back end that needs no tool. It runs `on_build`, and gives this wheel."""
+    return f"""import pathlib, sys
 {on_build}
 def build_wheel(folder, *_, **__):
     pathlib.Path(folder, {filename!r}).write_bytes({data!r})
     return {filename!r}
 """
+
+
+def source_archive(name, version, requires=(), on_build=""):
+    """A source package that tells its needs only by being built."""
+    backend = backend_giving(*wheel(name, version, requires), on_build)
     members = {
         "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
         "backend.py": backend,

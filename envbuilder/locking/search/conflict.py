@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.frameworks.tensorflow.recipes import Pin
 from envbuilder.locking.job import LockJob
-from envbuilder.locking.search.findings import reason_of
+from envbuilder.locking.search.findings import reasons_of
 from envbuilder.locking.search.moves import releases_needed
 from envbuilder.locking.solve import Failure
 from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES
@@ -17,6 +17,7 @@ from envbuilder.model.versions import show
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry import failures
 from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.nearest import runnable_by_distance
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.recipe import NO_VERSION, limits_of, recipe_of
 
@@ -26,6 +27,7 @@ _PIN_NAME = r"[\w.-]+"
 _NEUTRAL_WORDS = {
     r"you\s+require": "the lock needs",
     r"your\s+requirements\s+are\s+unsatisfiable": "nothing fits",
+    r"your\s+requirements": "the lock's requirements",
     r"No solution found when resolving dependencies:?\s*": "",
     rf"{NO_VERSION},\s+which\s+does\s+not\s+allow\s+any\s+versions": ", which this stack cannot have,",
     r"(?m)^\s*(cause: |Cannot solve the request because of: )": "",
@@ -59,10 +61,17 @@ def clearest(history: Sequence[Failure], spec: EnvironmentSpec) -> Failure:
     """Return the failure to show. The last is the final reason; the first about the same packages is the shortest."""
     if intrusion := next((failure for failure in history if failure.intruders), None):
         return intrusion
-    last = next((each for each in reversed(history) if blamed_requirements(each, spec)), history[-1])
-    blamed = blamed_requirements(last, spec)
-    alike = (each for each in history if each.manager == last.manager and blamed_requirements(each, spec) == blamed)
-    return next(alike)
+    if history[-1].manager == "conda" and not history[-1].involves(spec):  # the search ended for want of the stack
+        return history[-1]
+    last = next((each for each in reversed(history) if each.involves(spec)), history[-1])
+
+    def subject(failure: Failure) -> tuple[object, ...]:
+        return failure.manager, blamed_requirements(failure, spec), failures.failed_to_build(failure.explanation)
+
+    # A failure was mended, and is no reason, if its stack later failed for something else.
+    last_of_stack = {each.group.stack: each for each in history}
+    unmended = (each for each in history if subject(each) == subject(last_of_stack[each.group.stack]))
+    return next((each for each in unmended if subject(each) == subject(last)), last)
 
 
 def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
@@ -71,7 +80,7 @@ def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
     lines = [f"the packages cannot be locked together with {stack}"]
     if yours := _projects_part(failure, history, job.spec):
         lines.append(f"the project asks for: {'; '.join(yours)}")
-    lines += dict.fromkeys(map(reason_of, _moves_before(failure, history)))
+    lines += reasons_of(_moves_before(failure, history))
     lines += [f"envbuilder asks for: {pin}" for pin in _our_part(failure, job)]
     lines += _account(failure)
     lines += _why_not_the_needed_release(failure, job)
@@ -132,7 +141,8 @@ def _account(failure: Failure) -> list[str]:
     explanation = failure.explanation
     for pattern, words in _NEUTRAL_WORDS.items():
         explanation = re.sub(pattern, words, explanation)
-    is_prose = failure.manager == "pip" and not failures.failed_to_build(explanation)
+    is_build = failures.failed_to_build(explanation) or failures.is_failed_build(explanation)
+    is_prose = failure.manager == "pip" and not is_build
     if is_prose:
         lines = re.split(r" (?=And because )", " ".join(explanation.split()))
     else:  # a tree, or a program's output
@@ -148,5 +158,9 @@ def _why_not_the_needed_release(failure: Failure, job: LockJob) -> list[str]:
     plans = [make_plan(failure.group.targets, Constraints(releases=each), job.catalog) for each in needed]
     if not plans or any(plan.groups for plan in plans):
         return []
-    obstacle = errors_in(plans[-1].findings)[0]
-    return [f"{TITLE}{needed[-1]} cannot be had here: {obstacle.message}", *obstacle.fix.splitlines()]
+    refusal = plans[-1]
+    lines = [f"{TITLE}{needed[-1]} cannot be had here: {errors_in(refusal.findings)[0].message}"]
+    machines, refused = refusal.contests[0]
+    if nearest := runnable_by_distance(machines, Constraints(), refused, job.catalog):
+        lines.append(f"the nearest release that runs here, {show(nearest[0].build.minor)}, is not allowed by that")
+    return lines

@@ -40,7 +40,7 @@ def conflict_error(history: Sequence[Failure], job: LockJob) -> PackageError:
 
     if job.builds.is_forbidden and failures.is_about_building(failure.explanation):
         hint = "--no-build forbids source packages; without it, envbuilder names each one that it builds"
-    elif spec.pip or spec.conda or spec.constraints.as_of:
+    elif failure.involves(spec):
         suspects = parties_to(failure, history, spec) or [each for each in (*spec.pip, *spec.conda) if each.name]
         hint = way_out(suspects, job) or NO_WAY_OUT
     else:

@@ -62,25 +62,34 @@ def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) 
     if not changes:
         return
 
-    reasons = [reason_of(failure) for failure in solved.moved_by]
+    reasons = reasons_of(solved.moved_by)
     unfit_before = [*named.misfits(planned.python), *named.unfit_preferences(planned.python)]
     unfit_now = [*named.misfits(chosen.python), *named.unfit_preferences(chosen.python)]
     if mended := [f"{misfit.name} {misfit.version}" for misfit in unfit_before if misfit not in unfit_now]:
         reasons.append(
             f"{_listed(mended)} {'is' if len(mended) == 1 else 'are'} not made for Python {show(planned.python)}"
         )
-    message = f"the project's packages chose {', and '.join(changes)}: {'; '.join(dict.fromkeys(reasons))}"
+    message = f"the project's packages chose {', and '.join(changes)}: {'; '.join(reasons)}"
     yield finding("package-holds-back", "note", message, OWN_ENVIRONMENT)
 
 
-def reason_of(failure: Failure) -> str:
-    """Say in a few words which packages could not have the stack of a failure."""
+def reasons_of(moved_by: Sequence[Failure]) -> list[str]:
+    """Say in a few words why each package moved the stack, by the last release that it could not have."""
+    reasons = {}
+    for failure in moved_by:
+        named = (each.name for each in failure.group.wanted.packages if normalise(each.name) in failure.names)
+        holder = " with ".join(dict.fromkeys(named)) or "a dependency"
+        reasons[holder] = f"{holder} {_what_it_lacked(failure)}"
+    return list(reasons.values())
+
+
+def _what_it_lacked(failure: Failure) -> str:
     stack = failure.group.stack
-    blamed = dict.fromkeys(each.name for each in failure.group.wanted.packages if normalise(each.name) in failure.names)
-    holder = " with ".join(blamed) or "a package that the project needs"
-    if needed := releases_needed(failure):
-        return f"{holder} needs {TITLE}{' or '.join(dict.fromkeys(needed))}"
-    return f"{holder} cannot be had with {stack.title} on Python {show(stack.python)}"
+    if needed := list(dict.fromkeys(releases_needed(failure))):
+        return f"needs {TITLE}{needed[0]}" if len(needed) == 1 else f"needs another release than {stack.title}"
+    shared = sorted(failure.dependencies.keys() & dependency_names(failure.group.candidate.build))
+    over = f", because of {' and '.join(shared)}" if shared else ""
+    return f"cannot be had with {stack.title} on Python {show(stack.python)}{over}"
 
 
 def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[Finding]:

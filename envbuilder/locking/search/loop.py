@@ -90,7 +90,9 @@ class Search:
         group = failure.group
         if self._job.settings.offline or failures.lacks_dates(failure.explanation):  # then it need be no conflict
             return None
-        if group.stack == self._planned.stack and not self._involves_project(failure):
+        # A registry that lacks the stack is no reason for another, unless that stack was only a guess.
+        is_guess = failure.manager == "pip" and group.stack != self._planned.stack
+        if not failure.involves(self._job.spec) and not is_guess:
             return None
         if failure.intruders:
             return self._without_intruders(failure)
@@ -140,13 +142,6 @@ class Search:
         if longer_delays and failures.is_about_date(failure.explanation):
             return steering._replace(conda_delay=longer_delays[0])
         return None
-
-    def _involves_project(self, failure: Failure) -> bool:
-        """Return whether the project has a part in a failure, and not just a registry that lacks the stack."""
-        spec = self._job.spec
-        names = [normalise(each.name) for each in (*spec.pip, *spec.conda)]
-        has_unnamed = not all(names)
-        return has_unnamed or bool(spec.constraints.as_of or failure.intruders or failure.names.intersection(names))
 
     def _moved(self, failure: Failure) -> Group | None:
         if self._banned or len(self._moved_by) >= _MOST_MOVES:

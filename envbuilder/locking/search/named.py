@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envbuilder.locking.conda_solve import list_conda_releases
-from envbuilder.locking.inputs import stated_by_local_packages
 from envbuilder.locking.job import LockJob
+from envbuilder.locking.local_needs import needs_of
 from envbuilder.model.errors import PackageError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.offers import Offer, allowed, installable
@@ -47,8 +47,8 @@ class NamedPackages:
         self._kept = {(each.manager, normalise(each.name)): each.version for each in job.packages_to_keep(group)}
         self._preferred = {each.name: pinned_version(each.specifier) or "" for each in job.spec.preferred}
         direct = [requirement.bound for requirement in job.spec.pip if requirement.name and not requirement.url]
-        stated = [*direct, *stated_by_local_packages(job.spec, job.root).dependencies]
-        self._pip_bounds = [bound for bound in stated if not is_stack_package(bound.name)]
+        local = [needs_of(job.root / requirement.path) for requirement in job.spec.pip if requirement.path]
+        self._pip_bounds = direct + [bound for needs in local for bound in needs.dependencies]
         self._pip_listings: Listings = {}
         self._unfit_preferences: dict[Numbers, list[Misfit]] = {}
         self._conda_listings = Background(self._list_conda)

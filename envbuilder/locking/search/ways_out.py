@@ -18,7 +18,7 @@ from envbuilder.selection.planner import make_plan
 
 _MOST_SUSPECTS = 3
 _DOUBTS = frozenset({"package-held-back", "needs-compiler"})  # a lock with such a warning is no way out
-NO_WAY_OUT = "no single change that was tried locks; give the packages named above environments of their own"
+NO_WAY_OUT = "none of the single changes that were tried locks; mend or leave out what is named above"
 
 
 class _Change(NamedTuple):

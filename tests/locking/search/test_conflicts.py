@@ -52,6 +52,7 @@ def test_a_change_that_would_not_lock_is_not_offered(user, registry):
 @slow
 def test_a_newer_driver_is_offered_where_it_alone_helps(user, registry):
     registry.add_wheel("model", "1.0", ["tensorflow>=2.21"])
+    registry.add_wheel("tensorflow", "2.14.1")
     refused = lock_with(user, "model", machine=["--gpu", "T4", "--driver", "470.82"], status=1)
     driver = re.search(r"driver (\S+) or later", refused.json["hint"])[1]
     assert lock_with(user, "model", machine=["--gpu", "T4", "--driver", driver]).pins["tensorflow"] == "2.22.0"
@@ -61,10 +62,26 @@ def test_a_package_that_needs_a_release_that_cannot_run_gets_the_reason_and_the_
     registry.add_wheel("model", "1.0", ["tensorflow==2.3.*"])
     refused = lock_with(user, "model", machine=["--gpu", "RTX 3090", "--driver", "535.104.05"], status=1)
     assert "TensorFlow==2.3.* cannot be had here" in refused.json["error"]
-    assert "TensorFlow 2.4" in refused.json["error"]
+    assert "runs here, 2.4," in refused.json["error"] and "--tf" not in refused.error
 
 
 @slow
 def test_a_conflict_that_the_catalogue_knows_gets_a_way_out_that_was_tried(user):
     refused = lock_with(user, "numpy==2.2.0", options=["--tf", "2.11", "--python", ">=3.10"], status=1)
     assert refused.finding("package-conflict")["fix"].startswith("it locks with numpy 1.26.4")
+
+
+@slow
+def test_a_conflict_that_was_mended_does_not_hide_that_the_channel_lacks_the_stack(user, registry):
+    records = registry.records["linux-64"]
+    registry.records["linux-64"] = {name: record for name, record in records.items() if "cudatoolkit" not in name}
+    refused = lock_with(user, "wants-old-tf", status=1)
+    assert "cudatoolkit" in refused.json["error"] and "registry may lack" in refused.json["hint"]
+
+
+@slow
+def test_a_conflict_that_was_mended_does_not_hide_a_local_package_that_cannot_be_built(project, registry):
+    registry.add_conda("ffmpeg", "1.0", date="2026-12-20")
+    project.write("lib/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "missing"\n')
+    refused = lock_with(project, "conda:ffmpeg", "./lib", options=["--as-of", "2026-12-19"], status=1)
+    assert "No module named 'missing'" in refused.json["error"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.archives import backend_giving, wheel
 from tests.support.choosing import lock_with, locked_versions, stack_of
 from tests.support.scenarios import scenario
 from tests.support.user import ENVIRONMENT_FILE
@@ -129,3 +130,15 @@ def test_a_companion_that_comes_with_another_package_chooses_its_release(user, r
     registry.add_wheel("tensorflow-addons", "0.19.0")
     registry.add_wheel("typeguard", "2.13")
     assert stack_of(lock_with(user, "model")) == OLD
+
+
+@slow
+def test_what_a_setup_script_asks_for_counts_as_named(user, registry):
+    registry.add_wheel("model", "0.1")
+    registry.add_wheel("model", "2.0", ["tensorflow==2.21.*"])
+    script = "import setuptools\nsetuptools.setup(install_requires=['model'], python_requires='<3.11')\n"
+    user.write("lib/setup.py", script)
+    user.write("lib/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n')
+    user.write("lib/own.py", backend_giving(*wheel("lib", "1", ["model"])))
+    locked = lock_with(user, "./lib")
+    assert (stack_of(locked), locked.versions["model"]) == (("2.21.0", "3.10"), "2.0")
