@@ -134,6 +134,13 @@ def test_each_line_that_is_changed_is_reported_under_its_reason():
     assert all(", ".join(lines) in imported.notes for lines in imported.changes.values())
 
 
+def test_nvidias_packages_that_are_no_part_of_cuda_are_kept():
+    others = ["nvidia-cutlass", "nvidia-cudnn-frontend", "nvidia-nvimgcodec-cu12"]
+    cuda = ["nvidia-cudnn-cu12", "nvidia-cufft", "nvidia-cuda-cccl-cu12", "nvidia-nvtx-cu12"]
+    imported = import_here({"r.txt": "\n".join(others + cuda)})
+    assert (imported["pip"], imported.changes["cuda"]) == (others, cuda)
+
+
 def test_a_plain_file_keeps_the_first_format():
     assert import_here({"r.txt": "tensorflow==2.10.1\npandas\n"}).document["version"] == 1
 

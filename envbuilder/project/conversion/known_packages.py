@@ -40,8 +40,14 @@ _BACKPORTS = _any_of("""
     backports backports-(weakref|shutil-get-terminal-size|functools-lru-cache)
 """)
 _TORCH = _any_of("torch.* pytorch.* triton xformers")
-_MORE_OF_CUDA_ON_CONDA = _any_of("cupti nccl cuda-(?!python).* cuda[0-9]+ libnpp.* libnv.* libcufile.* nsight-.*")
-_MORE_OF_CUDA_ON_PYPI = _any_of(r"nvidia-cu.* nvidia-.*-cu\d+")
+# The rest of the toolkit, and what PyTorch installs with it. Libraries that only build on CUDA are not among these.
+_MORE_OF_CUDA_ON_CONDA = _any_of("""
+    cupti nccl cuda-(?!python|bindings|core|pathfinder).* cuda[0-9]+ libnpp.* libcufile.* nsight-.*
+    libnv(fatbin|jitlink|jpeg|ptxcompiler|vm)(-.*)?
+""")
+_MORE_OF_CUDA_ON_PYPI = _any_of(r"""
+    nvidia-cuda-.+ nvidia-(cufile|cusparselt|npp|nvfatbin|nvjpeg|nvml-dev|nvptxcompiler|nvshmem|nvtx|nvvm)(-cu\d+)?
+""")
 _FOR_ONE_SYSTEM = {
     "win32": _any_of("""
         pywin32 pypiwin32 pywinpty pyreadline3? win-inet-pton wincertstore win32-setctime win-unicode-console
