@@ -238,6 +238,7 @@ def test_what_a_setup_script_leaves_out_comes_from_its_configuration():
         ("FROM example.org/nvidia/tensorflow:20.10-tf1-py3", ["tensorflow-gpu==1.15.*"]),
         ("FROM tensorflow/tensorflow:2.4.0\nRUN pip3 install -U tensorflow==2.5.0", ["tensorflow==2.5.0"]),
         ("FROM a\nRUN pip install a==1; pip install a==2 && pip install a", ["a==2"]),
+        ("FROM a\nRUN pip install a==1 b==1; pip install 'a>=1' && pip install -qU b", ["a==1", "b"]),
         ('FROM a\nENV V 2\nRUN ["sh", "-c", "pip install -i https://example.org a==$V"]', ["a==2"]),
         ("FROM a\nRUN <<END\npip install a \\\n b\nEND\nRUN echo pip", ["a", "b"]),
         ("FROM a\nCOPY deps/r.txt /tmp/other.txt\nRUN pip install -r /tmp/other.txt .", ["six"]),
@@ -245,3 +246,26 @@ def test_what_a_setup_script_leaves_out_comes_from_its_configuration():
 )
 def test_a_dockerfile_gives_its_images_release_and_its_pip_lines(text, expected):
     assert lines("Dockerfile", text, **{"deps/r.txt": "six\n"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "line", "release"),
+    [
+        ("-r", "tensorflow-gpu>=1.12", "1.15.2"),
+        ("-r", "tensorflow==2.9.0; sys_platform == 'darwin'", "1.15.2"),
+        ("-r", "tensorflow-gpu<1.15", "<1.15"),
+        ("--upgrade -r", "tensorflow-gpu>=1.12", ">=1.12"),
+        ("-Ur", "tensorflow-gpu", None),
+    ],
+)
+def test_the_images_release_stays_unless_a_line_excludes_or_upgrades_it(options, line, release):
+    dockerfile = f"FROM tensorflow/tensorflow:1.15.2-gpu-py3\nRUN pip install {options} r.txt\n"
+    imported = import_here({"Dockerfile": dockerfile, "r.txt": line})
+    replaced = None if release == "1.15.2" else [f"tensorflow-gpu==1.15.2 by {line}"]
+    assert (imported["tensorflow"], imported.changes.get("image-replaced")) == (release, replaced)
+
+
+def test_a_folder_gets_the_release_of_the_image_that_installs_its_open_range():
+    dockerfile = "FROM tensorflow/tensorflow:1.15.2-gpu-py3\nRUN pip install -r requirements.txt\n"
+    imported = import_here({"Dockerfile": dockerfile, "requirements.txt": "tensorflow-gpu>=1.12\nsix"}, path=".")
+    assert (imported["tensorflow"], imported["pip"]) == ("1.15.2", ["six"])

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.in_projects import requirement_of_image, says_the_release
 from envbuilder.model.errors import InputError
-from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip
+from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip, with_wheel_version
+from envbuilder.model.specifiers import both, holds, implies, overlap
 from envbuilder.project.importers import reasons
-from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.imported import PYTHON_MINORS, DependencyFile, ImportedRequirements
 from envbuilder.project.importers.requirements_txt import RequirementsReader
 from envbuilder.system.textio import refuse_conflicts
 
@@ -26,6 +27,8 @@ _INSTALLING_WORDS = {"install", "add", "sync", "create"}
 _SEPARATORS = ";&|()\n"
 _REDIRECTION = r"\d?(>>?|<).*"
 _PATH = r"[./~].*|[^:@]+\.(whl|tar\.gz)"
+_UPGRADE_OPTIONS = {"-U", "--upgrade"}
+_JOINED_OPTIONS = r"-[qvUI]+[rc]?"  # such as -qU
 _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--no-binary", "--only-binary")
 _OPTIONS_WITH_VALUE = (
@@ -45,7 +48,7 @@ class _Instruction(NamedTuple):
 
 
 def read_dockerfile(file: DependencyFile) -> ImportedRequirements:
-    """Read every stage. As in the image, a later install of a package replaces an earlier one."""
+    """Read every stage. As with pip, an installed version stays until a line excludes or upgrades it."""
     refuse_conflicts(file.text, str(file.path))
     reader = _DockerfileReader(file)
     for instruction in _instructions(file.text):
@@ -82,8 +85,9 @@ class _DockerfileReader:
         self._reader = RequirementsReader(self._imported, file.root)
         self._variables: dict[str, str] = {}
         self._copied: dict[str, str] = {}  # for a file's name in the image, its path in the project
-        self._of_image: list[UserRequirement] = []
-        self._installed: dict[tuple[str, str], UserRequirement] = {}
+        self._of_image: UserRequirement | None = None
+        self._installed: dict[tuple[str, str], list[UserRequirement]] = {}  # the lines that a package still meets
+        self._upgrades: set[UserRequirement] = set()  # the lines that were installed with --upgrade
         self._where = ""
 
     def read(self, instruction: _Instruction) -> None:
@@ -103,10 +107,34 @@ class _DockerfileReader:
                 self._read_command(words)
 
     def result(self) -> ImportedRequirements:
-        installed = list(self._installed.values())
-        has_own_release = any(says_the_release(each.name) and each.specifier for each in installed)
-        self._imported.pip = installed if has_own_release else [*self._of_image, *installed]
+        installed = [line for lines in self._installed.values() for line in lines]
+        self._imported.pip = [*self._left_of_image(installed), *installed]
         return self._imported
+
+    def _left_of_image(self, installed: list[UserRequirement]) -> list[UserRequirement]:
+        """Return the image's framework, unless an installed line replaces it. A replacement is reported."""
+        image = self._of_image
+        if not image:
+            return []
+        for line in filter(self._is_framework_here, installed):
+            if not image.specifier and line.specifier:
+                return []
+            if self._replaces(line, image):
+                if image.specifier not in ("", line.specifier):
+                    self._imported.changes.add(reasons.IMAGE_REPLACED, f"{image.text} by {line.text}")
+                return []
+        return [image]
+
+    def _is_framework_here(self, line: UserRequirement) -> bool:
+        is_framework = says_the_release(with_wheel_version(line).name)
+        return is_framework and any(holds(line.marker, self._file.platform, python) for python in PYTHON_MINORS)
+
+    def _replaces(self, line: UserRequirement, installed: UserRequirement) -> bool:
+        """Return whether pip, given this line, would replace what is installed."""
+        if line.url or line in self._upgrades:
+            return True
+        constraints = [each.specifier for each in self._imported.constraints if each.identity == line.identity]
+        return not overlap(with_wheel_version(installed).specifier, both(line.specifier, *constraints))
 
     def _value_of(self, variable: re.Match[str]) -> str:
         """Return a variable's value; one that is unknown stays as it is written."""
@@ -127,7 +155,7 @@ class _DockerfileReader:
             self._imported.python = f"=={python['minor']}.*"
         elif requirement := requirement_of_image(image):
             self._refuse_variable(image)
-            self._of_image = [parse_pip(requirement, self._where)]
+            self._of_image = parse_pip(requirement, self._where)
 
     def _commands(self, script: str) -> Iterator[list[str]]:
         """Yield the words of each command in a script."""
@@ -163,6 +191,7 @@ class _DockerfileReader:
 
     def _read_pip_install(self, arguments: list[str]) -> None:
         found: list[UserRequirement] = []
+        arguments = [part for word in arguments for part in _separate_options(word)]
         words = iter(arguments)
         for word in words:
             option, has_value, value = word.partition("=")
@@ -175,9 +204,20 @@ class _DockerfileReader:
             elif not word.startswith("-"):
                 self._refuse_variable(word)
                 self._reader.read_line(word, self._where, self._file.path.parent, found)
-        for requirement in found:
-            if requirement.specifier or requirement.url or requirement.identity not in self._installed:
-                self._installed[requirement.identity] = requirement
+        if _UPGRADE_OPTIONS.intersection(arguments):
+            self._upgrades.update(found)
+        self._install(found)
+
+    def _install(self, lines: list[UserRequirement]) -> None:
+        """Record the lines of one command, in place of the earlier ones that they replace."""
+        for line in lines:
+            earlier = self._installed.get(line.identity, [])
+            self._installed[line.identity] = [each for each in earlier if not self._replaces(line, each)]
+        for line in lines:
+            kept = self._installed[line.identity]
+            is_met = any(implies(each.specifier, line.specifier) and line.extras <= each.extras for each in kept)
+            if line.url or not is_met:
+                kept.append(line)
 
     def _read_option(self, option: str, value: str, into: list[UserRequirement]) -> None:
         if option in _FILE_OPTIONS:
@@ -201,6 +241,11 @@ class _DockerfileReader:
         if "$" in word:
             hint = "give the variable a default, as in ARG NAME=VALUE"
             raise InputError(f"{word!r} depends on what the build is given", where=self._where, hint=hint)
+
+
+def _separate_options(word: str) -> list[str]:
+    """Return each of the short options that are joined in a word; any other word as it is."""
+    return [f"-{letter}" for letter in word[1:]] if re.fullmatch(_JOINED_OPTIONS, word) else [word]
 
 
 def _as_list(text: str) -> list[str]:

@@ -39,6 +39,7 @@ OPTIONAL = Reason("optional", "left out the optional groups or environments; `en
 EXTRA = Reason("extra", f"took the optional group that holds {TITLE}")
 WIDENED = Reason("alternatives", "made one range of the alternatives in")
 NOT_PIP = Reason("not-pip", "left out what the image installs without pip")
+IMAGE_REPLACED = Reason("image-replaced", f"pip replaces the image's {TITLE}")
 IN_IMAGE = Reason("path-in-image", "left out paths inside the image")
 LOCAL = Reason("local-package", "left out local packages; `envbuilder add -e FOLDER` takes one")
 
