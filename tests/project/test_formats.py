@@ -38,7 +38,8 @@ def lines(name, text, **others):
 def test_a_format_gives_its_release_its_python_and_its_packages(name):
     imported = import_here({f"old/{name}": SAMPLES[name]})
     assert (imported["tensorflow"], imported["python"]) == ("2.10.1", None if name == "requirements.txt" else "3.9")
-    assert [line.partition(">")[0] for line in imported["pip"]] == ["pandas"]
+    of_included_extra = ["matplotlib"] if name == "pyproject.toml" else []
+    assert [line.partition(">")[0] for line in imported["pip"]] == ["pandas", *of_included_extra]
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -15,11 +15,17 @@ def take_extra_with_framework(imported: ImportedRequirements, platform: Platform
     holders = [name for name, group in imported.optional.items() if _has_framework(group, platform)]
     taken = None
     if holders and not _has_framework([*imported.pip, *imported.conda], platform):
-        likely = (name for pattern in EXTRA_NAMES for name in holders if re.fullmatch(pattern, name, re.IGNORECASE))
-        taken = next(likely, holders[0])
+        taken = _likeliest({name: set(imported.optional[name]) for name in holders})
         imported.pip += imported.optional[taken]
     for name in imported.optional:
         imported.changes.add(reasons.EXTRA if name == taken else reasons.OPTIONAL, name)
+
+
+def _likeliest(holders: dict[str, set[UserRequirement]]) -> str:
+    """Return the extra that is likeliest by its name. Of equals, one that only adds to another is passed over."""
+    named = ([name for name in holders if re.fullmatch(pattern, name, re.IGNORECASE)] for pattern in EXTRA_NAMES)
+    equals = next(filter(None, named), list(holders))
+    return next(name for name in equals if not any(holders[other] < holders[name] for other in equals))
 
 
 def _has_framework(requirements: list[UserRequirement], platform: Platform) -> bool:

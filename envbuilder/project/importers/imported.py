@@ -29,6 +29,7 @@ class ImportedRequirements:
     """The contents of a dependency file and of the files that it includes."""
 
     format: str = ""  # as messages name it
+    name: str = ""  # normalised, of the package that the file describes
     included: list[Path] = field(default_factory=list)  # the other files that were read
     pip: list[UserRequirement] = field(default_factory=list)
     conda: list[UserRequirement] = field(default_factory=list)

@@ -17,6 +17,7 @@ from envbuilder.project.importers.lines import (
     path_line,
     requirement_line,
 )
+from envbuilder.project.importers.own_extras import with_own_extras
 from envbuilder.project.importers.poetry import read_poetry
 from envbuilder.project.importers.requirements_txt import RequirementsReader
 from envbuilder.project.importers.tables import Table
@@ -32,17 +33,20 @@ def read_pyproject(file: DependencyFile) -> ImportedRequirements:
     imported = ImportedRequirements(python=project.parse("requires-python", parse_python_range))
     read_poetry(document.table("tool", "poetry"), file.root, imported)
 
+    imported.name = normalise(project.text("name"))
+    table = project.table("optional-dependencies")
+    extras = {name: _requirements(table, name) for name in table.values}
     sources = _Sources(document, file.root, imported)
     if "dependencies" in project.values:
-        imported.pip = sources.applied_to(_requirements(project, "dependencies"))
+        imported.pip = sources.applied_to(
+            with_own_extras(_requirements(project, "dependencies"), imported.name, extras)
+        )
     elif "dependencies" in project.texts("dynamic") and not imported.pip:
         _read_dynamic(document, file, imported)
-    for groups in (project.table("optional-dependencies"), document.table("dependency-groups")):
-        for name in groups.values:
-            # One extra includes another by naming the project itself, which need not be on PyPI.
-            group = [each for each in _requirements(groups, name) if each.name != normalise(project.text("name"))]
-            may_be_taken = any(says_the_release(each.name) for each in group)
-            imported.optional[name] = sources.applied_to(group) if may_be_taken else group
+    for name, lines in (extras | _dependency_groups(document)).items():
+        group = with_own_extras(lines, imported.name, extras)
+        may_be_taken = any(says_the_release(each.name) for each in group)
+        imported.optional[name] = sources.applied_to(group) if may_be_taken else group
     return imported
 
 
@@ -59,6 +63,21 @@ def read_beside(lock: DependencyFile) -> ImportedRequirements | None:
 def _requirements(table: Table, key: str) -> list[UserRequirement]:
     """Return the requirements in a list. A table in it, by which one group includes another, is passed over."""
     return [table.parse(key, parse_pip, str(item)) for item in table.items(key) if not isinstance(item, dict)]
+
+
+def _dependency_groups(document: Table) -> dict[str, list[UserRequirement]]:
+    """Return the requirements of each dependency group, with those of the groups that it includes."""
+    table = document.table("dependency-groups")
+    keys = {normalise(key): key for key in table.values}
+    groups = {}
+    for name in table.values:
+        reached = [name]
+        for key in reached:  # which grows
+            includes = [str(item.get("include-group")) for item in table.items(key) if isinstance(item, dict)]
+            included = dict.fromkeys(keys[each] for each in map(normalise, includes) if each in keys)
+            reached += [each for each in included if each not in reached]
+        groups[name] = [line for key in reached for line in _requirements(table, key)]
+    return groups
 
 
 def _read_dynamic(document: Table, file: DependencyFile, imported: ImportedRequirements) -> None:

@@ -7,9 +7,11 @@ import warnings
 
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, narrowed
+from envbuilder.model.specifiers import normalise
 from envbuilder.project.importers import setup_cfg
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.lines import parse_python_range
+from envbuilder.project.importers.own_extras import expand_own_extras
 from envbuilder.project.importers.requirements_txt import RequirementsReader, without_comment
 from envbuilder.project.importers.setup_values import LinesOf, Text, UnknownValueError, Value, Values
 from envbuilder.system.textio import read_text, refuse_conflicts
@@ -29,6 +31,7 @@ def read_setup_py(file: DependencyFile) -> ImportedRequirements:
         raise InputError(problem, where=f"{file.path}:{unknown.line}", hint=_HINT) from None
     except RecursionError:
         raise InputError("its values refer to each other without end", where=f"{file.path}:{call.lineno}") from None
+    expand_own_extras(imported)
     return imported
 
 
@@ -69,6 +72,9 @@ class _SetupReader:
 
     def read(self, call: ast.Call) -> None:
         arguments = self._values.table_of(call)
+        if node := arguments.get("name"):
+            with contextlib.suppress(UnknownValueError):
+                self._imported.name = normalise(self._values.text_of(node))
         if node := arguments.get("install_requires"):
             self._imported.pip = self._requirements(node)
         if node := arguments.get("python_requires"):
