@@ -11,12 +11,13 @@ from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import pinned_series
 from envbuilder.project.importers.candidates import candidates_in
+from envbuilder.project.importers.extras import FOR_DEVELOPERS, words_in
 from envbuilder.project.importers.formats import DOCKERFILE, read_dependency_file
 from envbuilder.project.importers.imported import ImportedRequirements
 from envbuilder.system import generated
 from envbuilder.system.textio import read_text
 
-_FOR_SIDE_WORK = {"dev", "develop", "development", "test", "tests", "testing", "doc", "docs", "lint", "ci", "optional"}
+_FOR_SIDE_WORK = FOR_DEVELOPERS | {"optional"}
 _FOR_OTHER_MACHINES = {"cpu", "mac", "macos", "osx", "m1", "arm", "arm64", "tpu", "rocm", "jetson"}
 _FOR_OTHER_PLATFORM: dict[Platform, set[str]] = {"linux-64": {"win", "windows"}, "win-64": {"linux", "ubuntu"}}
 _FOR_GPUS = {"gpu", "cuda"}
@@ -38,7 +39,7 @@ class _Candidate(NamedTuple):
 
     @property
     def words(self) -> set[str]:
-        return set(re.split(r"[\W_]+", self.name.lower()))
+        return words_in(self.name)
 
     @property
     def framework_lines(self) -> list[UserRequirement]:

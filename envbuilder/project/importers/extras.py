@@ -2,12 +2,23 @@
 
 import re
 
-from envbuilder.frameworks.tensorflow.in_projects import EXTRA_NAMES, says_the_release
+from envbuilder.frameworks.tensorflow.in_projects import EXTRA_NAMES, goes_with_a_release, says_the_release
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import holds
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
+
+# The words in the name of a group or a file that holds the tools of a project's developers.
+FOR_DEVELOPERS = {
+    *("dev", "devel", "develop", "development", "test", "tests", "testing", "ci"),
+    *("doc", "docs", "documentation", "lint", "linting", "typing"),
+}
+
+
+def words_in(name: str) -> set[str]:
+    """Return the words in the name of a group or a file, in lower case."""
+    return set(re.split(r"[\W_]+", name.lower()))
 
 
 def take_extra_with_framework(imported: ImportedRequirements, platform: Platform) -> None:
@@ -15,10 +26,26 @@ def take_extra_with_framework(imported: ImportedRequirements, platform: Platform
     holders = [name for name, group in imported.optional.items() if _has_framework(group, platform)]
     taken = None
     if holders and not _has_framework([*imported.pip, *imported.conda], platform):
-        taken = _likeliest({name: set(imported.optional[name]) for name in holders})
-        imported.pip += imported.optional[taken]
+        for_users = [name for name in holders if not words_in(name) & FOR_DEVELOPERS]
+        taken = _likeliest({name: set(imported.optional[name]) for name in for_users or holders})
+        if for_users:
+            imported.pip += imported.optional[taken]
+            imported.changes.add(reasons.EXTRA, taken)
+        else:
+            _take_without_tools(imported, taken)
     for name in imported.optional:
-        imported.changes.add(reasons.EXTRA if name == taken else reasons.OPTIONAL, name)
+        if name != taken:
+            imported.changes.add(reasons.OPTIONAL, name)
+
+
+def _take_without_tools(imported: ImportedRequirements, group: str) -> None:
+    """Add the framework and its companions from a developers' group, and report its other lines."""
+    imported.changes.add(reasons.PART_OF_GROUP, group)
+    for line in imported.optional[group]:
+        if says_the_release(line.name) or goes_with_a_release(line.name):
+            imported.pip.append(line)
+        else:
+            imported.changes.add(reasons.REST_OF_GROUP, line.text)
 
 
 def _likeliest(holders: dict[str, set[UserRequirement]]) -> str:
