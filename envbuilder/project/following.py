@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.project.conversion.packages import without_stack
+from envbuilder.project.conversion.packages import followed_packages
 from envbuilder.project.conversion.stack import draft_with_stack, python_as_written
+from envbuilder.project.importers import reasons
 from envbuilder.project.importers.extras import take_extra_with_framework
 from envbuilder.project.importers.imported import DependencyFile
 from envbuilder.project.importers.pyproject import read_pyproject
@@ -29,5 +30,7 @@ def read_followed(path: Path, text: str, root: Path, platform: Platform) -> Foll
     draft = draft_with_stack(imported, platform)
     python = python_as_written(draft.pythons)
     constraints = parse_python_or_range(python, str(path)) if python else Constraints()
-    pip = without_stack(imported.constrained_pip(), draft)
+    pip = followed_packages(imported, draft)
+    if imported.as_of:
+        draft.changes.add(reasons.DATE_NOT_FOLLOWED, imported.as_of)
     return Followed(constraints._replace(releases=draft.releases), pip, draft.changes)

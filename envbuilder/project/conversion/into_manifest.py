@@ -17,7 +17,7 @@ from envbuilder.project.conversion import dating, wheels
 from envbuilder.project.conversion.confirming import confirm_installed
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.history import last_commit_day
-from envbuilder.project.conversion.packages import sort_packages, without_stack
+from envbuilder.project.conversion.packages import followed_packages, sort_packages
 from envbuilder.project.conversion.report import FOLLOWING, ImportReport
 from envbuilder.project.conversion.stack import draft_with_stack, python_as_written, releases_as_written
 from envbuilder.project.edit import ManifestEditor
@@ -118,7 +118,7 @@ class _Importer:
     def take_packages(self) -> None:
         draft, editor, name = self._draft, self._editor, self._name
         if self._follows:
-            draft.pip = without_stack(self._imported.constrained_pip(), draft)
+            draft.pip = followed_packages(self._imported, draft)
             draft.remarks.append(FOLLOWING)
             editor.set(name, follow=PYPROJECT_NAME)
             return
@@ -142,19 +142,27 @@ class _Importer:
         """Set `as_of` for an old project. A day from the command line stays, as does one that the file can meet."""
         if self._request.overrides.as_of is not None:
             self._as_of = self._request.overrides.as_of
+            self._report_other_date("the command line")
             return
         draft, catalog, today = self._draft, load_catalog(), datetime.date.today().isoformat()
         commit_day = last_commit_day([self._path, *self._imported.included])
         evidence = dating.gather_evidence(draft, commit_day, self._releases_in_file, self._published, catalog)
         may_be_old = evidence.is_dated_by_pins or (commit_day and not evidence.commit.is_recent(today))
-        listings = self._ask_index() if may_be_old or self._as_of else {}
+        listings = self._ask_index() if may_be_old or self._as_of or self._imported.as_of else {}
         need = dating.youngest_need(draft, listings, self._published, catalog)
         if self._as_of:
             if self._as_of >= need.day:
+                self._report_other_date("the manifest")
                 return
             draft.remarks.append(f"the manifest's date, {self._as_of}, is too early for {need.words}")
             self._editor.unset(self._name, "as_of")
             self._as_of = ""
+
+        if stated := self._imported.as_of:
+            if stated >= need.day:
+                self._set_date(dating.Event(stated, "the file's `exclude-newer`"))
+                return
+            draft.remarks.append(f"the file's `exclude-newer`, {stated}, is too early for {need.words}")
 
         lack = "it has few pins"
         if evidence.is_dated_by_pins and dating.lacks_dates(draft, listings):
@@ -165,9 +173,17 @@ class _Importer:
             remark = f"no date could be found: the file has no commit, and {lack}; if it is old, give --as-of DATE"
             draft.remarks.append(remark)
         elif not found.is_recent(today):
-            self._as_of = found.day
-            self._editor.set(self._name, as_of=found.day)
-            draft.remarks.append(f"packages are taken as of {found.day}, {found.words}; `--as-of none` lifts that")
+            self._set_date(found)
+
+    def _set_date(self, date: dating.Event) -> None:
+        self._as_of = date.day
+        self._editor.set(self._name, as_of=date.day)
+        self._draft.remarks.append(f"packages are taken as of {date.day}, {date.words}; `--as-of none` lifts that")
+
+    def _report_other_date(self, origin: str) -> None:
+        """Say so if the file states another date than the one that `origin` gave."""
+        if (stated := self._imported.as_of) not in ("", self._as_of):
+            self._draft.remarks.append(f"the file's `exclude-newer` is {stated}, and {origin} overrides that")
 
     def result(self) -> tuple[Manifest, ImportReport]:
         draft = self._draft

@@ -26,20 +26,29 @@ def sort_packages(imported: ImportedRequirements, draft: Draft, has_other_releas
     for requirement in imported.conda:
         if requirement.name != "python" and not is_framework(requirement):
             sorter.take_conda(requirement, is_installed=is_dump)
-    pip = imported.constrained_pip()
-    for requirement in without_stack(pip, draft):
+    for requirement in without_stack(imported.constrained_pip(), draft):
         sorter.take_pip(requirement, requirement.text, is_installed=is_freeze)
     for requirement in filter(is_from_build_folder, imported.pip):
         draft.changes.add(reasons.BUILD_FOLDER, requirement.name)
 
-    asked_for = {requirement.name for requirement in pip}
-    for constraint in imported.constraints:
-        if constraint.name not in asked_for and not is_framework(constraint):
-            draft.changes.add(reasons.CONSTRAINT, constraint.text)
-            sorter.prefer(constraint)
+    for constraint in _unused_constraints(imported):
+        draft.changes.add(reasons.CONSTRAINT, constraint.text)
+        sorter.prefer(constraint)
     for package in imported.locked:
         sorter.prefer(package)
     sorter.finish()
+
+
+def followed_packages(imported: ImportedRequirements, draft: Draft) -> list[UserRequirement]:
+    """Return the lines that an environment gets by following the file, and report those that it does not."""
+    for constraint in _unused_constraints(imported):
+        draft.changes.add(reasons.CONSTRAINT_NOT_FOLLOWED, constraint.text)
+    return without_stack(imported.constrained_pip(), draft)
+
+
+def _unused_constraints(imported: ImportedRequirements) -> list[UserRequirement]:
+    asked_for = {requirement.name for requirement in imported.pip}
+    return [each for each in imported.constraints if each.name not in asked_for and not is_framework(each)]
 
 
 def without_stack(requirements: list[UserRequirement], draft: Draft) -> list[UserRequirement]:

@@ -41,6 +41,7 @@ class ImportedRequirements:
     optional: dict[str, list[UserRequirement]] = field(default_factory=dict)  # extras and groups, by name
     channels: dict[str, str] = field(default_factory=dict)  # each with its FILE:LINE
     variables: dict[str, str] = field(default_factory=dict)
+    as_of: str = ""  # the day after which the file itself takes no release
     is_dump: bool = False  # the format itself shows that it lists a whole conda environment
     direct: frozenset[str] | None = None  # of such a list, the names that were asked for, where that is known
     changes: Changes = field(default_factory=Changes)

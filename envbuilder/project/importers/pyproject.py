@@ -21,6 +21,7 @@ from envbuilder.project.importers.own_extras import with_own_extras
 from envbuilder.project.importers.poetry import read_poetry
 from envbuilder.project.importers.requirements_txt import RequirementsReader
 from envbuilder.project.importers.tables import Table
+from envbuilder.project.importers.uv_settings import read_uv_settings
 from envbuilder.system.textio import read_text
 
 FILE_NAME = "pyproject.toml"
@@ -47,6 +48,7 @@ def read_pyproject(file: DependencyFile) -> ImportedRequirements:
         group = with_own_extras(lines, imported.name, extras)
         may_be_taken = any(says_the_release(each.name) for each in group)
         imported.optional[name] = sources.applied_to(group) if may_be_taken else group
+    read_uv_settings(document.table("tool", "uv"), imported)
     return imported
 
 
@@ -77,6 +79,8 @@ def _dependency_groups(document: Table) -> dict[str, list[UserRequirement]]:
             included = dict.fromkeys(keys[each] for each in map(normalise, includes) if each in keys)
             reached += [each for each in included if each not in reached]
         groups[name] = [line for key in reached for line in _requirements(table, key)]
+    if older_form := _requirements(document.table("tool", "uv"), "dev-dependencies"):
+        groups["dev"] = groups.get("dev", []) + older_form
     return groups
 
 

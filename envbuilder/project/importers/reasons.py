@@ -40,6 +40,11 @@ EXTRA = Reason("extra", f"took the optional group that holds {TITLE}")
 PART_OF_GROUP = Reason("part-of-group", f"took only {TITLE} and its companions from the developers' group")
 REST_OF_GROUP = Reason("rest-of-group", "left out the rest of that group")
 WIDENED = Reason("alternatives", "made one range of the alternatives in")
+UV_SETTING = Reason("uv-setting", "left out these settings of [tool.uv]")
+OVERRIDE = Reason(
+    "override", "took uv's overrides for the project's own lines; what other packages require still holds"
+)
+OVERRIDE_LEFT_OUT = Reason("override-left-out", "left out uv's overrides; what other packages require still holds")
 NOT_PIP = Reason("not-pip", "left out what the image installs without pip")
 IMAGE_REPLACED = Reason("image-replaced", f"pip replaces the image's {TITLE}")
 IN_IMAGE = Reason("path-in-image", "left out paths inside the image")
@@ -59,6 +64,10 @@ BACKPORT = Reason("backport", "left out backports of Python's own modules")
 BUILD_STRING = Reason("build-string", "left out the build or channel of")
 BUILD_FOLDER = Reason("build-folder", "taken from PyPI, in place of a folder on another machine")
 CONSTRAINT = Reason("constraint", "left out constraints on packages that are not asked for (pins go to `prefer`)")
+CONSTRAINT_NOT_FOLLOWED = Reason("constraint-not-followed", "left out constraints on packages that are not asked for")
+DATE_NOT_FOLLOWED = Reason(
+    "date-not-followed", "left out uv's `exclude-newer`; the manifest's `as_of` takes such a day"
+)
 CHANNEL = Reason("channel", "conda-forge replaces the channels")
 
 # Found in a dump
