@@ -65,3 +65,29 @@ def test_our_own_dockerfile_is_no_candidate(cli):
 def test_a_bare_init_mentions_the_files(cli):
     write_files(Path(), {"requirements.txt": PINNED})
     assert "--from ." in cli("init").said
+
+
+PACKAGES = {
+    "setup.py": "setup(install_requires=['tensorflow==2.10.1'], python_requires='==3.9.*')",
+    "setup.cfg": "[options]\ninstall_requires = tensorflow==2.10.1\npython_requires = ==3.9.*\n",
+    "pyproject.toml": '[project]\ndependencies = ["tensorflow==2.10.1"]\nrequires-python = "==3.9.*"\n',
+}
+
+
+@pytest.mark.parametrize("path", [".", "requirements.txt"])
+@pytest.mark.parametrize(("line", "name"), list(zip(["-e .", ".", "-e .\nsix"], PACKAGES, strict=True)))
+def test_a_file_that_installs_the_project_keeps_the_stack_of_its_package(line, name, path):
+    imported = import_here({"requirements.txt": line, name: PACKAGES[name]}, path=path)
+    assert (imported["tensorflow"], imported["python"]) == ("2.10.1", "3.9")
+    assert "kept TensorFlow 2.10.1" in imported.notes and name in imported.notes
+
+
+def test_the_extra_that_a_local_package_is_installed_with_gives_the_release():
+    setup = "setup(extras_require={'gpu': ['tensorflow==2.15.1'], 'old': ['tensorflow==2.10.1']})"
+    imported = import_here({"requirements.txt": "-e .[old]", "setup.py": setup}, path=".")
+    assert (imported["tensorflow"], imported["pip"]) == ("2.10.1", ["-e .[old]"])
+
+
+def test_a_local_package_that_cannot_be_read_is_reported():
+    imported = import_here({"requirements.txt": "-e .", "setup.py": "setup(install_requires=compute())"})
+    assert (imported["pip"], imported.changes["local-package-unread"]) == (["-e ."], ["./setup.py"])

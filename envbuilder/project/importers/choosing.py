@@ -14,6 +14,7 @@ from envbuilder.project.importers.candidates import candidates_in
 from envbuilder.project.importers.extras import FOR_DEVELOPERS, words_in
 from envbuilder.project.importers.formats import DOCKERFILE, read_dependency_file
 from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.project.importers.requirements_txt import without_comment
 from envbuilder.system import generated
 from envbuilder.system.textio import read_text
 
@@ -21,6 +22,7 @@ _FOR_SIDE_WORK = FOR_DEVELOPERS | {"optional"}
 _FOR_OTHER_MACHINES = {"cpu", "mac", "macos", "osx", "m1", "arm", "arm64", "tpu", "rocm", "jetson"}
 _FOR_OTHER_PLATFORM: dict[Platform, set[str]] = {"linux-64": {"win", "windows"}, "win-64": {"linux", "ubuntu"}}
 _FOR_GPUS = {"gpu", "cuda"}
+_PROJECT_ITSELF = r"((-e|--editable)[ =]+)?\./?"
 _CUSTOMARY_NAME = r"requirements\.txt|environment\.ya?ml|pyproject\.toml|setup\.(py|cfg)|Pipfile|Dockerfile|\w+\.lock"
 
 
@@ -36,6 +38,7 @@ class _Candidate(NamedTuple):
     name: str  # relative to the folder
     path: Path
     imported: ImportedRequirements
+    text: str
 
     @property
     def words(self) -> set[str]:
@@ -45,6 +48,12 @@ class _Candidate(NamedTuple):
     def framework_lines(self) -> list[UserRequirement]:
         lines = [*self.imported.pip, *self.imported.conda, *self.imported.locked]
         return [line for line in lines if says_the_release(line.name)]
+
+    @property
+    def is_only_a_pointer(self) -> bool:
+        """Whether it holds nothing but the project itself, whose own file says more."""
+        lines = filter(None, map(without_comment, self.text.splitlines()))
+        return all(re.fullmatch(_PROJECT_ITSELF, line) for line in lines)
 
 
 def read_file_or_folder(path: Path, root: Path, platform: Platform) -> Chosen:
@@ -88,7 +97,7 @@ def _read_all(folder: Path, root: Path, platform: Platform) -> tuple[list[_Candi
             errors.append(error)
             continue
         if imported and (imported.pip or imported.conda):
-            candidates.append(_Candidate(path.relative_to(folder).as_posix(), path, imported))
+            candidates.append(_Candidate(path.relative_to(folder).as_posix(), path, imported, text))
     return candidates, errors
 
 
@@ -104,6 +113,7 @@ def _most_evident(candidates: list[_Candidate], platform: Platform) -> list[_Can
         lambda each: each.framework_lines,
         lambda each: any(pinned_series(line.specifier) for line in each.framework_lines),
         lambda each: each.imported.format != DOCKERFILE.title,
+        lambda each: not each.is_only_a_pointer,
         lambda each: each.words & _FOR_GPUS,
         lambda each: re.fullmatch(_CUSTOMARY_NAME, each.name),
         lambda each: not is_part_of_another(each),

@@ -12,6 +12,7 @@ from envbuilder.project.importers.dockerfile import read_dockerfile
 from envbuilder.project.importers.environment_yml import read_environment_yml
 from envbuilder.project.importers.extras import take_extra_with_framework
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.local_packages import take_stack_of_local_packages
 from envbuilder.project.importers.pipfile import read_pipfile, read_pipfile_lock
 from envbuilder.project.importers.pixi_lock import read_pixi_lock
 from envbuilder.project.importers.poetry_lock import read_poetry_lock
@@ -50,12 +51,15 @@ _REQUIREMENTS = Format("a requirements file", read_requirements_txt)
 def read_dependency_file(path: Path, text: str, root: Path, platform: Platform = "linux-64") -> ImportedRequirements:
     """Read a file of any format, as it is meant for `platform`. Local paths come back relative to `root`."""
     found = _format_of(path, text)
+    file = DependencyFile(path, text, root, platform)
     try:
-        imported = found.read(DependencyFile(path, text, root, platform))
+        imported = found.read(file)
     except InputError as error:
         error.add_remark(f"read as {found.title}")
         raise
     imported.format = found.title
+    if found in (_REQUIREMENTS, _ENVIRONMENT_FILE):
+        take_stack_of_local_packages(imported, file)
     take_extra_with_framework(imported, platform)
     return imported
 

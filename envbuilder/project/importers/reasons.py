@@ -48,6 +48,8 @@ OVERRIDE_LEFT_OUT = Reason("override-left-out", "left out uv's overrides; what o
 NOT_PIP = Reason("not-pip", "left out what the image installs without pip")
 IMAGE_REPLACED = Reason("image-replaced", f"pip replaces the image's {TITLE}")
 IN_IMAGE = Reason("path-in-image", "left out paths inside the image")
+FROM_PACKAGE = Reason("from-local-package", "took from a local package's own file")
+PACKAGE_UNREAD = Reason("local-package-unread", f"could not read which {TITLE} and Python a local package needs in")
 LOCAL = Reason("local-package", "left out local packages; `envbuilder add -e FOLDER` takes one")
 
 # Found while sorting the lines
