@@ -34,6 +34,12 @@ def test_the_evident_file_is_imported_and_named(files, evident):
     assert imported.result.json["import"]["file"] == evident and f"imported {evident}" in imported.notes
 
 
+@pytest.mark.parametrize(("chosen", "is_noted"), [("six", True), ("tensorflow>=2", True), ("tensorflow==2.9.0", False)])
+def test_a_pin_that_only_another_file_has_is_noted_with_the_options_that_take_it(chosen, is_noted):
+    notes = import_here({"requirements.txt": chosen, "requirements-dev.txt": PINNED}, path=".").notes
+    assert ("`--tf 2.10.1`" in notes, "`--from requirements-dev.txt`" in notes) == (is_noted, is_noted)
+
+
 def test_a_file_that_cannot_be_read_is_named_beside_the_evident_one():
     assert "passed over setup.py:1" in import_here({"requirements.txt": PINNED, "setup.py": "("}, path=".").notes
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.in_projects import says_the_release
+from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.model.errors import AmbiguousImportError, InputError
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import pinned_series
+from envbuilder.model.versions import numbers, show
 from envbuilder.project.importers.candidates import candidates_in
 from envbuilder.project.importers.extras import FOR_DEVELOPERS, words_in
 from envbuilder.project.importers.formats import DOCKERFILE, read_dependency_file
@@ -77,7 +79,26 @@ def read_file_or_folder(path: Path, root: Path, platform: Platform) -> Chosen:
     read = {each.resolve() for each in (evident.path, *evident.imported.included)}
     others = ", ".join(candidate.name for candidate in candidates if candidate.path.resolve() not in read)
     remarks = [f"imported {evident.name}, and not {others}" if others else f"imported {evident.name}"]
+    remarks += _releases_elsewhere(evident, candidates)
     return Chosen(evident.path, evident.imported, remarks + [f"passed over {error}" for error in errors])
+
+
+def _releases_elsewhere(chosen: _Candidate, candidates: list[_Candidate]) -> list[str]:
+    """Return a remark for each file that limits the framework where the chosen one does not, or that alone pins it."""
+    if any(pinned_series(line.specifier) for line in chosen.framework_lines):
+        return []
+    is_limited = any(line.specifier for line in chosen.framework_lines)
+    lack = "does not pin" if chosen.framework_lines else "names no"
+    remarks = []
+    for other in candidates:
+        lines = [line for line in other.framework_lines if line.specifier]
+        pin = next((line for line in lines if pinned_series(line.specifier)), None)
+        if pin or (lines and not is_limited):
+            remark = f"{chosen.name} {lack} {TITLE}, but {other.name} has {(pin or lines[0]).text}; "
+            if pin:
+                remark += f"`--tf {show(numbers(pinned_series(pin.specifier) or '')[:3])}` takes that release, and "
+            remarks.append(f"{remark}`--from {other.path}` or `--import {other.path}` takes that file")
+    return remarks
 
 
 def importable_in(folder: Path, platform: Platform) -> list[str]:
