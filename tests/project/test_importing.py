@@ -174,6 +174,34 @@ def test_a_variables_value_stays_text(value):
     assert find_manifest().spec("tf-gpu").variables == {"A": value}
 
 
+@pytest.mark.parametrize("channels", ["[defaults, conda-forge]", "[conda-forge, anaconda]", "[]"])
+def test_a_python_packages_pin_for_anacondas_channel_is_preferred_from_pypi(channels):
+    in_conda = ["scipy=1.4", "six", "gdal=3.0.2", "hdf5=1.10.4", "pytorch=1.7.0", "other::lib=1.0.0"]
+    packages = ", ".join(["json5=0.9.1", "pytables==3.6.1", "numpy=1.17.4", *in_conda])
+    imported = import_here({"e.yml": f"channels: {channels}\ndependencies: [{packages}]"})
+    assert (imported["pip"], imported["conda"]) == (["json5", "tables"], ["numpy=1.17", *in_conda])
+    assert imported["prefer"] == ["json5==0.9.1", "tables==3.6.1", "numpy==1.17.4"]
+    assert imported.changes["anaconda-pin"] == ["json5=0.9.1", "pytables==3.6.1"]
+
+
+def test_a_pin_for_conda_forge_stays():
+    imported = import_here({"e.yml": "channels: [conda-forge]\ndependencies: [json5=0.9.1, numpy=1.17.5]"})
+    assert imported["conda"] == ["json5=0.9.1", "numpy=1.17.5"]
+
+
+@scenario
+def from_anaconda(user, registry):
+    """A file for Anaconda's channel that was imported with an index, which has one of its two packages."""
+    registry.add_wheel("same", "1.0.0")
+    user.write("e.yml", "channels: [defaults]\ndependencies: [same=1.0.0, program=1.9.0]\n")
+    return Imported(user("init", "--from", "e.yml", "--json"), user.project)
+
+
+def test_a_pin_that_the_index_lacks_stays_in_conda(from_anaconda):
+    assert (from_anaconda["pip"], from_anaconda["conda"]) == (["same"], ["program=1.9.0"])
+    assert from_anaconda.changes["anaconda-pin"] == ["same=1.0.0"]
+
+
 # Dumps and freezes
 
 

@@ -38,7 +38,11 @@ def confirm_installed(draft: Draft, listings: Listings, platform: Platform) -> N
             preferred.append(with_specifier(preference, f"=={offer.version}"))
 
     for name in sorted(lacking):
-        draft.changes.add(reasons.NOT_ON_INDEX, draft.installed.pop(name))
+        line = draft.installed.pop(name)
+        if name in draft.moved_from_conda:  # it was asked for by hand, and may be no Python package
+            draft.conda.append(draft.moved_from_conda.pop(name))
+        else:
+            draft.changes.add(reasons.NOT_ON_INDEX, line)
     draft.pip = [requirement for requirement in draft.pip if requirement.name not in lacking]
     draft.preferred = [preference for preference in preferred if preference.name not in lacking]
 

@@ -68,7 +68,7 @@ def _settled(release: Event) -> Event:
 def gather_evidence(draft: Draft, commit_day: str, releases: str, published: Published, catalog: Catalog) -> Evidence:
     """Return the evidence on a file whose own range for the framework is `releases`."""
     packages = [*draft.pip, *draft.conda]
-    pinned = [package for package in packages if pinned_series(package.specifier)]
+    pinned = [package for package in packages if pinned_series(package.specifier) or package.name in draft.installed]
     matching = [release for release in published if satisfies(release, releases)]
     newest_minor = max((numbers(release)[:2] for release in matching), default=())
     is_bounded = newest_minor < max(numbers(release)[:2] for release in published)

@@ -18,5 +18,7 @@ class Draft:
     preferred: list[UserRequirement] = field(default_factory=list)
     # By name on PyPI, the lines of a dump or a freeze. These list what was installed, from wherever it came.
     installed: dict[str, str] = field(default_factory=dict)
+    # By name on PyPI, the pins for Anaconda's channel in a file written by hand. They are also among `installed`.
+    moved_from_conda: dict[str, UserRequirement] = field(default_factory=dict)
     is_complete: bool = False  # the file gives the version of every package, direct or not
     remarks: list[str] = field(default_factory=list)  # whole sentences, which come before the changes

@@ -13,7 +13,7 @@ from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import overlap
 from envbuilder.model.versions import show
 from envbuilder.project.changes import ManifestChanges, default_targets
-from envbuilder.project.conversion import dating, wheels
+from envbuilder.project.conversion import anaconda, dating, wheels
 from envbuilder.project.conversion.confirming import confirm_installed
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.history import last_commit_day
@@ -30,8 +30,7 @@ from envbuilder.system.progress import Progress
 
 _CONDA_FORGE = "conda-forge"
 _NO_DEFAULTS = "nodefaults"  # a switch that stands among the channels
-# By name, or by the end of an address.
-_REPLACED_CHANNEL = r"(defaults|anaconda|main|nvidia)(/label/.+)?|.*\bpkgs/(main|free|r|msys2)/?"
+_REPLACED_CHANNEL = rf"{anaconda.CHANNEL}|nvidia(/label/.+)?"
 _CONDA_FORGE_CHANNEL = rf"(.*/)?{_CONDA_FORGE}(/label/.+|/)?|{_NO_DEFAULTS}"
 
 
@@ -128,8 +127,11 @@ class _Importer:
                 confirm_installed(draft, listings, self._request.platform)
             else:
                 draft.remarks.append("the index could not be asked, so `pip` may name packages that it lacks")
-        for line in draft.installed.values():
-            draft.changes.add(reasons.PREFERRED, line)
+        for moved in draft.moved_from_conda.values():
+            draft.changes.add(reasons.ANACONDA_PIN, moved.text)
+        for package, line in draft.installed.items():
+            if package not in draft.moved_from_conda:
+                draft.changes.add(reasons.PREFERRED, line)
         if self._imported.locked:
             draft.remarks.append("the lock's versions are in `prefer`, and are taken where they fit")
         editor.add_packages(name, "conda", draft.conda)

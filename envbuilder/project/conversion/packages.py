@@ -6,7 +6,8 @@ from envbuilder.frameworks.tensorflow import in_projects
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.requirements import UserRequirement, narrowed, parse_conda, parse_named, with_specifier
 from envbuilder.model.specifiers import normalise, pinned_version, satisfies
-from envbuilder.project.conversion import dumps, known_packages
+from envbuilder.model.versions import numbers, show
+from envbuilder.project.conversion import anaconda, dumps, known_packages
 from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.stack import is_framework
 from envbuilder.project.importers import reasons
@@ -14,6 +15,8 @@ from envbuilder.project.importers.imported import ImportedRequirements, is_from_
 from envbuilder.project.importers.reasons import Reason
 
 _CHANNEL_THAT_IS_REPLACED = r"^(defaults|anaconda|main|nvidia)::"
+# conda's other packages are built against it, and its minor version limits the framework's release.
+_NUMPY = "numpy"
 _BUILD_AFTER_VERSION = r"(?<=[\w*])=[^=<>]+$"
 
 
@@ -70,6 +73,7 @@ class _Sorter:
     def __init__(self, draft: Draft, imported: ImportedRequirements, has_other_release: bool) -> None:
         self._draft, self._direct, self._has_other_release = draft, imported.direct, has_other_release
         self._contents = dumps.contents_of_labels(imported.conda)
+        self._uses_anaconda = anaconda.is_used_by(imported)
         self._report = draft.changes.add
         self._pip: dict[tuple[str, str], UserRequirement] = {}
         self._preferred: dict[tuple[str, str], UserRequirement] = {}
@@ -96,8 +100,22 @@ class _Sorter:
         elif _is_better_from_pypi(requirement):
             self._report(reasons.FROM_PYPI, line)
             self.take_pip(dumps.as_on_pypi(requirement, is_installed), line, is_installed)
+        elif release := anaconda.pinned_release(requirement, self._uses_anaconda):
+            self._take_anacondas_pin(requirement, release)
         else:
             self._draft.conda.append(self._without_build(requirement))
+
+    def _take_anacondas_pin(self, requirement: UserRequirement, release: str) -> None:
+        """Take a release that conda-forge may lack as that of a dump is taken. NumPy stays in conda, less tightly."""
+        on_pypi = parse_named(f"{pypi_name(requirement.name)}=={release}")
+        if on_pypi.name == _NUMPY:
+            self._report(reasons.ANACONDA_NUMPY, requirement.text)
+            self._draft.conda.append(parse_conda(f"{_NUMPY}={show(numbers(release)[:2])}"))
+            self.prefer(on_pypi)
+            return
+        self.take_pip(on_pypi, requirement.text, is_installed=True)
+        if on_pypi.name in self._draft.installed:
+            self._draft.moved_from_conda[on_pypi.name] = self._without_build(requirement)
 
     def _take_from_dump(self, requirement: UserRequirement) -> None:
         name, line = requirement.name, requirement.text

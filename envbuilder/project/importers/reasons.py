@@ -70,6 +70,8 @@ CONSTRAINT_NOT_FOLLOWED = Reason("constraint-not-followed", "left out constraint
 DATE_NOT_FOLLOWED = Reason(
     "date-not-followed", "left out uv's `exclude-newer`; the manifest's `as_of` takes such a day"
 )
+ANACONDA_PIN = Reason("anaconda-pin", "conda-forge may lack Anaconda's versions, so these go to `pip` and `prefer`")
+ANACONDA_NUMPY = Reason("anaconda-numpy", "conda-forge may lack Anaconda's version, so only the minor is kept of")
 CHANNEL = Reason("channel", "conda-forge replaces the channels")
 
 # Found in a dump
