@@ -87,8 +87,8 @@ def _what_it_lacked(failure: Failure) -> str:
     stack = failure.group.stack
     if needed := list(dict.fromkeys(releases_needed(failure))):
         return f"needs {TITLE}{needed[0]}" if len(needed) == 1 else f"needs another release than {stack.title}"
-    shared = sorted(failure.dependencies.keys() & dependency_names(failure.group.candidate.build))
-    over = f", because of {' and '.join(shared)}" if shared else ""
+    bounded = [name + ranges[0] for name, ranges in failure.dependencies.items() if ranges[0]]
+    over = f", because of {bounded[0]}" if len(bounded) == 1 else ""
     return f"cannot be had with {stack.title} on Python {show(stack.python)}{over}"
 
 

@@ -1,7 +1,7 @@
 """Choose the next stack to try, among those that the targets can run."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from envbuilder.cuda.packages import is_cuda_package
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
@@ -17,7 +17,7 @@ from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Numbers
 from envbuilder.registry import failures
 from envbuilder.selection.choose import Choice, Rank
-from envbuilder.selection.companions import paired_limits, side_limits
+from envbuilder.selection.companions import Limit, paired_limits, side_limits
 from envbuilder.selection.feasible import Range, feasible_ranges
 from envbuilder.selection.planner import Group, group_of
 from envbuilder.selection.recipe import bounds_of, limits_of, recipe_of
@@ -122,18 +122,24 @@ class Moves:
         failed, stack = failure.group.stack, choice.stack
         if needed := releases_needed(failure):
             return any(satisfies(stack.tensorflow, each) for each in needed)
-        if not self._admits(stack, failure.dependencies):
+        if not self._admits(stack, failure):
             return False
         if stack.python != failed.python and failures.is_about_python(failure.explanation):
             return True
         return stack.release[:2] != failed.release[:2] and self._is_about_release(failure)
 
-    def _admits(self, stack: Stack, dependencies: Mapping[str, Sequence[str]]) -> bool:
+    def _admits(self, stack: Stack, failure: Failure) -> bool:
         """Return whether a stack's own limits leave some version of each package that others depend on."""
+        needed = dict(failure.dependencies)
+        # uv counts the failed stack's limits among what a package depends on. Only the ranges outside them tell.
+        for limit in self._limits_on(needed, failure.group.stack):
+            needed[limit.name] = [each for each in needed[limit.name] if not limit.admits(each)] or needed[limit.name]
+        return all(any(map(limit.admits, needed[limit.name])) for limit in self._limits_on(needed, stack))
+
+    def _limits_on(self, names: Collection[str], stack: Stack) -> list[Limit]:
         partial, catalog = stack.as_partial(), self._job.catalog
-        limits = [*side_limits(partial, catalog), *paired_limits(partial, catalog, dependencies)]
-        relevant = [limit for limit in limits if limit.name in dependencies and not limit.is_for_cuda]
-        return all(any(map(limit.admits, dependencies[limit.name])) for limit in relevant)
+        limits = [*side_limits(partial, catalog), *paired_limits(partial, catalog, names)]
+        return [limit for limit in limits if limit.name in names and not limit.is_for_cuda]
 
     def _chosen_by_uv(self, choices: Sequence[Choice], steering: Steering) -> Choice | None:
         """Let uv choose the release, after the user's packages. It raises if none fits.

@@ -142,3 +142,12 @@ def test_what_a_setup_script_asks_for_counts_as_named(user, registry):
     user.write("lib/own.py", backend_giving(*wheel("lib", "1", ["model"])))
     locked = lock_with(user, "./lib")
     assert (stack_of(locked), locked.versions["model"]) == (("2.21.0", "3.10"), "2.0")
+
+
+@slow
+def test_releases_that_a_companion_s_range_rules_out_are_not_solved(user, registry):
+    registry.add_wheel("agents", "1.0", ["tensorflow-probability>=0.19,<0.20"])
+    for version in ("0.19.0", "0.25.0"):
+        registry.add_wheel("tensorflow-probability", version)
+    locked = lock_with(user, "agents")
+    assert locked.pins["tensorflow"] == "2.11.1" and not any("tensorflow-2.21" in path for path in locked.requests)
