@@ -67,6 +67,7 @@ catalog: $(READY)
 
 matrix: $(READY)
 	$(BIN)/python tools/matrix.py $(ARGS)
+	$(BIN)/python tools/companions.py $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python tools/bench.py $(ARGS)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.catalog.runs import CompanionKey, CompanionRun, read_companion_runs
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.companions import PACKAGED_COMPANION_RUNS
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import Numbers, show
 from envbuilder.selection.advice import oldest_driver
-from envbuilder.selection.candidates import Release, matching_releases
+from envbuilder.selection.candidates import Release, candidates_of, matching_releases
 from envbuilder.selection.choose import try_release
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
@@ -29,6 +31,29 @@ def cell(release: Release, capability: Numbers, catalog: Catalog) -> str:
     return f"{branch} JIT" if choice.verdict == "risky" else branch
 
 
+def companion_table(catalog: Catalog) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the rows of the table that shows how each companion ran on each release."""
+    runs = read_companion_runs(PACKAGED_COMPANION_RUNS)
+    packages = sorted({key.package for key in runs})
+    rows = []
+    for release in matching_releases(catalog, Constraints(source="pypi"), "linux-64"):
+        if candidates_of(catalog, release):
+            keys = [CompanionKey(package, release.version) for package in packages]
+            cells = [companion_cell(key.package, runs.get(key), release) for key in keys]
+            rows.append([release.version, show(release.python), *cells])
+    return ["TensorFlow", "Python", *(package.replace("tensorflow-", "-") for package in packages)], rows
+
+
+def companion_cell(package: str, run: CompanionRun | None, release: Release) -> str:
+    """Return what the table says of one companion on one release."""
+    if not run:
+        return "not run"
+    if run.status != "passed":
+        return "fails" if run.status == "failed" else "-"
+    version = run.versions[package]
+    return version if run.python == show(release.python) else f"{version} (Python {run.python})"
+
+
 def main() -> None:
     catalog = load_catalog()
     gpus = [f"{drivers.generation(capability).name} {show(capability)}" for capability in CAPABILITIES]
@@ -36,7 +61,8 @@ def main() -> None:
     for release in matching_releases(catalog, Constraints(source="pypi"), "linux-64"):
         cells = [cell(release, capability, catalog) for capability in CAPABILITIES]
         rows.append([release.build.version, show(release.build.cuda), *cells])
-    print(render("compatibility.md", date=catalog.date, header=["TensorFlow", "CUDA", *gpus], rows=rows), end="")
+    gpu_table = ["TensorFlow", "CUDA", *gpus], rows
+    print(render("compatibility.md", date=catalog.date, gpus=gpu_table, companions=companion_table(catalog)), end="")
 
 
 if __name__ == "__main__":
