@@ -11,14 +11,14 @@ from envbuilder.locking.lockfile import DEFAULT_GLIBC, Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.pylock import PipSolution, Pylock, preferring, solution_in
 from envbuilder.locking.source_builds import SourceBuilds
-from envbuilder.model.errors import LoginRefusedError, PackageError, PackageGoneError, UnresolvableError
+from envbuilder.model.errors import LoginRefusedError, PackageGoneError, UnresolvableError
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import with_last_patch
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.registry import failures
 from envbuilder.registry.logins import refusing_index
 from envbuilder.registry.settings import Settings
-from envbuilder.registry.uv import date_options, local_extras_may_have, without_local_extras
+from envbuilder.registry.uv import date_options
 
 # Left alone, uv takes the newest release of these even where it has no wheel, and the install needs a compiler.
 _COMPILED = "numpy,scipy,pandas,h5py,grpcio,protobuf,ml-dtypes,optree,markupsafe,cffi,cryptography,pillow"
@@ -60,6 +60,7 @@ class PipRequest(NamedTuple):
     bounds: Mapping[str, str] = {}  # they limit versions, and install nothing
     preferred: Mapping[str, str] = {}  # versions that are taken where they fit
     wheels_only: Collection[str] = ()
+    finals_only: Collection[str] = ()  # packages for which no pre-release will do
     provided: Mapping[str, str] = {}  # the versions that conda installs, which pip must accept and leave alone
     stand_ins: Mapping[str, str] = {}  # likewise, but uv is to ignore all that these need
     as_of: str = ""
@@ -124,20 +125,11 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
     """Run `uv pip compile`, and return what it prints."""
     arguments = ["pip", "compile", "-", "--no-header", "--no-sources", *request.target.options(), *options]
     arguments += date_options(request.as_of, request.undated)
+    arguments += [f"--prerelease-package={name}=disallow" for name in request.finals_only]
     arguments += _bounding_options(request, scratch)
 
-    def run(registries: Settings) -> str:
-        return builds.run_uv(arguments, registries, request.target.python, request.root, request.requirements)
-
     try:
-        # A folder of wheels on this machine is the last resort: colleagues cannot install from it.
-        try:
-            return run(without_local_extras(settings))
-        except PackageError as error:
-            # A folder's files have no dates, so none of them existed on any day.
-            if request.as_of or not local_extras_may_have(failures.unavailable_in(str(error)), settings):
-                raise
-            return run(settings)
+        return builds.run_uv(arguments, settings, request.target.python, request.root, request.requirements)
     except UnresolvableError as error:
         # With pip's way of searching, uv takes an index that refuses the login for one that has no packages.
         if refusal := refusing_index(settings):

@@ -13,7 +13,7 @@ from envbuilder.locking.lockfile import DEFAULT_GLIBC
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.locking.pip_solve import MANYLINUX2014, PipRequest, PipTarget
 from envbuilder.model.dates import days_after
-from envbuilder.model.specifiers import both, normalise
+from envbuilder.model.specifiers import both, names_prerelease, normalise
 from envbuilder.model.versions import Numbers
 from envbuilder.selection.planner import Group
 from envbuilder.selection.recipe import bounds_of, limits_of
@@ -27,7 +27,7 @@ _TOOLS_FOR_LOCAL_PACKAGES = ("setuptools", "wheel")  # old ones cannot install a
 class Steering(NamedTuple):
     """What the search asks of one solve, beyond the stack and the manifest."""
 
-    bounds: Mapping[str, str] = {}  # on pip's packages
+    bounds: Mapping[str, str] = {}  # on pip's packages; one that names no pre-release allows none
     preferred: Mapping[str, str] = {}
     wheels_only: frozenset[str] = frozenset()
     other_releases: Sequence[str] = ()  # of the framework, for which a conda package may ask instead
@@ -85,6 +85,7 @@ def projects_request(group: Group, steering: Steering, job: LockJob) -> PipReque
         bounds=steering.bounds,
         preferred={**versions, **steering.preferred},
         wheels_only=steering.wheels_only,
+        finals_only=[name for name, specifier in steering.bounds.items() if not names_prerelease(specifier)],
         as_of=group.wanted.as_of,
         undated=FRAMEWORK_NAMES + (_TOOLS_FOR_LOCAL_PACKAGES if has_local_packages else ()),
     )

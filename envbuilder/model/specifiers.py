@@ -71,6 +71,12 @@ def pinned_version(specifier: str) -> str | None:
     return None
 
 
+def names_prerelease(specifier: str) -> bool:
+    from packaging.specifiers import SpecifierSet
+
+    return bool(SpecifierSet(specifier).prereleases)
+
+
 def pinned_series(specifier: str) -> str | None:
     """Return the version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
     from packaging.specifiers import SpecifierSet

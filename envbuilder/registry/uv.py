@@ -10,6 +10,7 @@ from pathlib import Path
 
 from envbuilder.model.errors import MissingSettingError, PackageError, UnresolvableError
 from envbuilder.model.redact import redact
+from envbuilder.model.specifiers import normalise
 from envbuilder.registry import failures
 from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
@@ -48,7 +49,10 @@ def local_extras_may_have(names: Collection[str], settings: Settings) -> bool:
         return False
     indexes = [local_path(url) for url in settings.extra_indexes if is_local(url)]
     is_in_index = any((index / name).is_dir() for index in indexes for name in names)
-    return is_in_index or any(map(is_local, settings.find_links))
+    folders = [local_path(url) for url in settings.find_links if is_local(url)]
+    is_a_page = any(folder.is_file() for folder in folders)
+    filenames = [normalise(path.name) for folder in folders for path in folder.glob("*")]
+    return is_in_index or is_a_page or any(each.startswith(f"{name}-") for each in filenames for name in names)
 
 
 def without_local_extras(settings: Settings) -> Settings:

@@ -10,6 +10,7 @@ from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import bounds_on, overlap, satisfies
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import Numbers, numbers
+from envbuilder.selection.companions import crossed_limits
 from envbuilder.selection.constraints import Constraints
 
 OLDEST_PYTHON = (3, 6)  # the probe's and uv's
@@ -81,9 +82,11 @@ def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constrain
     """Return the newest Python of a release on which the user's packages do not conflict with it."""
     pythons = [numbers(python) for python in build.patches[version]] or [catalog.newest_python]
     usable = _established(list(filter(wanted.allows_python, pythons)) or pythons, catalog)
-    # A release may ask more of a package on a later Python, as some do of NumPy on 3.12.
+    # A release may ask more of a package on a later Python, as some do of NumPy on 3.12; a companion may fail there.
     for python in usable:
-        if not conflicts(catalog, Release(build, version, python), wanted):
+        release = Release(build, version, python)
+        crossed = crossed_limits(wanted.packages, release.as_partial(), build.platform, catalog)
+        if not conflicts(catalog, release, wanted) and not any(limit.is_binding for limit in crossed):
             return python
     return usable[0]
 

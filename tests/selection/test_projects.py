@@ -91,3 +91,7 @@ def test_a_day_that_hides_every_release_that_runs_is_named(cli):
 @pytest.mark.parametrize("day", ["9999-12-31", "0020-04-10", "2020-13-01", "yesterday"])
 def test_what_is_no_day_is_bad_input(cli, day):
     assert cli("plan", *T4, "--as-of", day, "--json", status=2).code == "bad-input"
+
+
+def test_a_companion_that_fails_on_one_python_gets_another(cli):
+    assert cli("plan", *T4, "--tf", "2.12", "--with", "tf-models-official", "--json").pins["python"] == "3.10"

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Iterator, Sequence
 
 from envbuilder.frameworks.tensorflow.builds import dependency_names
-from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.search.floors import ancient_before
@@ -87,7 +87,7 @@ def _what_it_lacked(failure: Failure) -> str:
     stack = failure.group.stack
     if needed := list(dict.fromkeys(releases_needed(failure))):
         return f"needs {TITLE}{needed[0]}" if len(needed) == 1 else f"needs another release than {stack.title}"
-    bounded = [name + ranges[0] for name, ranges in failure.dependencies.items() if ranges[0]]
+    bounded = [name + first for name, (first, *_) in failure.dependencies.items() if first and not is_tensorflow(name)]
     over = f", because of {bounded[0]}" if len(bounded) == 1 else ""
     return f"cannot be had with {stack.title} on Python {show(stack.python)}{over}"
 

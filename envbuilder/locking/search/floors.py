@@ -56,12 +56,13 @@ class Floors:
 
     def lower(self, names: Collection[str], group: Group, lowest: Level) -> bool:
         """Lower these floors by as many levels as it takes to let in another release. Return whether one came in."""
-        before = self.bounds(group)
+        before, levels_before = self.bounds(group), dict(self._levels)
         for level in sorted(Level, reverse=True):
             if level >= lowest:
                 self._levels |= {name: min(level, self._level_of(name)) for name in names if name in before}
                 if self.bounds(group) != before:
                     return True
+        self._levels = levels_before  # beside another stack they would let one in
         return False
 
     def _level_of(self, name: str) -> Level:
@@ -76,8 +77,8 @@ class Floors:
 
         offers = [offer for offer in self._named.offers(named) if not limit or satisfies(offer.version, limit)]
         usable = installable(offers, group.platform, group.stack.python)
-        if not usable:
-            return ""
+        if not usable:  # then at least no pre-release of them
+            return f">={offers[-1].version}" if offers else ""
         floor = _floor_among(usable, level, self._catalog.date_of(group.stack.tensorflow))
         # uv would take a later release that needs a compiler, or that says that it is for earlier Pythons only.
         ceiling = "" if usable[0] is offers[0] else f"<={usable[0].version}"

@@ -93,9 +93,10 @@ class Moves:
             self._unfitness_of[python] = len(self._named.misfits(python)), len(self._named.unfit_preferences(python))
         return self._unfitness_of[python]
 
-    @staticmethod
-    def _is_evident(choices: Sequence[Choice], failure: Failure) -> bool:
+    def _is_evident(self, choices: Sequence[Choice], failure: Failure) -> bool:
         """Return whether the newest of these is the one to try, so that uv need not be asked."""
+        if not self._admits(failure.group.stack, failure):  # it was a limit of our own, which these do not have
+            return True
         is_one_minor = choices[0].build.minor == choices[-1].build.minor
         is_other_python_only = choices[0].stack.tensorflow == failure.group.stack.tensorflow
         return is_one_minor or is_other_python_only or failure.manager == "conda" or bool(releases_needed(failure))
@@ -120,11 +121,12 @@ class Moves:
     def _may_avoid(self, failure: Failure, choice: Choice) -> bool:
         """Return whether a stack differs from the one that failed in something that the failure is about."""
         failed, stack = failure.group.stack, choice.stack
+        has_other_python = stack.python != failed.python and failures.is_about_python(failure.explanation)
         if needed := releases_needed(failure):
-            return any(satisfies(stack.tensorflow, each) for each in needed)
+            return has_other_python or any(satisfies(stack.tensorflow, each) for each in needed)
         if not self._admits(stack, failure):
             return False
-        if stack.python != failed.python and failures.is_about_python(failure.explanation):
+        if has_other_python:
             return True
         return stack.release[:2] != failed.release[:2] and self._is_about_release(failure)
 

@@ -15,7 +15,6 @@ from envbuilder.model.specifiers import bounds_on, normalise, pinned_version, sa
 from envbuilder.model.versions import Numbers
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.listing import Listings, list_releases
-from envbuilder.registry.uv import without_local_extras
 from envbuilder.selection.planner import Group
 from envbuilder.system.processes import Background
 
@@ -108,7 +107,7 @@ class NamedPackages:
         """Fetch the releases of those that were not listed yet, all at once."""
         new: Listings = {name: [] for name in names if name not in self._pip_listings}
         try:
-            new |= list_releases(new, without_local_extras(self._job.settings))
+            new |= list_releases(new, self._job.settings)
         except PackageError:  # if uv cannot read the index either, its own error will say more
             self.has_gaps = True
         self._pip_listings |= new

@@ -1,5 +1,6 @@
 """Turn a plan into the stacks and packages that are locked."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,15 @@ from envbuilder.locking.search.findings import findings_about, to_be_compiled
 from envbuilder.locking.search.loop import Search, Solved, Unsolved, first_steering
 from envbuilder.locking.search.named import NamedPackages
 from envbuilder.locking.solve import Failure, StackSolver, solve_with_stock_tool
+from envbuilder.model.errors import PackageError
 from envbuilder.model.findings import Finding, warnings_in, worst_first
 from envbuilder.model.specifiers import pinned_version
+from envbuilder.project.lock_paths import ENVIRONMENT_NAME
+from envbuilder.registry import failures
+from envbuilder.registry.uv import local_extras_may_have, without_local_extras
 from envbuilder.selection.planner import Group, Plan, findings_after_moves
 from envbuilder.system.processes import Background, gather
+from envbuilder.system.templates import load_template
 
 
 class Settled(NamedTuple):
@@ -50,10 +56,27 @@ def _settle_group(planned: Group, job: LockJob) -> Settled | Unsolved:
 
 
 def _search(planned: Group, job: LockJob) -> Settled | Unsolved:
+    """Search the registries. A folder of wheels on this machine is the last resort: colleagues cannot use it."""
+    remote = job._replace(settings=without_local_extras(job.settings))
+    if planned.wanted.as_of or remote.settings == job.settings:  # a folder's files have no dates
+        return _search_sparing_compilers(planned, remote)
+    with contextlib.suppress(PackageError):
+        found = _search_sparing_compilers(planned, remote)
+        if isinstance(found, Settled):
+            return found
+        lacking = {name for failure in found.failures for name in failures.unavailable_in(failure.explanation)}
+        if not local_extras_may_have(lacking, job.settings):
+            return found
+    return _search_sparing_compilers(planned, job)
+
+
+def _search_sparing_compilers(planned: Group, job: LockJob) -> Settled | Unsolved:
     """Search once, and a second time if that spares the user a compiler at no other cost."""
     solver = StackSolver(job)
-    solver.begin(planned, first_steering(planned, job))
+    if job.spec.conda:  # then pip's side has to wait for conda's
+        solver.begin(planned, first_steering(planned, job))
     named = NamedPackages(planned, job)
+    Background(load_template, ENVIRONMENT_NAME)  # Jinja is slow to load, and from here on this process mostly waits
     solved = Search(planned, job, named, solver, wheels_only=frozenset()).run()
     if isinstance(solved, Unsolved):
         solver.require_channels()

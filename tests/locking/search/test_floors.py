@@ -81,3 +81,13 @@ def test_a_preferred_version_is_taken_where_it_fits_and_named_where_not(user, re
 def test_offline_a_package_may_be_old_and_that_is_said(user):
     lock_with(user, "pandas")
     assert "pandas" in lock_with(user, options=["--upgrade", "--offline"]).finding("packages-may-decide")["message"]
+
+
+@slow
+def test_another_python_is_better_than_a_pre_release(user, registry):
+    registry.add_wheel("text", "2.21.0rc0", ["tensorflow==2.21.*"], date="2026-02-01")
+    for version, tag in (("2.21.0", "cp310-cp310-manylinux_2_17_x86_64"), ("2.22.0", "py3-none-any")):
+        registry.add_wheel("text", version, [f"tensorflow=={version}"], tag=tag, date="2026-03-01")
+    registry.add_wheel("text", "2.20.0", ["tensorflow==2.20.*"], date="2025-09-01")
+    locked = lock_with(user, "text", options=["--tf", "2.21"])
+    assert (locked.versions["text"], locked.pins["python"]) == ("2.21.0", "3.10")
