@@ -47,6 +47,7 @@ def test_a_pin_that_came_later_is_refused_with_the_way_out(user, registry):
     assert lock_with(user, "plots==2.0", options=DAY, status=1).json["hint"] == "it locks with --as-of none"
 
 
+@slow
 def test_an_index_without_dates_is_named_as_the_cause(user, registry):
     registry.add_wheel("plots", "1.0", date=None)
     refused = lock_with(user, "plots", options=DAY, status=1)

@@ -59,6 +59,7 @@ def test_the_target_s_python_builds_it(user, registry):
     assert any(user.store.glob(f"**/pythons/{OTHER_PYTHON}/bin/python"))
 
 
+@slow
 def test_a_lock_of_wheels_fetches_no_python(user):
     assert not any(path.endswith(".tar.bz2") for path in lock_with(user, "pandas").requests)
 

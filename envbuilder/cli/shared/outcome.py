@@ -62,7 +62,10 @@ def _how_to_use(outcome: Outcome) -> Iterator[tuple[str, str]]:
         yield "stack", str(part.stack)
     if outcome.chosen_for:
         machines = "; ".join(map(str, outcome.chosen_for))
-        yield "why", f"the newest within your constraints that runs on {machines} (see `envbuilder plan --why`)"
+        if any(item.code == "package-holds-back" for item in outcome.findings):
+            yield "why", f"the newest that your packages allow and that runs on {machines} (see the note below)"
+        else:
+            yield "why", f"the newest within your constraints that runs on {machines} (see `envbuilder plan --why`)"
     else:
         yield "why", f"it is the locked one; `envbuilder create {outcome.name} --upgrade` chooses again"
     yield "run", f"envbuilder run {outcome.name} -- python train.py"

@@ -34,6 +34,7 @@ def test_the_release_that_is_offered_locks(against_a_side_pin, user):
     assert offered[0] == "--tf" and lock_with(user, "plots", "pandas", options=offered).versions["numpy"] == "2.2.0"
 
 
+@slow
 def test_two_packages_that_need_other_releases_are_both_named(user, registry):
     registry.add_wheel("model", "1.0")
     registry.add_wheel("model", "2.0", ["tensorflow>=2.21"])
@@ -58,6 +59,7 @@ def test_a_newer_driver_is_offered_where_it_alone_helps(user, registry):
     assert lock_with(user, "model", machine=["--gpu", "T4", "--driver", driver]).pins["tensorflow"] == "2.22.0"
 
 
+@slow
 def test_a_package_that_needs_a_release_that_cannot_run_gets_the_reason_and_the_nearest(user, registry):
     registry.add_wheel("model", "1.0", ["tensorflow==2.3.*"])
     refused = lock_with(user, "model", machine=["--gpu", "RTX 3090", "--driver", "535.104.05"], status=1)

@@ -26,6 +26,7 @@ def test_an_ancient_release_or_a_pre_release_is_a_warning(user, registry, versio
     assert locked.versions["model"] == version and locked.codes("warning") == ["package-held-back"]
 
 
+@slow
 def test_a_release_for_a_framework_that_cannot_run_gives_way_to_the_one_before(user, registry):
     registry.add_wheel("model", "0.1", date="2016-01-01")
     registry.add_wheel("model", "2.0", ["tensorflow==2.21.*"], date="2026-04-01")
@@ -34,6 +35,7 @@ def test_a_release_for_a_framework_that_cannot_run_gives_way_to_the_one_before(u
     assert (locked.pins["tensorflow"], locked.versions["model"]) == ("2.21.0", "2.0")
 
 
+@slow
 def test_a_release_that_would_write_over_the_stack_gives_way_to_one_that_does_not(user, registry):
     registry.add_wheel("trees", "2.0", date="2026-01-01")
     registry.add_wheel("trees", "3.0", ["nvidia-cudnn-cu13"], date="2026-06-01")

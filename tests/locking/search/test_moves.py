@@ -42,12 +42,14 @@ def test_a_stack_that_packages_chose_stays_when_another_is_added(held_back, user
     assert user("add", "pandas", "--json").json["changes"] == ["+ pandas 2.0"]
 
 
+@slow
 def test_adding_a_package_moves_a_locked_stack_and_says_so(user):
     lock_with(user)
     added = user("add", "wants-old-tf", "--json")
     assert stack_of(added) == OLD and "package-holds-back" in added.codes()
 
 
+@slow
 def test_a_dependency_that_both_share_can_choose_the_release(user, registry):
     registry.add_wheel("six", "2.0")
     registry.replace_wheel("tensorflow", "2.22.0", ["six>=2"])
@@ -78,11 +80,13 @@ def test_a_dependency_without_a_wheel_chooses_the_python(user, registry):
     assert stack_of(lock_with(user, "audio")) == ("2.22.0", "3.10")
 
 
+@slow
 def test_a_local_package_s_range_of_pythons_counts(user):
     user.write("lib/pyproject.toml", '[project]\nname = "lib"\nversion = "1"\nrequires-python = "<3.11"\n')
     assert stack_of(lock_with(user, "./lib")) == ("2.22.0", "3.10")
 
 
+@slow
 def test_the_gpu_package_s_name_means_the_stack_s_framework(user, registry):
     registry.add_wheel("model", "1.0", ["tensorflow-gpu>=2.4,<2.12"])
     locked = lock_with(user, "model")
@@ -101,6 +105,7 @@ def test_a_conda_package_chooses_the_python(user, registry):
     assert stack_of(lock_with(user, "conda:gdal")) == ("2.22.0", "3.10")
 
 
+@slow
 def test_conda_gives_way_where_pip_s_packages_need_an_earlier_version(user, registry):
     for version in ("1.0", "2.0"):
         registry.add_conda("arrays", version, "linux-64", ["python"])
@@ -116,6 +121,7 @@ def test_a_registry_that_lacks_the_stack_is_no_reason_for_another(user, registry
     assert lock_with(user, "pandas", status=1).code == "packages-unresolvable"
 
 
+@slow
 def test_a_companion_that_comes_with_another_package_gets_what_it_needs(user, registry):
     registry.add_wheel("model", "1.0", ["tensorflow-hub"])
     registry.add_wheel("tensorflow-hub", "0.16.1")
