@@ -40,7 +40,9 @@ def serve(descriptor):
     listener = socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
     while select.select([listener, sys.stdin], [], [])[0] == [listener]:
-        with listener.accept()[0] as connection, connection.makefile("rb") as request:
+        # A command may end while a solve that it no longer wants is being asked for.
+        client_gone = contextlib.suppress(ConnectionError, EOFError, pickle.UnpicklingError)
+        with client_gone, listener.accept()[0] as connection, connection.makefile("rb") as request:
             connection.sendall(pickle.dumps(_fork(*pickle.load(request))))
 
 
