@@ -66,9 +66,8 @@ def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) 
     unfit_before = [*named.misfits(planned.python), *named.unfit_preferences(planned.python)]
     unfit_now = [*named.misfits(chosen.python), *named.unfit_preferences(chosen.python)]
     if mended := [f"{misfit.name} {misfit.version}" for misfit in unfit_before if misfit not in unfit_now]:
-        reasons.append(
-            f"{_listed(mended)} {'is' if len(mended) == 1 else 'are'} not made for Python {show(planned.python)}"
-        )
+        verb = "is" if len(mended) == 1 else "are"
+        reasons.append(f"{_listed(mended)} {verb} not made for Python {show(planned.python)}")
     message = f"the project's packages chose {', and '.join(changes)}: {'; '.join(reasons)}"
     yield finding("package-holds-back", "note", message, OWN_ENVIRONMENT)
 

@@ -19,7 +19,7 @@ from envbuilder.selection.recipe import NO_VERSION, limits_of
 _MOST_SOLVES = 40
 _MOST_MOVES = 10  # for one set of floors
 # Old projects took their conda packages from Anaconda, and conda-forge may have had them only so many days later.
-_CONDA_DELAYS = (180, 730, 36500)
+_CONDA_DELAYS = (180, 730, 36500)  # the last stands for any day
 
 
 class Solved(NamedTuple):
@@ -65,6 +65,7 @@ class Search:
         self._unbuildable: set[str] = set()  # preferred versions that failed to build
 
     def run(self) -> Solved | Unsolved:
+        """Solve again and again, until the packages fit or nothing is left to try."""
         group: Group | None = self._start
         history: list[Failure] = []
         while group and len(history) < _MOST_SOLVES:
@@ -134,8 +135,9 @@ class Search:
         if failure.manager == "pip":
             # uv stops at a release that does not build, though another may have a wheel.
             package = failures.failed_to_build(failure.explanation)
-            is_new = package and package not in steering.wheels_only and not self._job.builds.is_forbidden
-            return steering._replace(wheels_only=steering.wheels_only | {package}) if package and is_new else None
+            if not package or package in steering.wheels_only or self._job.builds.is_forbidden:
+                return None
+            return steering._replace(wheels_only=steering.wheels_only | {package})
         if steering.other_releases and releases_needed(failure):
             return steering._replace(other_releases=())
         longer_delays = [days for days in _CONDA_DELAYS if days > steering.conda_delay]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from envbuilder.cuda.packages import is_cuda_package
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
@@ -29,6 +30,13 @@ def releases_needed(failure: Failure) -> list[str]:
     return [] if any(satisfies(failure.group.stack.tensorflow, each) for each in ranges) else ranges
 
 
+class _Unfitness(NamedTuple):
+    """How badly a Python suits the project. Lower is better, and the first count outweighs the second."""
+
+    misfits: int
+    unfit_preferences: int
+
+
 class Moves:
     """The stacks that one search has left, which each failure narrows."""
 
@@ -37,7 +45,7 @@ class Moves:
         self._job = job
         self._named = named
         self._left: list[Range] | None = None
-        self._unfitness_of: dict[Numbers, tuple[int, int]] = {}
+        self._unfitness_of: dict[Numbers, _Unfitness] = {}
 
     def starting_point(self) -> Group:
         """Return the planned group; or, if the packages are not made for its Python, the best with one that suits."""
@@ -88,9 +96,10 @@ class Moves:
         misfits, unfit_preferences = self._unfitness(candidates.python)
         return misfits, candidates.choices[0].rank, unfit_preferences
 
-    def _unfitness(self, python: Numbers) -> tuple[int, int]:
+    def _unfitness(self, python: Numbers) -> _Unfitness:
         if python not in self._unfitness_of:
-            self._unfitness_of[python] = len(self._named.misfits(python)), len(self._named.unfit_preferences(python))
+            misfits, preferences = self._named.misfits(python), self._named.unfit_preferences(python)
+            self._unfitness_of[python] = _Unfitness(len(misfits), len(preferences))
         return self._unfitness_of[python]
 
     def _is_evident(self, choices: Sequence[Choice], failure: Failure) -> bool:
@@ -106,7 +115,7 @@ class Moves:
 
     def _may_another_help(self, failure: Failure) -> bool:
         """Return whether a failure is about the Python or the release. CUDA follows the GPU, not the packages."""
-        if failure.intruders or (failure.manager == "pip" and any(map(is_cuda_package, failure.names))):
+        if failure.manager == "pip" and any(map(is_cuda_package, failure.names)):
             return False
         return self._is_about_release(failure) or failures.is_about_python(failure.explanation)
 
@@ -135,7 +144,8 @@ class Moves:
         needed = dict(failure.dependencies)
         # uv counts the failed stack's limits among what a package depends on. Only the ranges outside them tell.
         for limit in self._limits_on(needed, failure.group.stack):
-            needed[limit.name] = [each for each in needed[limit.name] if not limit.admits(each)] or needed[limit.name]
+            if outside := [each for each in needed[limit.name] if not limit.admits(each)]:
+                needed[limit.name] = outside
         return all(any(map(limit.admits, needed[limit.name])) for limit in self._limits_on(needed, stack))
 
     def _limits_on(self, names: Collection[str], stack: Stack) -> list[Limit]:

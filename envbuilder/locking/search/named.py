@@ -91,7 +91,7 @@ class NamedPackages:
     def misfits(self, python: Numbers, with_kept: bool = True) -> list[Misfit]:
         """Return the packages that would be better off on another Python.
 
-        For such a package no release is old enough for this one, or the newest that is was made for earlier ones.
+        Either all their releases need a later Python, or their newest for this one was made for earlier ones.
         """
         named = [each for each in self.on(python) if not self.has_preference(each) and (with_kept or not each.kept)]
         self.list_pip(each.name for each in named if each.manager == "pip")
