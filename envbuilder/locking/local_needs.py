@@ -7,13 +7,9 @@ from typing import NamedTuple
 from envbuilder.model.errors import InputError
 from envbuilder.model.specifiers import Bound
 from envbuilder.project.importers.imported import DependencyFile
-from envbuilder.project.importers.pyproject import read_pyproject
-from envbuilder.project.importers.setup_cfg import read_setup_cfg
-from envbuilder.project.importers.setup_py import read_setup_py
+from envbuilder.project.importers.local_packages import PACKAGE_READERS
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.system.textio import read_project_file
-
-_READERS = {"pyproject.toml": read_pyproject, "setup.py": read_setup_py, "setup.cfg": read_setup_cfg}
 
 
 class LocalNeeds(NamedTuple):
@@ -23,7 +19,7 @@ class LocalNeeds(NamedTuple):
 
 def needs_of(folder: Path) -> LocalNeeds:
     """Return what the first of a package's files that states anything does. uv learns the rest by building it."""
-    for name, read in _READERS.items():
+    for name, read in PACKAGE_READERS.items():
         path = folder / name
         if not path.is_file():
             continue

@@ -16,13 +16,14 @@ from envbuilder.project.importers.setup_cfg import read_setup_cfg
 from envbuilder.project.importers.setup_py import read_setup_py
 from envbuilder.system.textio import read_text
 
-_READERS = {"pyproject.toml": read_pyproject, "setup.py": read_setup_py, "setup.cfg": read_setup_cfg}
+# The files in which a package states what it needs, in the order in which they count.
+PACKAGE_READERS = {"pyproject.toml": read_pyproject, "setup.py": read_setup_py, "setup.cfg": read_setup_cfg}
 
 
 def take_stack_of_local_packages(imported: ImportedRequirements, file: DependencyFile) -> None:
     """Add the framework and the Python of each local package. Its other requirements come when it is installed."""
     for line in [each for each in imported.pip if each.path]:
-        for name, read in _READERS.items():
+        for name, read in PACKAGE_READERS.items():
             path = file.root / line.path / name
             if not os.path.isfile(path):
                 continue
