@@ -4,7 +4,6 @@ The answers only guide a choice or date a project. What is locked is always what
 """
 
 import contextlib
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,7 +17,6 @@ from envbuilder.registry.uv import index_url
 from envbuilder.system.processes import Background, gather
 
 _CONNECTIONS = 8
-_PAGES_WORTH_A_CONNECTION = 2
 _ALL_INDEXES_COUNT = "unsafe-best-match"  # pip's way; by uv's own, only the first index that has a package counts
 _WHEEL = r"[^-]+-(?P<version>[^-]+)(-\d[^-]*)?-(?P<python>[^-]+)-(?P<abi>[^-]+)-(?P<platform>[^-]+)\.whl"
 _SOURCE = r".+?-(?P<version>\d[^-]*(-\w+)?)\.(tar\.gz|zip)"
@@ -43,7 +41,7 @@ def list_releases(names: Iterable[str], settings: Settings) -> Listings:
         with web.reusing_connections():
             return {name: _offers_in(_links_of(name, indexes, settings)) for name in share}
 
-    count = min(_CONNECTIONS, math.ceil(len(waiting) / _PAGES_WORTH_A_CONNECTION))
+    count = min(_CONNECTIONS, len(waiting))
     parts = gather([Background(list_some, waiting[start::count]) for start in range(count)])
     return {name: offers for part in parts for name, offers in part.items()}
 

@@ -76,8 +76,9 @@ def _search_sparing_compilers(planned: Group, job: LockJob) -> Settled | Unsolve
     if job.spec.conda:  # then pip's side has to wait for conda's
         solver.begin(planned, first_steering(planned, job))
     named = NamedPackages(planned, job)
-    Background(load_template, ENVIRONMENT_NAME)  # Jinja is slow to load, and from here on this process mostly waits
-    solved = Search(planned, job, named, solver, wheels_only=frozenset()).run()
+    search = Search(planned, job, named, solver, wheels_only=frozenset())
+    Background(_load_writers)  # from here on this process mostly waits
+    solved = search.run()
     if isinstance(solved, Unsolved):
         solver.require_channels()
         return solved
@@ -90,6 +91,13 @@ def _search_sparing_compilers(planned: Group, job: LockJob) -> Settled | Unsolve
             if len(warnings_in(its_findings)) < len(warnings_in(findings)):
                 return Settled([with_wheels], its_findings)
     return Settled([solved], findings)
+
+
+def _load_writers() -> None:
+    """Load the libraries that write the lock's files, which takes a tenth of a second."""
+    import yaml  # noqa: F401
+
+    load_template(ENVIRONMENT_NAME)
 
 
 def _avoidable_compiling(solved: Solved, named: NamedPackages, job: LockJob) -> frozenset[str]:

@@ -152,20 +152,35 @@ class _Importer:
         may_be_old = evidence.is_dated_by_pins or (commit_day and not evidence.commit.is_recent(today))
         listings = self._ask_index() if may_be_old or self._as_of or self._imported.as_of else {}
         need = dating.youngest_need(draft, listings, self._published, catalog)
-        if self._as_of:
-            if self._as_of >= need.day:
-                self._report_other_date("the manifest")
-                return
-            draft.remarks.append(f"the manifest's date, {self._as_of}, is too early for {need.words}")
-            self._editor.unset(self._name, "as_of")
-            self._as_of = ""
+        if not self._keep_date_of_manifest(need) and not self._take_date_of_file(need):
+            self._take_date_from(evidence, need, listings, today)
 
-        if stated := self._imported.as_of:
-            if stated >= need.day:
-                self._set_date(dating.Event(stated, "the file's `exclude-newer`"))
-                return
-            draft.remarks.append(f"the file's `exclude-newer`, {stated}, is too early for {need.words}")
+    def _keep_date_of_manifest(self, need: dating.Event) -> bool:
+        """Return whether the manifest has a date that will do. One that is too early is taken out."""
+        if not self._as_of:
+            return False
+        if self._as_of >= need.day:
+            self._report_other_date("the manifest")
+            return True
+        self._draft.remarks.append(f"the manifest's date, {self._as_of}, is too early for {need.words}")
+        self._editor.unset(self._name, "as_of")
+        self._as_of = ""
+        return False
 
+    def _take_date_of_file(self, need: dating.Event) -> bool:
+        """Set the date that the file states, if it will do, and return whether it was set."""
+        stated = self._imported.as_of
+        if not stated:
+            return False
+        if stated < need.day:
+            self._draft.remarks.append(f"the file's `exclude-newer`, {stated}, is too early for {need.words}")
+            return False
+        self._set_date(dating.Event(stated, "the file's `exclude-newer`"))
+        return True
+
+    def _take_date_from(self, evidence: dating.Evidence, need: dating.Event, listings: Listings, today: str) -> None:
+        """Set the date that the pins and the last commit point to, unless it is recent."""
+        draft = self._draft
         lack = "it has few pins"
         if evidence.is_dated_by_pins and dating.lacks_dates(draft, listings):
             lack = "the index gave no dates for its pins"

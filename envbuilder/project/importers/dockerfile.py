@@ -1,30 +1,27 @@
 """Read a Dockerfile: the release in its base image's tag, and its `pip install` commands."""
 
 import contextlib
-import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.in_projects import requirement_of_image, says_the_release
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip, with_wheel_version
 from envbuilder.model.specifiers import both, holds, implies, overlap
 from envbuilder.project.importers import reasons
+from envbuilder.project.importers.dockerfile_syntax import Instruction, as_list, commands_in, instructions_in
 from envbuilder.project.importers.imported import PYTHON_MINORS, DependencyFile, ImportedRequirements
 from envbuilder.project.importers.requirements_txt import RequirementsReader
 from envbuilder.system.textio import refuse_conflicts
 
 _VARIABLE = r"\$(?:\{(?P<braced>\w+)(?::?-(?P<default>[^}]*))?\}|(?P<bare>\w+))"
-_HEREDOC = r"""<<-?["']?(?P<end>[A-Za-z_]\w*)["']?"""
 _PYTHON_IMAGE = r"(.+/)?python:(?P<minor>\d\.\d+).*"
 _PIP = r"(.*/)?pip[\d.]*"
 _OTHER_INSTALLER = r"(.*/)?(apt|apt-get|apk|yum|dnf|conda|mamba|micromamba|poetry|pipenv|uv|pixi)"
 _INSTALLING_WORDS = {"install", "add", "sync", "create"}
-_SEPARATORS = ";&|()\n"
+_MAY_INSTALL = r"pip|\b(install|add|sync|create)\b"
 _REDIRECTION = r"\d?(>>?|<).*"
 _PATH = r"[./~].*|[^:@]+\.(whl|tar\.gz)"
 _UPGRADE_OPTIONS = {"-U", "--upgrade"}
@@ -41,41 +38,13 @@ _OPTIONS_WITH_VALUE = (
 )
 
 
-class _Instruction(NamedTuple):
-    keyword: str
-    rest: str
-    line: int
-
-
 def read_dockerfile(file: DependencyFile) -> ImportedRequirements:
     """Read every stage. As with pip, an installed version stays until a line excludes or upgrades it."""
     refuse_conflicts(file.text, str(file.path))
     reader = _DockerfileReader(file)
-    for instruction in _instructions(file.text):
+    for instruction in instructions_in(file.text):
         reader.read(instruction)
     return reader.result()
-
-
-def _instructions(text: str) -> Iterator[_Instruction]:
-    """Yield each instruction with its continued lines joined. A script between <<END and END follows on new lines."""
-    lines = enumerate(text.split("\n"), start=1)
-    joined, first = "", 0
-    for number, line in lines:
-        if line.lstrip().startswith("#") or not line.strip():
-            continue
-        first = first or number
-        joined += line.rstrip().removesuffix("\\")
-        if line.rstrip().endswith("\\"):
-            continue
-        if heredoc := re.search(_HEREDOC, joined):
-            joined = joined.replace(heredoc[0], "")
-            for _, script_line in lines:
-                if script_line.strip() == heredoc["end"]:
-                    break
-                joined = joined[:-1] + script_line if joined.endswith("\\") else f"{joined}\n{script_line}"
-        keyword, _, rest = re.sub(r"[ \t]+", " ", joined.lstrip()).partition(" ")
-        yield _Instruction(keyword.upper(), rest, first)
-        joined, first = "", 0
 
 
 class _DockerfileReader:
@@ -90,7 +59,7 @@ class _DockerfileReader:
         self._upgrades: set[UserRequirement] = set()  # the lines that were installed with --upgrade
         self._where = ""
 
-    def read(self, instruction: _Instruction) -> None:
+    def read(self, instruction: Instruction) -> None:
         self._where = f"{self._file.path}:{instruction.line}"
         rest = re.sub(_VARIABLE, self._value_of, instruction.rest)
         rest = re.sub(r"^(--\S+ +)+", "", rest)  # such as --platform and --mount
@@ -99,11 +68,11 @@ class _DockerfileReader:
         elif instruction.keyword == "FROM":
             self._read_image(rest.partition(" ")[0])
         elif instruction.keyword in ("COPY", "ADD"):
-            *sources, target = _as_list(rest) or rest.split() or [""]
+            *sources, target = as_list(rest) or rest.split() or [""]
             for source in sources:
                 self._copied[PurePosixPath(source).name] = self._copied[PurePosixPath(target).name] = source
-        elif instruction.keyword == "RUN":
-            for words in self._commands(rest):
+        elif instruction.keyword == "RUN" and re.search(_MAY_INSTALL, rest):
+            for words in commands_in(rest, self._where):
                 self._read_command(words)
 
     def result(self) -> ImportedRequirements:
@@ -156,30 +125,6 @@ class _DockerfileReader:
         elif requirement := requirement_of_image(image):
             self._refuse_variable(image)
             self._of_image = parse_pip(requirement, self._where)
-
-    def _commands(self, script: str) -> Iterator[list[str]]:
-        """Yield the words of each command in a script."""
-        if not re.search(r"pip|\b(install|add|sync|create)\b", script):
-            return
-        words = _as_list(script) or self._split(script)
-        command: list[str] = []
-        for word in [*words, ";"]:
-            if word.strip(_SEPARATORS):
-                command.append(word)
-                continue
-            if len(command) > 2 and command[0].endswith("sh") and re.fullmatch(r"-\w*c", command[1]):
-                yield from self._commands(command[2])
-            else:
-                yield command
-            command = []
-
-    def _split(self, script: str) -> list[str]:
-        lexer = shlex.shlex(re.sub(r"(?m)(^|\s)#.*", "", script), posix=True, punctuation_chars=_SEPARATORS)
-        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
-        try:
-            return list(lexer)
-        except ValueError:
-            raise InputError("a quotation is not closed", where=self._where) from None
 
     def _read_command(self, words: list[str]) -> None:
         program = next((index for index, word in enumerate(words) if re.fullmatch(_PIP, word)), len(words))
@@ -246,11 +191,3 @@ class _DockerfileReader:
 def _separate_options(word: str) -> list[str]:
     """Return each of the short options that are joined in a word; any other word as it is."""
     return [f"-{letter}" for letter in word[1:]] if re.fullmatch(_JOINED_OPTIONS, word) else [word]
-
-
-def _as_list(text: str) -> list[str]:
-    """Return the words of an instruction in its JSON form; none if it is in the shell's."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if text.startswith("["):
-            return [str(word) for word in json.loads(text)]
-    return []
