@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from envbuilder.model.errors import MissingSettingError, PackageError, UnresolvableError
-from envbuilder.model.redact import redact
+from envbuilder.model.redact import public_url, redact
 from envbuilder.model.specifiers import normalise
 from envbuilder.registry import failures
 from envbuilder.registry.places import is_local, local_path
 from envbuilder.registry.settings import Settings, stall_limit
 from envbuilder.system import files, processes
+from envbuilder.system.generated import checksum
 
 # Any other UV_ variable (an override, a cut-off date) would change a lock without being one of its inputs.
 _PREFIXES_PASSED_ON = (
@@ -33,6 +34,7 @@ _NO_SOLUTION = 1  # uv exits with 2 when the fault is not in the requirements
 _LOG_OF_BUILDS = {"RUST_LOG": "uv_distribution=debug"}
 _LOG_LEVELS = ("DEBUG ", "INFO ", "WARN ")
 _BUILD_BEGINS = r"DEBUG Preparing metadata for: (?P<package>.*\S)"
+_SECONDS_METADATA_STAYS_FRESH = 600
 _FINDING_PROGRAM = threading.Lock()
 
 
@@ -84,7 +86,11 @@ def run_uv(
 
     `variables` are added to uv's own. `on_build` is told of each source package whose code uv is about to run.
     """
+    is_resolving = arguments[:2] == ["pip", "compile"]
+    index_file = _file_naming_index(settings) if is_resolving else None
     env = _environment(settings, variables or {})
+    if index_file:
+        env.pop("UV_DEFAULT_INDEX", None)  # it would take the place of the file's
 
     def run(command: list[str]) -> processes.Completed:
         if not on_build:
@@ -92,13 +98,13 @@ def run_uv(
         watch = functools.partial(_watch_log, on_build)
         return processes.run_watching(command, watch, feed=feed.encode(), env=env | _LOG_OF_BUILDS, cwd=cwd)
 
-    command = _command(arguments, settings)
+    command = _command(arguments, settings, index_file)
     done = run(command)
     if done.status != 0 and failures.lacks_system_certificates(done.errors) and not settings.pypi.ca_bundle:
         # pip and rattler trust the system's store, and uv only when asked.
         done = run([*command, "--system-certs"])
     if done.status != 0:
-        is_unresolvable = arguments[:2] == ["pip", "compile"] and done.status == _NO_SOLUTION
+        is_unresolvable = is_resolving and done.status == _NO_SOLUTION
         raise failures.typed_failure(_complaint(done), UnresolvableError if is_unresolvable else PackageError)
     return done.output
 
@@ -110,8 +116,29 @@ def _watch_log(on_build: Callable[[str], None], line: str) -> bool:
     return line.startswith(_LOG_LEVELS)
 
 
-def _command(arguments: list[str], settings: Settings) -> list[str]:
-    command = [_program(), "--no-config", "--no-python-downloads", "--color=never"]
+def _file_naming_index(settings: Settings) -> Path | None:
+    """Return a uv.toml that names the default index, and lets uv keep its files' metadata for some minutes.
+
+    Many mirrors do not say that their files may be cached, and each solve of a search would fetch all metadata again.
+    uv takes this setting only from a file, so an address with a login goes without it.
+    """
+    configured = settings.index or ""
+    has_login = public_url(configured) != configured
+    if settings.no_index or has_login or (configured and is_local(configured)):
+        return None
+    path = files.cache() / "uv" / f"index-{checksum(configured)}.toml"
+    if not path.is_file():
+        import tomlkit
+
+        cache_control = {"files": f"max-age={_SECONDS_METADATA_STAYS_FRESH}"}
+        index = {"url": index_url(settings), "default": True, "cache-control": cache_control}
+        files.write_atomically(path, tomlkit.dumps({"index": [index]}))
+    return path
+
+
+def _command(arguments: list[str], settings: Settings, index_file: Path | None) -> list[str]:
+    configuration = f"--config-file={index_file}" if index_file else "--no-config"
+    command = [_program(), configuration, "--no-python-downloads", "--color=never"]
     command.append(f"--cache-dir={files.cache() / 'uv'}")
     if settings.offline:
         command.append("--offline")

@@ -73,8 +73,7 @@ def _search(planned: Group, job: LockJob) -> Settled | Unsolved:
 def _search_sparing_compilers(planned: Group, job: LockJob) -> Settled | Unsolved:
     """Search once, and a second time if that spares the user a compiler at no other cost."""
     solver = StackSolver(job)
-    if job.spec.conda:  # then pip's side has to wait for conda's
-        solver.begin(planned, first_steering(planned, job))
+    solver.begin(planned, first_steering(planned, job))  # while the named packages are listed
     named = NamedPackages(planned, job)
     search = Search(planned, job, named, solver, wheels_only=frozenset())
     Background(_load_writers)  # from here on this process mostly waits
