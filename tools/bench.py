@@ -195,11 +195,18 @@ def _medians_in_turns(runs: Sequence[Callable[[], Measure]], rounds: int = 5) ->
 
 
 def _release_1(bench: Bench) -> list[object]:
-    """Return the command that runs release 1, with the libraries of this environment."""
+    """Return the command that runs release 1, with the libraries of this environment and a cache of its own."""
     folder = bench.root / "release-1"
     subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
     subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE_1], check=True)
-    return ["env", f"PYTHONPATH={folder}", sys.executable, "-m", "envbuilder"]
+    return [
+        "env",
+        f"PYTHONPATH={folder}",
+        f"ENVBUILDER_CACHE={bench.caches / 'release-1'}",
+        sys.executable,
+        "-m",
+        "envbuilder",
+    ]
 
 
 def _locking_anew(bench: Bench, program: Sequence[object], packages: Sequence[str], folder: Path) -> Measure:
@@ -207,6 +214,11 @@ def _locking_anew(bench: Bench, program: Sequence[object], packages: Sequence[st
     folder.mkdir()
     (folder / "envbuilder.toml").touch()
     return bench.time([*program, "lock", *T4, *(f"--with={package}" for package in packages)], folder)
+
+
+def _locking_cold(bench: Bench, program: Sequence[object], packages: Sequence[str], folder: Path) -> Measure:
+    bench.cool()
+    return _locking_anew(bench, program, packages, folder)
 
 
 def _solving_by_hand(bench: Bench, package: str, locked: Path) -> list[Callable[[], Measure]]:
@@ -223,8 +235,12 @@ def _solving_by_hand(bench: Bench, package: str, locked: Path) -> list[Callable[
 
 def search(bench: Bench) -> None:
     folder, release_1 = bench.root / "search", _release_1(bench)
-    for label, packages in (("no packages", []), ("three packages that fit", FITTING)):
-        runs = [functools.partial(_locking_anew, bench, each, packages, folder) for each in ([OURS], release_1)]
+    for label, way, packages in (
+        ("no packages", _locking_anew, []),
+        ("three packages that fit", _locking_anew, FITTING),
+        ("three packages that fit, cold", _locking_cold, FITTING),
+    ):
+        runs = [functools.partial(way, bench, each, packages, folder) for each in ([OURS], release_1)]
         ours, theirs = _medians_in_turns(runs)
         row(f"lock, {label}", ours, "release 1", theirs, faster=False)
 

@@ -87,7 +87,7 @@ def run_uv(
     `variables` are added to uv's own. `on_build` is told of each source package whose code uv is about to run.
     """
     is_resolving = arguments[:2] == ["pip", "compile"]
-    index_file = _file_naming_index(settings) if is_resolving else None
+    index_file = _file_naming_index(settings) if is_resolving and not settings.refresh else None
     env = _environment(settings, variables or {})
     if index_file:
         env.pop("UV_DEFAULT_INDEX", None)  # it would take the place of the file's
@@ -120,7 +120,7 @@ def _file_naming_index(settings: Settings) -> Path | None:
     """Return a uv.toml that names the default index, and lets uv keep its files' metadata for some minutes.
 
     Many mirrors do not say that their files may be cached, and each solve of a search would fetch all metadata again.
-    uv takes this setting only from a file, so an address with a login goes without it.
+    uv takes this setting only from a file, so an address with a login goes without it. It overrides --refresh.
     """
     configured = settings.index or ""
     has_login = public_url(configured) != configured
