@@ -1,14 +1,15 @@
-"""Scan the registries anew, and write the scans that ship with envbuilder."""
+"""Bring the scans that ship with envbuilder up to date with the registries, and print the files that are new."""
 
 from __future__ import annotations
 
+import argparse
 import json
 
-from envbuilder.catalog.scans import Scans, write_scans
+from envbuilder.catalog.scans import Scans, updated, write_scans
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.environment.mutex import using_cache
-from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS, PACKAGED_DATES
+from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS, PACKAGED_DATES, packaged_scans
 from envbuilder.frameworks.tensorflow.harvest import scan_registries
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
 from envbuilder.model.versions import numbers
@@ -17,11 +18,20 @@ from envbuilder.registry.listing import list_releases
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="scan what is known too, which downloads tens of GB")
+    known = Scans([], []) if parser.parse_args().all else packaged_scans()
     with ConsoleProgress() as progress, using_cache(progress):
-        found = scan_registries(load_settings(), progress, Scans([], []))
-    write_scans(PACKAGED_BUILDS, Scans(found.builds, []))
-    write_scans(PACKAGED_LIBRARIES, Scans([], found.libraries))
+        found = scan_registries(load_settings(), progress, known)
+    current = updated(known, found)
+    # A file that has nothing new keeps its date, so that a run which finds nothing changes nothing.
+    if found.builds:
+        write_scans(PACKAGED_BUILDS, Scans(current.builds, []))
+    if found.libraries:
+        write_scans(PACKAGED_LIBRARIES, Scans([], current.libraries))
     write_dates()
+    for row in (*found.builds, *found.libraries):
+        print(row["file"])
 
 
 def write_dates() -> None:

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -91,6 +91,24 @@ def damaged_entry(error: Exception) -> InputError:
     """Return the error for a row of the user's catalogue that lacks a field, or has one of another type."""
     hint = "delete the file and run `envbuilder catalog update`"
     return InputError(f"a catalogue entry is damaged ({error!r})", where=str(users_file()), hint=hint)
+
+
+def updated(known: Scans, found: Scans) -> Scans:
+    """Return the rows of both. One that was found replaces the known one that stood for the same releases."""
+    builds = {_place_of_build(row): row for row in (*known.builds, *found.builds)}
+    libraries = {_place_of_library(row): row for row in (*known.libraries, *found.libraries)}
+    return Scans(list(builds.values()), list(libraries.values()))
+
+
+def _place_of_build(row: BuildRow) -> Hashable:
+    """Return what a row stands for: a minor release on PyPI, and one release for one CUDA in conda."""
+    if row["source"] == "pypi":
+        return row["source"], row["platform"], row["package"], numbers(row["version"])[:2]
+    return row["source"], row["platform"], row["version"], row["conda_build"]
+
+
+def _place_of_library(row: LibraryRow) -> Hashable:
+    return row["source"], row["platform"], row["package"], row["version"], row["cuda"]
 
 
 def write_scans(path: Path, *parts: Scans) -> None:

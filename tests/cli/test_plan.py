@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from tests.support.packages import NEWEST_RELEASE
+
 OLD_DRIVER = ("plan", "--gpu", "T4", "--driver", "470.82")
 
 
@@ -22,5 +24,5 @@ def test_lists_of_gpu_code_are_shown_only_with_why(cli, arguments, status):
 def test_why_groups_releases_that_lost_for_the_same_reason(cli):
     rejected = cli(*OLD_DRIVER, "--why", "--json").json["rejected"]
     said = cli(*OLD_DRIVER, "--why").said
-    assert len(rejected) == 8 and "2.15.1 to 2.22.0" in said
+    assert len(rejected) == 8 and f"2.15.1 to {NEWEST_RELEASE}" in said
     assert said.count(rejected[0]["unlock"]) == 1

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -25,7 +26,7 @@ def test_the_survey_sends_one_job_to_each_kind(login):
 
 def test_the_saved_survey_is_planned_for(login):
     groups = {tuple(sorted(g["targets"])): g["pins"]["tensorflow"] for g in login("plan", "--json").json["groups"]}
-    assert groups == {("h100", "v100"): "2.22.0", ("k80",): "2.11.1"}
+    assert groups == {("h100", "v100"): NEWEST_RELEASE, ("k80",): "2.11.1"}
 
 
 @pytest.fixture

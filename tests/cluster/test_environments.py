@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.user import MANIFEST
 
 pytestmark = pytest.mark.cluster
@@ -22,10 +23,10 @@ def built(login):
 
 
 def test_every_group_is_installed(built):
-    assert {part["pins"]["tensorflow"] for part in built.parts} == {"2.22.0", "2.11.1"}
+    assert {part["pins"]["tensorflow"] for part in built.parts} == {NEWEST_RELEASE, "2.11.1"}
 
 
-@pytest.mark.parametrize(("kind", "version"), [("k80", "2.11.1"), ("h100", "2.22.0")])
+@pytest.mark.parametrize(("kind", "version"), [("k80", "2.11.1"), ("h100", NEWEST_RELEASE)])
 def test_a_job_gets_its_own_group_and_writes_into_none(cluster, built, kind, version):
     def files():
         return [sorted(Path(part["prefix"]).resolve().rglob("*")) for part in built.parts]

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.archives import wheel
 from tests.support.binaries import tensorflow_files
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 
 REQUIRES = ['nvidia-cudnn-cu12>=9.10.2.21; extra == "and-cuda"', 'nvidia-cublas-cu12<13; extra == "and-cuda"']
@@ -57,7 +58,7 @@ def test_an_added_release_is_planned_and_said_not_to_have_been_run(cli, future):
 
 def test_an_added_release_is_not_planned_for_a_gpu_that_it_cannot_serve(cli, future):
     cli("catalog", "add", future)
-    assert cli("plan", "--gpu", "RTX 5090", "--json").pins["tensorflow"] == "2.22.0"
+    assert cli("plan", "--gpu", "RTX 5090", "--json").pins["tensorflow"] == NEWEST_RELEASE
 
 
 @scenario

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.files import write_files
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.projects import SAMPLES
 from tests.support.scenarios import scenario
 from tests.support.user import ENVIRONMENT_FILE, LOCK
@@ -57,7 +58,7 @@ def test_a_combination_gets_its_verdict_with_a_code_that_is_explained(cli, expla
     ("name", "text", "verdict", "code"),
     [
         ("requirements.txt", "tensorflow[and-cuda]\n", "broken", "cudnn-gpu-too-old"),
-        ("requirements.txt", "tensorflow[and-cuda]==2.22.0\nnvidia-cudnn-cu12==9.10.2.21\n", "ok", None),
+        ("requirements.txt", f"tensorflow[and-cuda]=={NEWEST_RELEASE}\nnvidia-cudnn-cu12==9.10.2.21\n", "ok", None),
         ("requirements.txt", "tensorflow==2.10.1\n", "risky", "dependency-unpinned"),
         ("requirements.txt", "tensorflow==2.10.1\nnumpy<2\n", "ok", None),
         ("requirements.txt", "tensorflow==2.10.1\nnumpy==2.1.0\n", "broken", "dependency-out-of-range"),

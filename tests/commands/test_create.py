@@ -11,6 +11,7 @@ from envbuilder.commands.shared.detection import cap_glibc_to_host, first_target
 from envbuilder.machine.model import Machine
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, K80, PASCAL
@@ -27,7 +28,7 @@ def created(user, driver):
 
 
 def test_it_chooses_the_stack_for_this_gpu(created):
-    assert created.pins == {"tensorflow": "2.22.0", "python": PYTHON, "cuda": "12.9", "cudnn": "9.10.2.21"}
+    assert created.pins == {"tensorflow": NEWEST_RELEASE, "python": PYTHON, "cuda": "12.9", "cudnn": "9.10.2.21"}
 
 
 def test_without_verification_it_claims_nothing(created):
@@ -115,7 +116,7 @@ def test_a_login_node_with_only_the_drivers_libraries_builds_for_the_targets(pro
 
 def test_a_job_that_was_given_no_gpu_builds_for_the_targets(project, driver):
     result = project.create(env=driver | K80 | {"SIM_HANDLE": "4"})
-    assert (result.pins["tensorflow"], result.json["gpu_verified"]) == ("2.22.0", False)
+    assert (result.pins["tensorflow"], result.json["gpu_verified"]) == (NEWEST_RELEASE, False)
 
 
 def test_another_system_is_locked_for_and_not_built_for(user):
@@ -131,7 +132,7 @@ def test_another_processor_builds_nothing(user):
 
 
 def test_another_processor_still_plans_for_others(user):
-    assert user("plan", "--gpu", "T4", "--json", wrapper=ON_ANOTHER_PROCESSOR).pins["tensorflow"] == "2.22.0"
+    assert user("plan", "--gpu", "T4", "--json", wrapper=ON_ANOTHER_PROCESSOR).pins["tensorflow"] == NEWEST_RELEASE
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import shutil
 import pytest
 import yaml
 
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, K80, PASCAL, V100
@@ -78,7 +79,7 @@ def test_a_lock_from_stock_conda_lock_installs(with_a_stock_lock):
 
 def test_a_lock_from_stock_conda_lock_can_be_judged_first(with_a_stock_lock):
     judged = with_a_stock_lock("check", "theirs-lock.yml", "--gpu", "K80", "--json", status=1)
-    assert judged.pins["tensorflow"] == "2.22.0"
+    assert judged.pins["tensorflow"] == NEWEST_RELEASE
 
 
 def test_offline_says_when_the_cache_lacks_something(locked):

@@ -4,6 +4,7 @@ import functools
 
 import pytest
 
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.result import run_here
 
 
@@ -19,9 +20,9 @@ def plan(gpu, driver, system, *more, status=0):
         ("GTX 1650", "461.72", "windows", "2.10.1", "11.2", "8.1.0.77", "ok"),
         ("RTX 3060", "471.41", "windows", "2.10.1", "11.2", "8.1.0.77", "ok"),
         ("Tesla K80", "470.82", "linux", "2.11.1", "11.2", "8.1.0.77", "ok"),
-        ("GTX 1080 Ti", "580.65", "linux", "2.22.0", "12.9", "9.10.2.21", "ok"),
-        ("H100", "580.159", "linux", "2.22.0", "12.9", "9.29.0.40", "ok"),
-        ("RTX 5090", "575.57", "linux", "2.22.0", "12.9", "9.29.0.40", "risky"),
+        ("GTX 1080 Ti", "580.65", "linux", NEWEST_RELEASE, "12.9", "9.10.2.21", "ok"),
+        ("H100", "580.159", "linux", NEWEST_RELEASE, "12.9", "9.29.0.40", "ok"),
+        ("RTX 5090", "575.57", "linux", NEWEST_RELEASE, "12.9", "9.29.0.40", "risky"),
         ("H100", "535.104.05", "linux", "2.16.2", "12.3", "8.9.7.29", "ok"),
         ("RTX 3060", "27.21.14.6172", "wsl", "2.14.1", "11.8", "8.9.7.29", "ok"),
     ],
@@ -70,7 +71,7 @@ def test_a_gpu_that_windows_cannot_serve_is_sent_to_wsl():
 
 def test_why_says_which_driver_would_unlock_which_release():
     unlock = plan("T4", "470.82", "linux", "--why").json["rejected"][0]["unlock"]
-    assert "525.60.13" in unlock and "2.22.0" in unlock
+    assert "525.60.13" in unlock and NEWEST_RELEASE in unlock
 
 
 def test_why_shows_that_to_a_person_too(cli):
@@ -109,10 +110,10 @@ def test_condas_build_gets_a_cudnn_that_its_package_allows():
 @pytest.mark.parametrize(
     ("package", "tensorflow", "python"),
     [
-        ("six==1.17.0.post1", "2.22.0", "3.13"),
-        ("six===1.17.0", "2.22.0", "3.13"),
+        ("six==1.17.0.post1", NEWEST_RELEASE, "3.13"),
+        ("six===1.17.0", NEWEST_RELEASE, "3.13"),
         ("keras==2.15.*; sys_platform == 'linux'", "2.15.1", "3.11"),
-        ("keras==2.15.*; sys_platform == 'win32'", "2.22.0", "3.13"),
+        ("keras==2.15.*; sys_platform == 'win32'", NEWEST_RELEASE, "3.13"),
         ("numpy<1.24", "2.17.1", "3.11"),  # on 3.12 that release needs NumPy 1.26
     ],
 )

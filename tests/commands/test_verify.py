@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.marks import first_by_default
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, H100, WRONG_ON_AMPERE
 from tests.support.user import MANIFEST
@@ -17,7 +18,7 @@ def died(project, registry, param):
     """`create` with a TensorFlow that never finishes its import, and the word that names the reason."""
     code, limit, reason = ENDINGS[param]
     registry.replace_wheel(
-        "tensorflow", "2.22.0", content={"tensorflow.py": f"print('last words', flush=True); {code}"}
+        "tensorflow", NEWEST_RELEASE, content={"tensorflow.py": f"print('last words', flush=True); {code}"}
     )
     return project("create", "--timeout", limit, "--json", status=1), reason
 

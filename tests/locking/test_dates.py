@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.choosing import lock_with, locked_versions, stack_of
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 
 DAY = ["--as-of", "2023-03-21"]  # after TensorFlow 2.11.1, and before 2.12
@@ -29,7 +30,7 @@ def test_the_stack_s_own_cuda_may_be_younger(dated):
 
 
 def test_lifting_the_day_lets_go_of_its_pins(dated, user):
-    assert user("lock", "--as-of", "none", "--json").pins["tensorflow"] == "2.22.0"
+    assert user("lock", "--as-of", "none", "--json").pins["tensorflow"] == NEWEST_RELEASE
     assert (locked_versions(user)["plots"], locked_versions(user)["ffmpeg"]) == ("2.0", "2.0")
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from envbuilder.machine.machine_file import read_machines
 from tests.support.logs import SMI
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.samples import MACHINE
 
 CUT_OFF = "NVIDIA GeForce ..."
@@ -34,7 +35,7 @@ def test_only_an_identified_gpu_is_planned_for(cli, name, status):
 
 @pytest.mark.parametrize("name", ["Tesla V100-SXM2...", CUT_OFF, "NVIDIA RTX A4000"])
 def test_the_gpu_can_be_given_beside_the_table(cli, name):
-    assert cli("plan", "--from", saved_table(name), "--gpu", "8.6", "--json").pins["tensorflow"] == "2.22.0"
+    assert cli("plan", "--from", saved_table(name), "--gpu", "8.6", "--json").pins["tensorflow"] == NEWEST_RELEASE
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from envbuilder.model.versions import numbers
 from tests.support import release
 from tests.support.release import RELEASE_1, read_lines
 from tests.support.scenarios import scenario
@@ -70,6 +71,23 @@ def test_no_code_is_lost_or_given_another_cause(cli):
     assert {code: codes[code]["cause"] for code in then} == {code: entry["cause"] for code, entry in then.items()}
 
 
+def is_same_or_patched(then, now):
+    """Whether pins are the same, but for a later patch of TensorFlow, which a newer catalogue may plan."""
+    if not (then and now):
+        return then == now
+    old, new = numbers(then["tensorflow"]), numbers(now["tensorflow"])
+    return new[:2] == old[:2] and new >= old and now == then | {"tensorflow": now["tensorflow"]}
+
+
+@pytest.mark.parametrize(
+    ("release", "python", "expected"),
+    [("2.9.2", "3.9", True), ("2.9.0", "3.9", False), ("2.10.1", "3.9", False), ("2.9.2", "3.10", False)],
+)
+def test_only_a_later_patch_counts_as_the_same_plan(release, python, expected):
+    then = {"tensorflow": "2.9.1", "python": "3.9"}
+    assert is_same_or_patched(then, {"tensorflow": release, "python": python}) == expected
+
+
 def answers_of(user, driver, **options):
     """Run the frozen commands in their order, on an RTX 3060."""
     # The cache is not frozen. The bundle holds the very files that the locks name, whatever compiler is here.
@@ -108,5 +126,6 @@ def test_a_plan_was_frozen_for_every_gpu_and_driver():
 def test_a_machine_gets_the_same_plan(cli, row):
     then, result = row["json"], cli(*row["arguments"], "--json", status=row["status"])
     assert lost_fields(then, result.json) == []
-    assert all(result.json[key] == then[key] for key in ("pins", "source", "verdict"))
+    assert is_same_or_patched(then["pins"], result.json["pins"]), result.json["pins"]
+    assert all(result.json[key] == then[key] for key in ("source", "verdict"))
     assert {item["code"] for item in then["findings"]} <= set(result.codes())

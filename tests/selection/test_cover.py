@@ -15,6 +15,7 @@ from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.rules import judge
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.properties import share_of_examples
 
 CLUSTER = {"k80": ("K80", "470.82"), "v100": ("V100", "535.104"), "h100": ("H100", "580.159")}
@@ -46,7 +47,7 @@ def test_with_no_gpu_named_a_release_covers_what_it_can_of_the_default_range(cat
 
 def test_machines_that_share_no_stack_are_split_into_the_fewest_groups(catalog):
     groups = {tuple(group.targets): group.stack.tensorflow for group in plan_for(CLUSTER, catalog).groups}
-    assert groups == {("v100", "h100"): "2.22.0", ("k80",): "2.11.1"}
+    assert groups == {("v100", "h100"): NEWEST_RELEASE, ("k80",): "2.11.1"}
 
 
 def test_machines_that_can_share_a_stack_do(catalog):

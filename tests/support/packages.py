@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 from envbuilder.frameworks.tensorflow.builds import declared_bounds
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.catalog import load_catalog, packaged_scans
+from envbuilder.model.versions import numbers
 from tests.support.registry import PYTHON, Registry
 
 CUBLAS = "nvidia_cublas_cu12-12.9.3.13-py3-none-any.whl"  # the download that tests watch and spoil
 _CUBLAS, _CUBLAS_FILE = ("nvidia-cublas-cu12", "12.9.3.13"), "nvidia/cublas/lib/libcublas.so.12"
 _RELEASES = ((2, 10), (2, 11), (2, 21), (2, 22))
+# What a current machine gets. Tests name it so, and need no change when the catalogue gains a patch.
+NEWEST_RELEASE = max((row["version"] for row in packaged_scans().builds), key=numbers)
 
 
 def python_files():

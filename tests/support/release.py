@@ -138,6 +138,7 @@ def packages(working_packages):
     """The registry that frozen environments were made from."""
     registry = Registry(working_packages)
     registry.add_conda("python", f"{PYTHON}.1", content=_PYTHON_PACKAGE)
+    working.offer_stand_in(registry, "2.22.0")
     return registry
 
 

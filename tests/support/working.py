@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envbuilder.cuda.names import library_files
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.registry import Registry
 
 _NUMPY = Path(importlib.util.find_spec("numpy").origin).parent
@@ -25,13 +26,18 @@ def _library(stem, version, folder):
     return (folder / "library.so").read_bytes()
 
 
-def working(standard, scratch):
-    """`standard`, with a TensorFlow 2.22 that computes and with CUDA libraries that load."""
-    registry, catalog = Registry(standard), load_catalog()
-    build = next(build for build in catalog.builds if (build.version, build.platform) == ("2.22.0", "linux-64"))
+def offer_stand_in(registry, version, more_files=None):
+    """Offer the TensorFlow that computes as `version`, with the CUDA extra of the newest release."""
+    build = next(build for build in load_catalog().builds if build.platform == "linux-64")
     source = Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")
     requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
-    registry.replace_wheel("tensorflow", build.version, requires, {"tensorflow/__init__.py": source})
+    registry.replace_wheel("tensorflow", version, requires, {"tensorflow/__init__.py": source} | (more_files or {}))
+
+
+def working(standard, scratch):
+    """`standard`, with a TensorFlow 2.22 that computes and with CUDA libraries that load."""
+    registry = Registry(standard)
+    offer_stand_in(registry, NEWEST_RELEASE)
 
     files = library_files((12, 9), (9,), "linux")
     for stem in {name.partition("_")[0] for name in files}:

@@ -35,13 +35,17 @@ class Representative(NamedTuple):
 def scan_registries(settings: Settings, progress: Progress, known: Scans) -> Scans:
     """Return rows for every covered build and library that `known` lacks."""
     known_hashes = {row["sha256"] for row in (*known.builds, *known.libraries)}
+    known_builds = {row["sha256"]: row for row in known.builds}
 
     def scan_new_builds(builds: Iterable[Representative]) -> list[BuildRow]:
-        return [
-            build_row(scan_once(file, scan_with_headers, settings, progress), patches)
-            for file, patches in builds
-            if file.artifact.digest not in known_hashes
-        ]
+        rows = []
+        for file, patches in builds:
+            row = known_builds.get(file.artifact.digest)
+            if row is None:
+                rows.append(build_row(scan_once(file, scan_with_headers, settings, progress), patches))
+            elif row["patches"] != patches:  # a wheel for another Python came later, say
+                rows.append({**row, "patches": patches})
+        return rows
 
     def scan_new_libraries(files: Iterable[RegistryFile]) -> list[LibraryRow]:
         return [harvest_library(file, settings, progress) for file in files if file.artifact.digest not in known_hashes]

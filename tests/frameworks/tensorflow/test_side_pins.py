@@ -8,6 +8,7 @@ from envbuilder.model.stack import PartialStack
 from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
+from tests.support.packages import NEWEST_RELEASE
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,7 @@ from envbuilder.selection.rules import judge
     [
         ("2.9.0", {"protobuf<3.21"}),
         ("2.9.1", set()),
-        ("2.22.0", {"numpy>=2"}),
+        (NEWEST_RELEASE, {"numpy>=2"}),
         ("2.6.0", {"protobuf<3.21", "keras<2.7", "tensorflow-estimator<2.7"}),
         ("2.6.5", set()),
         ("1.15.0", {"protobuf<3.21", "numpy<1.20", "h5py<3"}),
@@ -35,6 +36,6 @@ def test_an_installed_patch_is_judged_by_its_own_pins(catalog, release, severiti
 
 @pytest.mark.parametrize(("line", "verdict"), [("", "ok"), ("numpy>=1.26", "ok"), ("numpy<2", "risky")])
 def test_a_lower_bound_matters_only_to_a_file_that_forbids_it(cli, tmp_path, line, verdict):
-    (tmp_path / "requirements.txt").write_text(f"tensorflow[and-cuda]==2.22.0\n{line}\n")
+    (tmp_path / "requirements.txt").write_text(f"tensorflow[and-cuda]=={NEWEST_RELEASE}\n{line}\n")
     checked = cli("check", "requirements.txt", "--gpu", "T4", "--driver", "580.65", "--json", status=None)
     assert checked.json["verdict"] == verdict

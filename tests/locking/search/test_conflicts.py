@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.choosing import lock_with
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 
 slow = pytest.mark.slow
@@ -56,7 +57,7 @@ def test_a_newer_driver_is_offered_where_it_alone_helps(user, registry):
     registry.add_wheel("tensorflow", "2.14.1")
     refused = lock_with(user, "model", machine=["--gpu", "T4", "--driver", "470.82"], status=1)
     driver = re.search(r"driver (\S+) or later", refused.json["hint"])[1]
-    assert lock_with(user, "model", machine=["--gpu", "T4", "--driver", driver]).pins["tensorflow"] == "2.22.0"
+    assert lock_with(user, "model", machine=["--gpu", "T4", "--driver", driver]).pins["tensorflow"] == NEWEST_RELEASE
 
 
 @slow

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.choosing import lock_with, stack_of
+from tests.support.packages import NEWEST_RELEASE
 
 FIXED = ["--tf", "2.11"]  # which came out in March 2023
 slow = pytest.mark.slow
@@ -55,7 +56,7 @@ def test_a_pin_on_a_build_for_another_cuda_is_kept_with_a_warning(user, registry
     registry.add_wheel("onnxruntime-gpu", "1.32.0")
     registry.add_wheel("detector", "1.0", ["onnxruntime-gpu==1.32.0"])
     locked = lock_with(user, wanted)
-    assert (locked.pins["tensorflow"], locked.codes("warning")) == ("2.22.0", ["package-for-other-cuda"])
+    assert (locked.pins["tensorflow"], locked.codes("warning")) == (NEWEST_RELEASE, ["package-for-other-cuda"])
 
 
 @slow

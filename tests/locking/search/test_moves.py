@@ -4,10 +4,11 @@ import pytest
 
 from tests.support.archives import backend_giving, wheel
 from tests.support.choosing import lock_with, locked_versions, stack_of
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 from tests.support.user import ENVIRONMENT_FILE
 
-NEWEST = ("2.22.0", "3.13")
+NEWEST = (NEWEST_RELEASE, "3.13")
 OLD = ("2.11.1", "3.10")
 slow = pytest.mark.slow
 
@@ -52,7 +53,7 @@ def test_adding_a_package_moves_a_locked_stack_and_says_so(user):
 @slow
 def test_a_dependency_that_both_share_can_choose_the_release(user, registry):
     registry.add_wheel("six", "2.0")
-    registry.replace_wheel("tensorflow", "2.22.0", ["six>=2"])
+    registry.replace_wheel("tensorflow", NEWEST_RELEASE, ["six>=2"])
     registry.add_wheel("plots", "1.0", ["six<2"])
     assert stack_of(lock_with(user, "plots")) == ("2.21.0", "3.13")
 
@@ -70,20 +71,22 @@ def test_a_release_that_crashes_on_what_a_package_needs_is_passed_over(user, reg
 def test_a_package_for_earlier_pythons_chooses_the_python(user, registry, release):
     registry.add_wheel("audio", "1.0", **release)
     locked = lock_with(user, "audio")
-    assert stack_of(locked) == ("2.22.0", "3.10") and "audio 1.0" in locked.finding("package-holds-back")["message"]
+    assert (
+        stack_of(locked) == (NEWEST_RELEASE, "3.10") and "audio 1.0" in locked.finding("package-holds-back")["message"]
+    )
 
 
 @slow
 def test_a_dependency_without_a_wheel_chooses_the_python(user, registry):
     registry.add_wheel("audio", "1.0", ["codec"])
     registry.add_wheel("codec", "1.0", tag="cp310-cp310-manylinux_2_17_x86_64")
-    assert stack_of(lock_with(user, "audio")) == ("2.22.0", "3.10")
+    assert stack_of(lock_with(user, "audio")) == (NEWEST_RELEASE, "3.10")
 
 
 @slow
 def test_a_local_package_s_range_of_pythons_counts(user):
     user.write("lib/pyproject.toml", '[project]\nname = "lib"\nversion = "1"\nrequires-python = "<3.11"\n')
-    assert stack_of(lock_with(user, "./lib")) == ("2.22.0", "3.10")
+    assert stack_of(lock_with(user, "./lib")) == (NEWEST_RELEASE, "3.10")
 
 
 @slow
@@ -102,7 +105,7 @@ def test_a_conda_package_chooses_the_release_and_brings_no_second_framework(user
 @slow
 def test_a_conda_package_chooses_the_python(user, registry):
     registry.add_conda("gdal", "3.0", "linux-64", ["python >=3.10,<3.11.0a0"])
-    assert stack_of(lock_with(user, "conda:gdal")) == ("2.22.0", "3.10")
+    assert stack_of(lock_with(user, "conda:gdal")) == (NEWEST_RELEASE, "3.10")
 
 
 @slow
