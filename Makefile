@@ -10,7 +10,7 @@ PYTEST := $(call PYTEST_OF,$(BIN))
 PARALLEL := -n 2 --dist loadfile
 ARGS ?=
 
-.PHONY: create test test-slow test-real test-windows test-cluster test-lowest lint locks catalog matrix bench docs
+.PHONY: create test test-slow test-real test-windows test-cluster test-lowest lint locks catalog matrix rehearse bench docs
 
 # The main job, in a project of its own so that the checkout stays clean. More options: make create ARGS='--tf 2.10'
 create: $(READY)
@@ -68,6 +68,9 @@ catalog: $(READY)
 matrix: $(READY)
 	$(BIN)/python tools/matrix.py $(ARGS)
 	$(BIN)/python tools/companions.py $(ARGS)
+
+rehearse: $(READY)
+	$(BIN)/python -m tools.rehearse $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python tools/bench.py $(ARGS)

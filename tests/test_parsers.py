@@ -95,7 +95,7 @@ PARSERS = {
         lambda text: read_machines(text, ""),
         SMI.format("Tesla T4", 1) + "name, memory.total [MiB]\nT4, 1 MiB\n",
     ),
-    "sinfo": (slurm.parse_sinfo, "n1|gpu*|idle~|gpu:k80:2(S:0-1),mps:1|a,b\nn2|gpu|down*|gpu:4|(null)\n"),
+    "sinfo": (slurm.parse_sinfo, "n1|gpu*|idle~|gpu:k80:2(S:0-1),mps:1|64000|a,b\nn2|gpu|down*|gpu:4|1|(null)\n"),
     "gpu": (names.parse_gpu, "NVIDIA GeForce RTX 3060 Ti (8.6)"),
     "driver": (Driver.parse, "27.21.14.6172"),
     "cuda": (parse_cuda, "11.2.2"),

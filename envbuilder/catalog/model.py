@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from envbuilder.catalog.rehearsals import Rehearsals
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Severity
-from envbuilder.model.kinds import LibraryKind, Platform, Source
+from envbuilder.model.kinds import LibraryKind, Platform, Source, System
 from envbuilder.model.specifiers import Bound, bound_of, satisfies
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.steps import StepStatus
@@ -163,7 +164,11 @@ class Defect(NamedTuple):
     evidence: str
     platform: Platform | None = None  # None for all
     cudnn: str = ""  # a specifier, if only some cuDNNs show it
-    capabilities: tuple[Numbers, ...] = ()  # if only some GPUs show it
+    # If only some machines show it:
+    capabilities: str = ""  # a specifier
+    driver_cuda: str = ""  # a specifier for the CUDA that the driver is made for
+    system: System | None = None
+    without: Literal["vmm", "nvml"] | None = None  # what those machines lack
     is_remedied: bool = False  # by envbuilder's activation
     is_installable: bool = True
 
@@ -196,11 +201,17 @@ class Catalog:
     read_runs: Callable[[], dict[Stack, Run]] = dict
     read_pairings: Callable[[], list[Pairing]] = list
     read_dates: Callable[[], dict[str, str]] = dict
+    read_rehearsals: Callable[[], Rehearsals] = dict
 
     @functools.cached_property
     def runs(self) -> dict[Stack, Run]:
         """The stacks that were installed and run."""
         return self.read_runs()
+
+    @functools.cached_property
+    def rehearsals(self) -> Rehearsals:
+        """How each release did over a simulated driver."""
+        return self.read_rehearsals()
 
     @functools.cached_property
     def pairings(self) -> list[Pairing]:

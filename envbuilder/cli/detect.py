@@ -58,5 +58,13 @@ def _fields_of(machine: Machine) -> Iterator[tuple[str, str]]:
 
 
 def _describe(gpu: Gpu) -> str:
-    details = [str(gpu), f"{gpu.memory_mib} MiB" if gpu.memory_mib else None, gpu.driver_model]
+    details = [
+        str(gpu),
+        f"{gpu.memory_mib} MiB" if gpu.memory_mib else None,
+        f"{gpu.used_mib} MiB in use" if gpu.used_mib else None,
+        f"{gpu.multiprocessors} multiprocessors" if gpu.multiprocessors else None,
+        "no virtual memory management" if gpu.has_vmm is False else None,
+        f"compute mode {gpu.compute_mode}" if gpu.compute_mode not in (None, "default") else None,
+        gpu.driver_model,
+    ]
     return ", ".join(filter(None, details))

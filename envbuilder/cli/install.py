@@ -1,5 +1,6 @@
 """`envbuilder install`."""
 
+import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,16 @@ from envbuilder.commands.install import install, locks_in_bundle, locks_in_file,
 from envbuilder.environment import bundle as bundles
 from envbuilder.environment.stamp import write_stamp
 from envbuilder.locking.lockset import read_installable
+from envbuilder.locking.match import targets_named
 from envbuilder.project.manifest import Manifest, find_manifest
 
 
 class _LockFlags(NamedTuple):
-    """Where the locks come from, if not from the project, and where their packages may."""
+    """Where the locks come from, if not from the project, which are meant, and where their packages may."""
 
     lock_file: Path | None
     bundle_file: Path | None
+    targets: tuple[str, ...]
     offline: bool
     no_build: bool
 
@@ -38,6 +41,13 @@ class _LockFlags(NamedTuple):
         type=options.FILE,
         help="Install this archive from `envbuilder bundle`, with no network.",
     ),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="NAME|all",
+        help="Install this target's lock, whatever this machine is, as in a container build. Repeatable.",
+    ),
     options.offline,
     options.no_build,
 )
@@ -52,16 +62,21 @@ def command(
     source = machine.source()
     if origin.lock_file and origin.bundle_file:
         raise click.UsageError("give either --lock or --bundle")
+    if origin.targets and source.is_elsewhere:
+        raise click.UsageError("--target names the machine itself; leave out the other machine options")
     install_options = building.install_options(origin.offline or origin.bundle_file is not None, origin.no_build)
     manifest = find_manifest()
-    with ConsoleProgress() as progress:
-        if origin.bundle_file:
-            with bundles.Bundle(origin.bundle_file) as bundle:
-                outcome = install(locks_in_bundle(manifest, name, bundle), source, install_options, progress, bundle)
+    with ConsoleProgress() as progress, contextlib.ExitStack() as opened:
+        bundle = opened.enter_context(bundles.Bundle(origin.bundle_file)) if origin.bundle_file else None
+        if bundle:
+            lock_set = locks_in_bundle(manifest, name, bundle)
         elif origin.lock_file:
-            outcome = install(locks_in_file(manifest, name, origin.lock_file), source, install_options, progress)
+            lock_set = locks_in_file(manifest, name, origin.lock_file)
         else:
-            outcome = install(read_installable(manifest, name, building.force), source, install_options, progress)
+            lock_set = read_installable(manifest, name, building.force)
+        if origin.targets:
+            source = source.describing(targets_named(lock_set, origin.targets))
+        outcome = install(lock_set, source, install_options, progress, bundle)
     display.show(outcome, as_json, show_build)
     exit_code = outcome.exit_code(needs_gpu=building.require_gpu)
     if stamp and exit_code == 0:

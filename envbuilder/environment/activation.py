@@ -5,26 +5,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from envbuilder.cuda.names import ALL_LIBRARIES
+from envbuilder.cuda.names import ALL_LIBRARIES, DRIVER_FILES
 from envbuilder.environment.cuda_links import LIBRARY_FOLDER, XLA_FOLDER, gather_cuda
 from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.frameworks.tensorflow import xla
-from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES
+from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES, defaults_under_wsl
+from envbuilder.machine.host import is_wsl
+from envbuilder.machine.probe import DRIVER_FOLDERS
+from envbuilder.model.versions import Numbers
 from envbuilder.system.templates import load_template, render
 
 SCRIPT_STEM = "envbuilder"  # of our scripts among those of conda's packages
 _PHASES = ("activate", "deactivate")
 _SCRIPT_SUFFIXES = ("bat", "ps1") if WINDOWS else ("sh", "fish")
+# What `envbuilder shell` has bash and zsh read in place of the user's own files, and the template of each.
+_START_FILES = {"bashrc": "bashrc", ".zshenv": "zshrc", ".zshrc": "zshrc"}
 _WINDOWS_PROGRAM_FOLDERS = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 
 
 class VariableChange(NamedTuple):
     """One thing that activation does to a variable."""
 
-    action: Literal["set", "default", "prepend"]  # a default is set only where the variable is unset or empty
+    action: Literal["set", "default", "prepend", "append"]  # a default is set only where the variable is unset or empty
     name: str
     value: str
-    separator: str = ""  # between a prepended value and the earlier one
+    separator: str = ""  # between an added value and the earlier one
+    if_exists: str = ""  # a file without which nothing is changed; it is looked for at each activation
 
     def applied_to(self, earlier: str) -> str:
         """Return the variable's new value. `earlier` is empty if it was unset."""
@@ -32,17 +38,24 @@ class VariableChange(NamedTuple):
             return self.value
         if self.action == "default":
             return earlier
-        return self.value + self.separator + earlier
+        return self.separator.join([self.value, earlier] if self.action == "prepend" else [earlier, self.value])
 
 
-def variable_changes(prefix: Path, variables: Mapping[str, str]) -> list[VariableChange]:
-    """Return what our activation adds to conda's own. `variables` are the manifest's."""
+def variable_changes(prefix: Path, variables: Mapping[str, str], release: Numbers = ()) -> list[VariableChange]:
+    """Return what our activation adds to conda's own. `variables` are the manifest's, and `release` the stack's."""
     changes = _changes_for_any_prefix(variables)
+    if is_wsl():
+        changes += [VariableChange("default", name, value) for name, value in defaults_under_wsl(release).items()]
     if not WINDOWS:
         changes.append(VariableChange("prepend", "LD_LIBRARY_PATH", str(prefix / LIBRARY_FOLDER), ":"))
-    if (prefix / XLA_FOLDER).is_dir():
-        changes.append(VariableChange("prepend", xla.FLAGS_VARIABLE, xla.data_folder_flag(prefix / XLA_FOLDER), " "))
+    # Of two flags, XLA takes the last. Ours wins over a stale one in the user's shell, but not over the manifest's.
+    if (prefix / XLA_FOLDER).is_dir() and not _names_xla_folder(variables):
+        changes.append(VariableChange("append", xla.FLAGS_VARIABLE, xla.data_folder_flag(prefix / XLA_FOLDER), " "))
     return changes
+
+
+def _names_xla_folder(variables: Mapping[str, str]) -> bool:
+    return xla.DATA_FOLDER_FLAG in variables.get(xla.FLAGS_VARIABLE, "")
 
 
 def _changes_for_any_prefix(variables: Mapping[str, str]) -> list[VariableChange]:
@@ -50,6 +63,11 @@ def _changes_for_any_prefix(variables: Mapping[str, str]) -> list[VariableChange
     for name, default in DEFAULT_VARIABLES.items():
         if name not in variables:
             changes.append(VariableChange("default", name, default.value))
+    if not WINDOWS:  # detection looks in these, so the framework must too
+        for folder in DRIVER_FOLDERS:
+            changes.append(
+                VariableChange("append", "LD_LIBRARY_PATH", folder, ":", f"{folder}/{DRIVER_FILES['linux']}")
+            )
     return changes
 
 
@@ -59,17 +77,20 @@ def program_folders(prefix: Path) -> list[str]:
     return [str(prefix / folder) for folder in folders]
 
 
-def activated(prefix: Path, variables: Mapping[str, str], base: Mapping[str, str]) -> dict[str, str]:
+def activated(
+    prefix: Path, variables: Mapping[str, str], base: Mapping[str, str], release: Numbers = ()
+) -> dict[str, str]:
     """Return the variables in `base` as they would be with the prefix activated."""
     changes = [
-        *variable_changes(prefix, variables),
+        *variable_changes(prefix, variables, release),
         VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep),
         VariableChange("set", "CONDA_PREFIX", str(prefix)),
     ]
     env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
     for change in changes:
         name = change.name.upper() if WINDOWS else change.name
-        env[name] = change.applied_to(env.get(name, ""))
+        if not change.if_exists or os.path.exists(change.if_exists):
+            env[name] = change.applied_to(env.get(name, ""))
     return env
 
 
@@ -79,13 +100,14 @@ def load_templates() -> None:
         load_template(f"activation.{suffix}")
 
 
-def prepare(prefix: Path, variables: Mapping[str, str]) -> None:
+def prepare(prefix: Path, variables: Mapping[str, str], release: Numbers) -> None:
     """Make a prefix ready to be activated: gather its CUDA under .envbuilder/, and write the scripts."""
     (prefix / OWN_FOLDER).mkdir(exist_ok=True)
     gather_cuda(prefix)
-    _write_scripts(prefix, variable_changes(prefix, variables))
+    _write_scripts(prefix, variable_changes(prefix, variables, release))
     if not WINDOWS:
-        (prefix / OWN_FOLDER / "bashrc").write_text(render("bashrc"))
+        for name, template in _START_FILES.items():
+            (prefix / OWN_FOLDER / name).write_text(render(template, file=name))
 
 
 def _write_scripts(prefix: Path, changes: list[VariableChange]) -> None:
@@ -104,15 +126,21 @@ def _write_scripts(prefix: Path, changes: list[VariableChange]) -> None:
 def stock_script(variables: Mapping[str, str]) -> str:
     """Return a shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
     changes = _changes_for_any_prefix(variables)
-    names = [*(change.name for change in changes), "LD_LIBRARY_PATH", xla.FLAGS_VARIABLE]
+    names = list(dict.fromkeys([*(change.name for change in changes), "LD_LIBRARY_PATH", xla.FLAGS_VARIABLE]))
     scripts = {phase: render("activation.sh", phase=phase, changes=changes, names=names) for phase in _PHASES}
     # The prefix is not known yet, so these two are left for the shell to expand.
     xla_flag = f"{xla.DATA_FOLDER_FLAG}='$CONDA_PREFIX/{XLA_FOLDER}'"
     scripts["activate"] += _line_that_prepends("LD_LIBRARY_PATH", f"$CONDA_PREFIX/{LIBRARY_FOLDER}", ":")
-    scripts["activate"] += _line_that_prepends(xla.FLAGS_VARIABLE, xla_flag, " ")
+    if not _names_xla_folder(variables):
+        scripts["activate"] += _line_that_appends(xla.FLAGS_VARIABLE, xla_flag, " ")
     return render("link-cuda.sh", stems=ALL_LIBRARIES, scripts=scripts)
 
 
 def _line_that_prepends(name: str, shell_text: str, separator: str) -> str:
     earlier_if_any = "${" + f"{name}:+{separator}${name}" + "}"
     return f'export {name}="{shell_text}{earlier_if_any}"\n'
+
+
+def _line_that_appends(name: str, shell_text: str, separator: str) -> str:
+    earlier_if_any = "${" + f"{name}:+${name}{separator}" + "}"
+    return f'export {name}="{earlier_if_any}{shell_text}"\n'

@@ -48,7 +48,7 @@ def install(
         raise
 
     conda.finish_records()
-    activation.prepare(prefix, lock.variables)
+    activation.prepare(prefix, lock.variables, lock.stack.release)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
     fingerprints = local_code.fingerprints_as_built(lock.facts.local, root, prefix, began)

@@ -16,8 +16,13 @@ from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.environment.store import Environment
 from envbuilder.model.errors import CommandNotFoundError, NotExecutableError
+from envbuilder.system.templates import fish_text
 
 _FIRST_WITH_BYTECODE_FOLDER = (3, 8)  # the first Python to read PYTHONPYCACHEPREFIX
+_FISH_AFTER_START = (
+    "set -gx CONDA_PREFIX {prefix}; set -gx PATH $CONDA_PREFIX/bin $PATH; "
+    "source $CONDA_PREFIX/etc/conda/activate.d/envbuilder.fish"
+)
 _WINDOWS_MODULE_FOLDERS = 2  # how many Windows itself puts in PSModulePath
 
 
@@ -49,7 +54,7 @@ def variables_for(environment: Environment, generation: Generation, warming: boo
 
     `warming` lets an old Python, which can keep bytecode only beside the source, write it this once.
     """
-    env = activation.activated(generation.prefix, generation.record.variables, os.environ)
+    env = activation.activated(generation.prefix, generation.record.variables, os.environ, generation.stack.release)
     env["ENVBUILDER_ENV"] = environment.name
     if generation.stack.python >= _FIRST_WITH_BYTECODE_FOLDER:
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
@@ -119,8 +124,15 @@ def shell_command(prefix: Path) -> list[str]:
     if WINDOWS:
         return ["powershell", "-NoLogo"] if _is_in_powershell() else [os.environ.get("COMSPEC", "cmd.exe")]
     shell = os.environ.get("SHELL") or "/bin/sh"
-    if Path(shell).name == "bash":
-        return [shell, "--rcfile", str(prefix / OWN_FOLDER / "bashrc")]
+    # The user's start-up files may put another Python or CUDA first, so each shell activates again after them.
+    kind, own_folder = Path(shell).name, prefix / OWN_FOLDER
+    if kind == "bash":
+        return [shell, "--rcfile", str(own_folder / "bashrc")]
+    if kind == "zsh" and (own_folder / ".zshrc").exists():  # earlier builds lack it
+        users_folder = os.environ.get("ZDOTDIR") or os.path.expanduser("~")
+        return ["env", f"ZDOTDIR={own_folder}", f"_ENVBUILDER_ZDOTDIR={users_folder}", shell]
+    if kind == "fish":
+        return [shell, "--init-command", _FISH_AFTER_START.format(prefix=fish_text(str(prefix)))]
     return [shell]
 
 

@@ -1,6 +1,6 @@
 """Which of an environment's lock groups belongs on a machine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
@@ -9,11 +9,13 @@ from envbuilder.locking.lockset import LockSet
 from envbuilder.machine.host import host_platform
 from envbuilder.machine.model import Machine, Targets
 from envbuilder.machine.source import MachineSource
-from envbuilder.model.errors import UnsuitedLockError, WrongHostError
+from envbuilder.model.errors import InputError, UnsuitedLockError, WrongHostError, did_you_mean
 from envbuilder.model.findings import VERDICTS, Finding, errors_as_warnings, errors_in, finding, verdict
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, age_of, show
 from envbuilder.selection.rules import judge
+
+ALL_TARGETS = "all"
 
 
 class Match(NamedTuple):
@@ -64,7 +66,7 @@ def groups_to_install(lock_set: LockSet, source: MachineSource, targets: Targets
         raise UnsuitedLockError("nothing was installed", findings=[refusal])
 
     if targets:
-        matches = [best_lock(locks, machine) for machine in targets.values()]
+        matches = [best_lock(_made_for(target, each, locks) or locks, each) for target, each in targets.items()]
     else:
         host = source.execution_host.with_any_driver()
         matches = [best_lock({group: lock}, host) for group, lock in locks.items()]
@@ -74,6 +76,27 @@ def groups_to_install(lock_set: LockSet, source: MachineSource, targets: Targets
             raise UnsuitedLockError("nothing was installed", findings=[*errors_in(match.findings), refusal])
     findings_by_group = {match.group: match.findings for match in matches}
     return [Match(group, errors_as_warnings(findings)) for group, findings in findings_by_group.items()]
+
+
+def _made_for(name: str, machine: Machine, locks: Mapping[str, Lock]) -> dict[str, Lock]:
+    """Return the lock that has this very target, if one has."""
+    return {group: lock for group, lock in locks.items() if lock.targets.get(name) == machine}
+
+
+def targets_named(lock_set: LockSet, names: Sequence[str]) -> dict[str, Machine]:
+    """Return the machines that the locks were made for, by their names. "all" stands for those of this system."""
+    known = {name: machine for lock in lock_set.locks.values() for name, machine in lock.targets.items()}
+    of_this_system = {name: each for name, each in known.items() if not each.os or each.platform == host_platform()}
+    found = {}
+    for name in names:
+        if name in known:
+            found[name] = known[name]
+        elif name == ALL_TARGETS and known:
+            found |= of_this_system or known
+        else:
+            hint = did_you_mean(name, known, f"its targets are: {', '.join(known) or 'none'}")
+            raise InputError(f"the locks of {lock_set.name} have no target {name!r}", hint=hint)
+    return found
 
 
 def _unsuited(name: str, lock: Lock, fix: str) -> Finding:

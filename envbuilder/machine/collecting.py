@@ -9,7 +9,7 @@ from envbuilder.model.documents import Json
 
 
 def collect_readings(python: str = sys.executable, variables: dict[str, str] | None = None) -> Json:
-    """Return the probe's raw readings, as `python` gets them with these variables. Takes at most 20 s."""
+    """Return the probe's raw readings, as `python` gets them with these variables. It ends within a time limit."""
     return probe.collect(os.path.dirname(pynvml_path()), python, variables)
 
 

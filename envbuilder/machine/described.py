@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from typing import TypedDict
 
 from envbuilder.machine import drivers, names
-from envbuilder.machine.model import NAMELESS, Gpu, Machine
+from envbuilder.machine.model import COMPUTE_MODES, NAMELESS, Gpu, Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError, did_you_mean
 from envbuilder.model.kinds import SYSTEMS, System
 from envbuilder.model.versions import Driver, Numbers, is_device_manager_version, parse_capability, parse_version, show
 
-TARGET_KEYS = ("gpus", "driver", "max_cuda", "os", "arch", "glibc", "avx")
-_GPU_KEYS = ("name", "compute_capability", "memory_mib", "uuid", "driver_model")
+TARGET_KEYS = ("gpus", "driver", "max_cuda", "os", "arch", "glibc", "avx", "nvml")
+_GPU_KEYS = (
+    *("name", "compute_capability", "memory_mib", "uuid", "driver_model"),
+    *("used_mib", "multiprocessors", "vmm", "compute_mode"),
+)
 
 # Gives the file and line of a key, for an error about it.
 PlaceOfKey = Callable[[str], str]
@@ -31,8 +34,6 @@ def from_table(table: Json, where: PlaceOfKey) -> Machine:
     system = _text_at(table, "os", where)
     max_cuda = _text_at(table, "max_cuda", where)
     glibc = _text_at(table, "glibc", where)
-    if not isinstance(table.get("avx"), bool | None):
-        raise InputError("`avx` must be true or false", where=where("avx"))
     return Machine(
         os=_system_implied_by(driver) if system is None else parse_os(system, where("os")),
         gpus=_gpus_at(table, "gpus", where),
@@ -40,7 +41,8 @@ def from_table(table: Json, where: PlaceOfKey) -> Machine:
         max_cuda=_parse_max_cuda(max_cuda, where("max_cuda")) if max_cuda else None,
         arch=(_text_at(table, "arch", where) or "").lower() or None,
         glibc=parse_version(glibc, "glibc", "2.17", where("glibc")) if glibc else None,
-        avx=table.get("avx"),
+        avx=_truth_at(table, "avx", where),
+        has_nvml=_truth_at(table, "nvml", where),
         hidden_gpus=_gpus_at(table, "hidden_gpus", where),
     )
 
@@ -55,11 +57,12 @@ class TargetTable(TypedDict, total=False):
     arch: str
     glibc: str
     avx: bool
+    nvml: bool
 
 
 def to_table(machine: Machine) -> TargetTable:
     """Return what a manifest or a lock records of a machine: only what can change the choice of a stack."""
-    table: TargetTable = {"gpus": list(dict.fromkeys(names.spell(gpu) for gpu in machine.gpus if gpu.capability))}
+    table: TargetTable = {"gpus": spell_gpus(machine.gpus)}
     implied_cuda = None
     if machine.driver:
         table["driver"] = machine.driver.text
@@ -74,7 +77,21 @@ def to_table(machine: Machine) -> TargetTable:
         table["glibc"] = show(machine.glibc)
     if machine.avx is False:
         table["avx"] = False
+    if machine.has_nvml is False:
+        table["nvml"] = False
     return table
+
+
+def spell_gpus(gpus: Sequence[Gpu]) -> list[str]:
+    """Return the text of each kind of identified GPU. Their sizes matter only where they differ."""
+    if len({gpu.multiprocessors for gpu in gpus}) == 1:
+        gpus = [gpu._replace(multiprocessors=None) for gpu in gpus]
+    return list(dict.fromkeys(names.spell(gpu) for gpu in gpus if gpu.capability))
+
+
+def needs_second_format(table: TargetTable) -> bool:
+    """Return whether a target says something that a manifest's first format has no way to."""
+    return "nvml" in table or any(map(names.has_traits, table["gpus"]))
 
 
 def refuse_unknown_keys(table: Json, known: Sequence[str], where: PlaceOfKey) -> None:
@@ -111,6 +128,18 @@ def _text_at(table: Json, key: str, where: PlaceOfKey) -> str | None:
     return None if value is None else str(value)
 
 
+def _truth_at(table: Json, key: str, where: PlaceOfKey) -> bool | None:
+    value = table.get(key)
+    if not isinstance(value, bool | None):
+        raise InputError(f"`{key}` must be true or false", where=where(key))
+    return value
+
+
+def _count_at(table: Json, key: str) -> int | None:
+    text = str(table.get(key))
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
 def _gpus_at(table: Json, key: str, where: PlaceOfKey) -> tuple[Gpu, ...]:
     """Parse a key's GPUs: one or a list, each as text or as a table."""
     value = table.get(key) or []
@@ -132,6 +161,13 @@ def _gpu_from_table(table: Json, where: str) -> Gpu:
     capability = parse_capability(str(stated)) if stated else names.capability_of(name)
     if not capability and (stated or not name):
         raise InputError(f"{stated!r} is not a compute capability", where=where, hint='write it like "8.6"')
-    memory = str(table.get("memory_mib"))
-    memory_mib = int(memory) if re.fullmatch(r"[0-9]{1,9}", memory) else None
-    return Gpu(name or f"{NAMELESS} {show(capability or ())}", capability, memory_mib)
+    has_vmm = _truth_at(table, "vmm", lambda key: where)
+    return Gpu(
+        name or f"{NAMELESS} {show(capability or ())}",
+        capability,
+        memory_mib=_count_at(table, "memory_mib"),
+        used_mib=_count_at(table, "used_mib"),
+        multiprocessors=_count_at(table, "multiprocessors"),
+        has_vmm=names.vmm_implied_by(name) if has_vmm is None else has_vmm,
+        compute_mode=next((mode for mode in COMPUTE_MODES if mode == table.get("compute_mode")), None),
+    )

@@ -26,10 +26,12 @@ def _hangs_and_crashes(readings: Readings) -> Iterator[Finding]:
     if readings.smi and readings.smi.status is None:
         hung.append("nvidia-smi")
     if hung:
-        message = f"the NVIDIA driver hangs: no answer from {' or '.join(hung)} in {probe.TIME_LIMIT:.0f} s"
-        yield finding("driver-hung", "error", message, statuses.RESET_GPU)
+        message = f"the NVIDIA driver hangs: no answer from {' or '.join(hung)} in {readings.time_limit:.0f} s"
+        if_slow = f"if it is only slow, set {probe.TIME_LIMIT_VARIABLE} to more seconds, or run `sudo nvidia-smi -pm 1`"
+        yield finding("driver-hung", "error", message, f"{statuses.RESET_GPU}\n{if_slow}")
 
-    if crashes := [f"{source}: status {status}" for source, status in exit_statuses.items() if status]:
+    crashes = [f"{source}: status {status}" for source, status in exit_statuses.items() if status]
+    if crashes and not readings.has_only_nvml_crashed:
         message = "the NVIDIA driver crashed the process that asked it"
         yield finding("driver-crashed", "error", message, statuses.RESET_GPU, *crashes)
 
@@ -77,6 +79,10 @@ def missing_parts(readings: Readings, machine: Machine) -> list[Finding]:
     nvml = readings.nvml
     if not readings.cuda.gpus or not machine.gpus:
         return [_why_cuda_has_no_gpu(readings, machine)]
+    if readings.has_only_nvml_crashed:
+        message = "CUDA works, and NVML crashes whatever calls it, as recent TensorFlow does"
+        fix = "update the driver; under WSL2 that is the Windows driver"
+        return [finding("nvml-unavailable", "warning", message, fix, f"NVML: status {nvml.exit_status}")]
     if nvml.gpus or readings.system.is_jetson:
         return []
     message = "CUDA works and NVML does not; recent TensorFlow lists no GPU without NVML"
@@ -185,6 +191,15 @@ def gpus_unseen_by_cuda(cuda: CudaReading, expected: int) -> list[Finding]:
         return []
     message = f"NVML lists {expected} GPUs and CUDA only {len(cuda.gpus)}"
     return [finding("gpu-unseen-by-cuda", "warning", message, "check the missing GPU with `nvidia-smi -q`")]
+
+
+def prohibited_gpus(machine: Machine) -> Iterator[Finding]:
+    """Warn of each GPU on which nothing may compute."""
+    for index, gpu in enumerate(machine.gpus):
+        if gpu.compute_mode == "prohibited":
+            message = f"GPU {index} ({gpu.name}) is in a compute mode that allows no process"
+            fix = "choose the others with `envbuilder run --gpus`, or allow it with `sudo nvidia-smi -c DEFAULT`"
+            yield finding("gpu-busy", "warning", message, fix)
 
 
 def unusual_setups(readings: Readings) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ _MIG_UUID = "MIG-"
 
 
 def detect(python: str = sys.executable, variables: dict[str, str] | None = None) -> Machine:
-    """Return this machine, as `python` sees it with these variables. Takes at most 20 s."""
+    """Return this machine, as `python` sees it with these variables. With one card it takes at most 20 s."""
     return interpret(parse_readings(collect_readings(python, variables)))
 
 
@@ -46,6 +46,7 @@ def interpret(readings: Readings) -> Machine:
         hidden_gpus=tuple(hidden),
         has_hardware=bool(listed) or _shows_hardware(readings),
         libcuda=readings.cuda.path,
+        has_nvml=_does_nvml_work(readings),
     )
 
     # An error explains whatever else is missing, so the search for causes ends with the first.
@@ -55,6 +56,7 @@ def interpret(readings: Readings) -> Machine:
     if not errors_in(findings):
         findings += health.gpus_unseen_by_cuda(readings.cuda, expected=len(visible))
     findings += health.unusual_setups(readings)
+    findings += health.prohibited_gpus(machine)
     findings += names.warn_of_unidentified(machine.gpus)
     return machine._replace(findings=tuple(worst_first(findings)), max_cuda=drivers.max_cuda(machine))
 
@@ -65,10 +67,19 @@ def _without_gpus(system: SystemReading) -> Machine:
 
 def _listed_gpus(readings: Readings, from_smi: Machine) -> list[Gpu]:
     """Return all the machine's GPUs, hidden or not. Where the driver names none, the system's names must do."""
+    if readings.has_only_nvml_crashed:  # its list may be cut short
+        return []
     listed = readings.nvml.gpus or list(from_smi.gpus)
     if listed or readings.cuda.gpus:
         return listed
     return [seen_gpu(name) for name in readings.module_gpu_names or readings.system.card_names]
+
+
+def _does_nvml_work(readings: Readings) -> bool | None:
+    """Return whether a framework can use NVML. That is known only where CUDA works, and our own call did not fail."""
+    if not readings.cuda.gpus or readings.nvml.exception:
+        return None
+    return bool(readings.nvml.gpus) and not readings.has_only_nvml_crashed
 
 
 def _is_cuda_believed(readings: Readings, listed: list[Gpu], visible: list[Gpu]) -> bool:
@@ -111,6 +122,9 @@ def _with_details(from_cuda: Gpu, twin: Gpu) -> Gpu:
         capability=from_cuda.capability or twin.capability,
         memory_mib=twin.memory_mib if is_whole_gpu and twin.memory_mib else from_cuda.memory_mib,
         watchdog=from_cuda.watchdog,
+        multiprocessors=from_cuda.multiprocessors,
+        has_vmm=from_cuda.has_vmm,
+        compute_mode=from_cuda.compute_mode,
     )
 
 

@@ -20,6 +20,13 @@ NAMELESS = "compute capability"
 DriverModel = Literal["WDDM", "TCC", "MCDM"]
 DRIVER_MODELS: tuple[DriverModel, ...] = ("WDDM", "TCC", "MCDM")
 
+# Who may compute on a GPU: any number of processes, one at a time, or none.
+ComputeMode = Literal["default", "exclusive", "prohibited"]
+COMPUTE_MODES: tuple[ComputeMode, ...] = ("default", "exclusive", "prohibited")
+
+# A framework may pass over a GPU with fewer multiprocessors than this, if there is a larger one.
+ENOUGH_MULTIPROCESSORS = 8
+
 _ARCH_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
@@ -39,6 +46,9 @@ class Gpu(NamedTuple):
     driver_model: DriverModel | None = None
     watchdog: bool | None = None  # whether the system stops a kernel that runs for long
     processes: tuple[tuple[int, str, int | None], ...] = ()  # the id, name and MiB of each that uses it
+    multiprocessors: int | None = None
+    has_vmm: bool | None = None  # CUDA's virtual memory management, which most virtual GPUs lack
+    compute_mode: ComputeMode | None = None
 
     def __str__(self) -> str:
         if not self.capability or show(self.capability) in self.name:
@@ -57,6 +67,10 @@ class Gpu(NamedTuple):
             "memory_mib": self.memory_mib,
             "uuid": self.uuid,
             "driver_model": self.driver_model,
+            "used_mib": self.used_mib,
+            "multiprocessors": self.multiprocessors,
+            "vmm": self.has_vmm,
+            "compute_mode": self.compute_mode,
         }
 
 
@@ -71,6 +85,7 @@ class Machine(NamedTuple):
     glibc: Numbers | None = None
     avx: bool | None = None
     findings: tuple[Finding, ...] = ()
+    has_nvml: bool | None = None  # whether the driver's management library works
     # Only a probe knows the rest.
     probed: bool = False
     hidden_gpus: tuple[Gpu, ...] = ()  # those that CUDA_VISIBLE_DEVICES leaves out
@@ -120,6 +135,7 @@ class Machine(NamedTuple):
             "arch": self.arch,
             "glibc": show(self.glibc) if self.glibc else None,
             "avx": self.avx,
+            "nvml": self.has_nvml,
             "driver": self.driver.text if self.driver else None,
             "max_cuda": show(self.max_cuda) if self.max_cuda else None,
             "gpus": [gpu.to_json() for gpu in self.gpus],

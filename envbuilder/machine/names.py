@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuilder.machine.model import NAMELESS, Gpu
+from envbuilder.machine.model import ENOUGH_MULTIPROCESSORS, NAMELESS, Gpu
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.versions import Numbers, numbers, parse_capability, show
@@ -18,6 +18,10 @@ _BRANDS = {"nvidia", "nv", "geforce", "tesla", "tm", "r", "corporation"}
 _NOISE = {"gpu", "graphics", "card", "mobile", "notebook", "laptop", "oc", "founders", "edition", "sxm", "sxm5", "grid"}
 _WORD = r"[a-z\d]+"
 _VIRTUAL_GPU_PROFILE = r"\d+[abcq]"  # the 4Q of "GRID T4-4Q"
+# The end of a virtual GPU's name: "A10-24Q", "A100D-1-10C", or "Blackwell DC-1-24Q MIG 1g.24gb".
+_VIRTUAL_GPU = rf"(?i).*[a-z\d]-{_VIRTUAL_GPU_PROFILE}( MIG .*)?"
+# What may follow a GPU's name, as in "Quadro K620 with 3 multiprocessors" or "8.6 without VMM".
+_TRAIT = r"(?i)(?P<rest>.+) with(?:(?P<lacks>out)? (?P<vmm>VMM)| (?P<multiprocessors>[1-9][0-9]{0,3}) multiprocessors?)"
 _CUT_OFF = "..."  # how nvidia-smi ends a name that is too long for its table
 
 _LONGEST_NAME = 200
@@ -96,16 +100,33 @@ def capability_of(name: str) -> Numbers | None:
     return found.pop() if len(found) == 1 else None
 
 
+def vmm_implied_by(name: str) -> bool | None:
+    """Return False for the name of a virtual GPU, which lacks VMM unless its host turns that on; else None."""
+    return False if re.fullmatch(_VIRTUAL_GPU, name[:_LONGEST_NAME]) else None
+
+
 def gpu_named(name: str, capability: str | None = None, memory_mib: float | None = None) -> Gpu:
     """Return the GPU that a program's output names. Its capability is the stated one, or else the name's."""
     name = name.strip()
     known = parse_capability(capability or "") or capability_of(name)
-    return Gpu(name, known, round(memory_mib) if memory_mib else None)
+    return Gpu(name, known, round(memory_mib) if memory_mib else None, has_vmm=vmm_implied_by(name))
 
 
 def parse_gpu(text: str, where: str = "") -> Gpu:
-    """Parse a name, a capability, or both as in "GeForce GT 730 (3.5)". A doubtful name is refused, never guessed."""
+    """Parse a GPU as `spell` writes it, or with only its name or its capability."""
     text = " ".join(text.split())
+    trait = re.fullmatch(_TRAIT, text) if len(text) < 2 * _LONGEST_NAME else None
+    if not trait:
+        gpu = _identify(text, where)
+        return gpu._replace(has_vmm=vmm_implied_by(gpu.name))
+    gpu = parse_gpu(trait["rest"], where)
+    if trait["vmm"]:
+        return gpu._replace(has_vmm=not trait["lacks"])
+    return gpu._replace(multiprocessors=int(trait["multiprocessors"]))
+
+
+def _identify(text: str, where: str) -> Gpu:
+    """Parse a name, a capability, or both as in "GeForce GT 730 (3.5)". A doubtful name is refused, never guessed."""
     if capability := parse_capability(text):
         return Gpu(f"{NAMELESS} {show(capability)}", capability)
     both = re.fullmatch(r"(?P<name>.+) \((?P<capability>\S+)\)", text)
@@ -121,9 +142,23 @@ def parse_gpu(text: str, where: str = "") -> Gpu:
 
 
 def spell(gpu: Gpu) -> str:
-    """Return the text that `parse_gpu` reads back as the same GPU, whatever a later table says of the name."""
+    """Return the text that `parse_gpu` reads back as the same GPU, whatever a later table says of the name.
+
+    It has only those traits that can change the choice of a stack.
+    """
     number = show(gpu.capability or ())
-    return number if gpu.name == f"{NAMELESS} {number}" else f"{gpu.name} ({number})"
+    words = [number if gpu.name == f"{NAMELESS} {number}" else f"{gpu.name} ({number})"]
+    lacks_vmm, seems_to_lack_vmm = gpu.has_vmm is False, vmm_implied_by(gpu.name) is False
+    if gpu.has_vmm is not None and lacks_vmm != seems_to_lack_vmm:
+        words.append("without VMM" if lacks_vmm else "with VMM")
+    if gpu.multiprocessors and gpu.multiprocessors < ENOUGH_MULTIPROCESSORS:
+        words.append(f"with {gpu.multiprocessors} multiprocessors")
+    return " ".join(words)
+
+
+def has_traits(spelt: str) -> bool:
+    """Return whether a GPU's text says more than its name and its capability."""
+    return re.fullmatch(_TRAIT, spelt) is not None
 
 
 def warn_of_unidentified(gpus: Iterable[Gpu]) -> tuple[Finding, ...]:

@@ -16,16 +16,29 @@ if TYPE_CHECKING:
 
     Json = Dict[str, Any]
 
-TIME_LIMIT = 17.0  # in seconds, for all the sources together
+# In seconds, for all the sources together. Without persistence mode, the driver first starts each GPU in turn.
+TIME_LIMIT = 17.0
+_SECONDS_PER_FURTHER_CARD = 5.0
+_MOST_CARDS_WAITED_FOR = 16
+TIME_LIMIT_VARIABLE = "ENVBUILDER_DETECT_TIMEOUT"
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
 # CU_DEVICE_ATTRIBUTE_* in cuda.h.
-ATTRIBUTES = {"KERNEL_EXEC_TIMEOUT": 17, "COMPUTE_CAPABILITY_MAJOR": 75, "COMPUTE_CAPABILITY_MINOR": 76}
+ATTRIBUTES = {
+    "MULTIPROCESSOR_COUNT": 16,
+    "KERNEL_EXEC_TIMEOUT": 17,
+    "COMPUTE_MODE": 20,
+    "COMPUTE_CAPABILITY_MAJOR": 75,
+    "COMPUTE_CAPABILITY_MINOR": 76,
+    "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED": 102,
+}
 
 # Imported, this file is read from its bytecode; as a script, each child would compile it.
 _CHILD = "import sys; sys.path.append(sys.argv[1]); import probe; probe.main(*sys.argv[2:])"
 _WSL_FOLDER = "/usr/lib/wsl/lib"
-_LINUX_FOLDERS = [_WSL_FOLDER, "/usr/lib/x86_64-linux-gnu", "/usr/lib64/nvidia", "/usr/local/nvidia/lib64"]
+# Where some systems keep the driver's libraries alone, without telling the loader. The last is Kubernetes' on Google.
+DRIVER_FOLDERS = (_WSL_FOLDER, "/usr/lib64/nvidia", "/usr/local/nvidia/lib64")
+_LINUX_FOLDERS = [*DRIVER_FOLDERS, "/usr/lib/x86_64-linux-gnu"]
 _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
 _DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}  # nvmlDriverModel_t
 _MIB = 1024 * 1024
@@ -210,6 +223,9 @@ def _cuda_gpu(library: "ctypes.CDLL", index: int) -> "Json":
         "capability": [major, values["COMPUTE_CAPABILITY_MINOR"]] if major else None,
         "memory": size.value // _MIB if has_size else None,
         "watchdog": values["KERNEL_EXEC_TIMEOUT"],
+        "multiprocessors": values["MULTIPROCESSOR_COUNT"],
+        "vmm": values["VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"],
+        "mode": values["COMPUTE_MODE"],
     }
 
 
@@ -218,6 +234,10 @@ def read_models(reading: "Json", root: str = "") -> None:
     folder = root + "/proc/driver/nvidia/gpus/"
     lines = [line for bus in _list(folder) for line in _read(folder + bus + "/information").splitlines()]
     reading["names"] = [line[len("Model:") :].strip() for line in lines if line.startswith("Model:")]
+
+
+def read_kernel_release(root: str = "") -> str:
+    return _read(root + "/proc/sys/kernel/osrelease").strip()
 
 
 def read_system(root: str = "") -> "Json":
@@ -239,7 +259,7 @@ def read_system(root: str = "") -> "Json":
         glibc=glibc,
         arch=os.uname().machine,
         avx="avx" in cpu_flags[0] if cpu_flags else None,
-        kernel=_read(root + "/proc/sys/kernel/osrelease").strip(),
+        kernel=read_kernel_release(root),
         module=_read(root + "/proc/driver/nvidia/version"),
         devices=_pci_cards(root),
         container=has_marker or "KUBERNETES_SERVICE_HOST" in os.environ,
@@ -366,23 +386,35 @@ def _read_smi(smi: str, deadline: float, env: "Optional[Dict[str, str]]") -> "Js
     return {"status": csv["status"], "output": csv["output"] + "\n" + table["output"]}
 
 
+def time_limit(cards: int = _MOST_CARDS_WAITED_FOR) -> float:
+    """Return the seconds that the driver of so many cards may take to answer, unless the user has set another limit."""
+    try:
+        seconds = float(os.environ.get(TIME_LIMIT_VARIABLE, ""))
+    except ValueError:
+        seconds = 0
+    further_cards = max(0, min(cards, _MOST_CARDS_WAITED_FOR) - 1)
+    return seconds if 0 < seconds < 1e6 else TIME_LIMIT + _SECONDS_PER_FURTHER_CARD * further_cards
+
+
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
-    deadline = time.monotonic() + TIME_LIMIT
+    system = read_system()
+    seconds = time_limit(len(system["devices"]))
+    deadline = time.monotonic() + seconds
     # With `env`, the Python is some environment's own, in which no bytecode is to be left.
     options = ["-I", "-S", "-B"] if env else ["-I", "-S"]
     own_folder = os.path.dirname(os.path.abspath(__file__))
 
     def read_in_children(*sources: str) -> "List[Json]":
-        commands = [[python, *options, "-c", _CHILD, own_folder, source, pynvml_folder] for source in sources]
+        start = [python, *options, "-c", _CHILD, own_folder]
+        commands = [[*start, source, pynvml_folder, str(seconds)] for source in sources]
         results = _run_all(commands, deadline, env)
         return [dict(last_reading(result["output"]) or {}, status=result["status"]) for result in results]
 
-    system = read_system()
     if env is not None:
         system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
     nvml, cuda = read_in_children("nvml", "cuda")
-    readings = {"system": system, "nvml": nvml, "cuda": cuda}
+    readings: Json = {"system": system, "nvml": nvml, "cuda": cuda, "seconds": seconds}
     if nvml.get("gpus") or cuda.get("gpus") or time.monotonic() >= deadline:
         return readings
 
@@ -394,12 +426,12 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
     return readings
 
 
-def _read_as_child(source: str, pynvml_folder: str) -> None:
+def _read_as_child(source: str, pynvml_folder: str, seconds: float) -> None:
     """Print the reading of one source. This process may hang or crash in doing so."""
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # for a crash or a missing DLL
     else:
-        ctypes.CDLL(None).alarm(int(TIME_LIMIT) + 2)  # ends us even if the parent was killed
+        ctypes.CDLL(None).alarm(int(seconds) + 2)  # ends us even if the parent was killed
     sys.path.append(pynvml_folder)
     readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
     reading: Json = {}
@@ -412,12 +444,12 @@ def _read_as_child(source: str, pynvml_folder: str) -> None:
     _emit(reading)
 
 
-def main(source: str, pynvml_folder: str) -> None:
+def main(source: str, pynvml_folder: str, seconds: str = "") -> None:
     """Print one source's reading; or, on a remote node, "all" of them."""
     if source == "all":
         _emit(collect(pynvml_folder))
     else:
-        _read_as_child(source, pynvml_folder)
+        _read_as_child(source, pynvml_folder, float(seconds))
     os._exit(0)  # unloading a broken driver can hang too
 
 

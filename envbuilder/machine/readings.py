@@ -3,14 +3,16 @@
 import re
 from typing import NamedTuple
 
-from envbuilder.machine import names
-from envbuilder.machine.model import Gpu, standard_arch
+from envbuilder.machine import names, probe
+from envbuilder.machine.model import ComputeMode, Gpu, standard_arch
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import System
 from envbuilder.model.versions import Numbers, numbers
 from envbuilder.system.processes import Completed
 
 _SYSTEM_OF_PLATFORM: dict[str, System] = {"win32": "windows", "darwin": "macos"}
+# CUcomputemode in cuda.h. Old drivers had two kinds of exclusive mode.
+_COMPUTE_MODES: dict[int | None, ComputeMode] = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _MODULE_VERSION = r"NVRM version:.*?\s(?P<version>\d{3}\.\d+(?:\.\d+)?)\s"
 
 
@@ -63,6 +65,12 @@ class Readings(NamedTuple):
     # These are asked only if neither library lists a GPU.
     smi: Completed | None
     module_gpu_names: list[str]
+    time_limit: float
+
+    @property
+    def has_only_nvml_crashed(self) -> bool:
+        """Whether NVML killed its caller while CUDA works, as some of WSL2's drivers do."""
+        return bool(self.nvml.exit_status) and self.cuda.exit_status == 0 and bool(self.cuda.gpus)
 
 
 def parse_readings(document: Json) -> Readings:
@@ -74,6 +82,7 @@ def parse_readings(document: Json) -> Readings:
         cuda=_parse_cuda(document["cuda"]),
         smi=Completed(smi["status"], smi["output"], errors="") if smi else None,
         module_gpu_names=document.get("models", {}).get("names", []),
+        time_limit=document.get("seconds", probe.TIME_LIMIT),
     )
 
 
@@ -133,7 +142,7 @@ def _parse_cuda_version(number: int | None) -> Numbers | None:
 
 def _parse_gpu(reading: Json) -> Gpu:
     gpu = seen_gpu(reading.get("name"), tuple(reading.get("capability") or ()))
-    watchdog = reading.get("watchdog")
+    watchdog, has_vmm = reading.get("watchdog"), reading.get("vmm")
     return gpu._replace(
         memory_mib=reading.get("memory"),
         used_mib=reading.get("used"),
@@ -141,10 +150,13 @@ def _parse_gpu(reading: Json) -> Gpu:
         driver_model=reading.get("model"),
         watchdog=None if watchdog is None else bool(watchdog),
         processes=tuple((pid, name, mib) for pid, name, mib in reading.get("processes", [])),
+        multiprocessors=reading.get("multiprocessors") or None,
+        has_vmm=gpu.has_vmm if has_vmm is None else bool(has_vmm),
+        compute_mode=_COMPUTE_MODES.get(reading.get("mode")),
     )
 
 
 def seen_gpu(name: str | None, capability: Numbers = ()) -> Gpu:
     """Return a GPU that a source has seen. An old or absent driver tells no capability, and perhaps no name."""
     name = name or "NVIDIA GPU"
-    return Gpu(name, capability or names.capability_of(name))
+    return Gpu(name, capability or names.capability_of(name), has_vmm=names.vmm_implied_by(name))

@@ -1,6 +1,7 @@
 """The machine at the other end of a command prefix (srun, ssh, kubectl exec)."""
 
 import io
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -91,8 +92,10 @@ def _never_started(via: Sequence[str], done: processes.Completed, timeout: float
 
 def detect_via(via: Sequence[str], wait: float) -> Machine:
     """Return the machine behind a prefix. `wait` is how long the prefix may take to start; probing comes on top."""
-    script = _DETECTION_SCRIPT.format(packed_probe=_packed_probe(), seconds=probe.TIME_LIMIT, query=probe.SMI_QUERY)
-    _, output = run_script(via, script, wait + probe.TIME_LIMIT + _SPARE_SECONDS)
+    script = _DETECTION_SCRIPT.format(packed_probe=_packed_probe(), seconds=probe.time_limit(1), query=probe.SMI_QUERY)
+    if users_limit := os.environ.get(probe.TIME_LIMIT_VARIABLE):  # ssh does not pass variables on
+        script = f"export {probe.TIME_LIMIT_VARIABLE}={shlex.quote(users_limit)}\n{script}"
+    _, output = run_script(via, script, wait + probe.time_limit() + _SPARE_SECONDS)
     if document := probe.last_reading(output):
         return live.interpret(parse_readings(document))
 

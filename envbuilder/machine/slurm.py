@@ -8,8 +8,10 @@ from envbuilder.machine.target_names import LONGEST_NAME, free_name
 from envbuilder.model.errors import UnreachableError
 from envbuilder.system import processes
 
-_SINFO_FIELDS = ("%N", "%P", "%T", "%G", "%f")  # those of a Node, in order
+_SINFO_FIELDS = ("%N", "%P", "%T", "%G", "%m", "%f")  # those of a Node, in order
 _SINFO_SECONDS = 60
+# For a job of ours. Some clusters give only 256 MB unless asked, and TensorFlow's probe needs about 1,500.
+_JOB_MEMORY_MB = 4096
 _SHORTEST_WAIT = 2  # in seconds, that srun is told to wait for a node
 
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
@@ -24,6 +26,7 @@ class Node(NamedTuple):
     partition: str
     state: str
     gres: str  # its GPUs as Slurm's "generic resources": gpu:COUNT or gpu:TYPE:COUNT, with commas between
+    memory_mb: int
     features: str
 
     @property
@@ -50,8 +53,14 @@ class Node(NamedTuple):
             f"--partition={self.partition}",
             f"--nodelist={self.name}",
             f"--gres={self._gres_to_ask_for()}",
+            *self._memory_option(options),
             *options,
         ]
+
+    def _memory_option(self, users_options: Sequence[str]) -> list[str]:
+        """Ask for memory, unless the user does, or the cluster does not count it: then its nodes claim to have 1 MB."""
+        is_asked_for = any(re.match(r"--mem(-per-\w+)?(=|$)", option) for option in users_options)
+        return [] if is_asked_for or self.memory_mb <= 1 else [f"--mem={min(_JOB_MEMORY_MB, self.memory_mb // 2)}"]
 
     def _gres_to_ask_for(self) -> str:
         """Return all the GPUs of an idle node, and one of a busy node: an answer is better than a place in a queue."""
@@ -100,7 +109,7 @@ def node_kinds(partition: str | None) -> list[NodeKind]:
 
 
 def parse_sinfo(text: str) -> list[NodeKind]:
-    """Return the kinds of GPU node in sinfo's rows of node|partition|state|gres|features."""
+    """Return the kinds of GPU node in sinfo's rows of node|partition|state|gres|memory|features."""
     kinds: dict[str, NodeKind] = {}
     for nodes in _grouped_by_hardware(_gpu_nodes(text)):
         name = free_name(_name_for_kind_of(nodes[0]), kinds)
@@ -115,11 +124,12 @@ def _gpu_nodes(text: str) -> list[Node]:
         cells = line.strip().split("|", maxsplit=len(_SINFO_FIELDS) - 1)
         if len(cells) != len(_SINFO_FIELDS):
             continue
-        name, partition, state, all_gres, features = cells
+        name, partition, state, all_gres, memory, features = cells
         gres = _gpus_among(all_gres)
         is_default_partition = partition.endswith("*")
         if gres and (name not in nodes or is_default_partition):
-            nodes[name] = Node(name, partition.rstrip("*"), state.lower(), gres, features)
+            memory_mb = int(memory) if re.fullmatch(r"[0-9]{1,12}", memory) else 0
+            nodes[name] = Node(name, partition.rstrip("*"), state.lower(), gres, memory_mb, features)
     return list(nodes.values())
 
 

@@ -6,7 +6,8 @@ import functools
 import shlex
 
 from envbuilder.machine import live, remote
-from envbuilder.machine.model import Machine
+from envbuilder.machine.described import spell_gpus
+from envbuilder.machine.model import NAMELESS, Machine
 from envbuilder.machine.readings import parse_readings
 from envbuilder.machine.target_names import slug
 from envbuilder.model.documents import Json
@@ -16,6 +17,7 @@ from envbuilder.model.versions import show
 from envbuilder.system.processes import Background
 
 QUEUE_SECONDS = 120.0
+_INSTALL_WITHOUT_DRIVER = "to install for another machine, as a container build does: envbuilder install --target NAME"
 
 
 class MachineSource:
@@ -38,6 +40,10 @@ class MachineSource:
     def of(cls, machine: Machine | None) -> MachineSource:
         """Return the source for one described machine; for None, this machine."""
         return cls({slug(machine): machine} if machine else None)
+
+    def describing(self, machines: dict[str, Machine]) -> MachineSource:
+        """Return the source for these machines, with programs running where they would have."""
+        return MachineSource(machines, self.via, self.wait, self._early_probe)
 
     @property
     def is_elsewhere(self) -> bool:
@@ -64,7 +70,8 @@ class MachineSource:
         for name, machine in self.all_machines.items():
             if errors_in(machine.findings):
                 if not (project_has_targets and _is_without_gpu_by_design(machine)):
-                    raise DriverError("the NVIDIA driver needs mending first", findings=machine.findings)
+                    hint = _INSTALL_WITHOUT_DRIVER if project_has_targets else ""
+                    raise DriverError("the NVIDIA driver needs mending first", hint=hint, findings=machine.findings)
                 if not self.described:
                     continue
             machine = machine.with_hidden_gpus()
@@ -94,8 +101,9 @@ def _is_without_gpu_by_design(machine: Machine) -> bool:
 
 def machine_flags(machine: Machine) -> str:
     """Return the arguments that describe a machine, each after a space."""
-    capabilities = sorted({gpu.capability for gpu in machine.gpus if gpu.capability})
-    flags = "".join(f" --gpu {show(capability)}" for capability in capabilities)
+    identified = sorted((gpu for gpu in machine.gpus if gpu.capability), key=lambda gpu: gpu.capability or ())
+    nameless = [gpu._replace(name=f"{NAMELESS} {show(gpu.capability or ())}") for gpu in identified]
+    flags = "".join(f' --gpu "{text}"' if " " in text else f" --gpu {text}" for text in spell_gpus(nameless))
     if machine.driver:
         flags += f" --driver {machine.driver}"
     if machine.os:

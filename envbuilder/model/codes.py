@@ -90,6 +90,12 @@ CODES: dict[str, Meaning] = {
     "gpu-hidden": Meaning(
         "no-device-visible", "CUDA_VISIBLE_DEVICES filters what CUDA sees. Empty, -1 or a wrong index hides every GPU."
     ),
+    "gpu-busy": Meaning(
+        "hardware-or-driver-state", "Other programs hold this GPU or its memory. That says nothing of an environment."
+    ),
+    "gpu-passed-over": Meaning(
+        "advice", "TensorFlow ignores a GPU with fewer than 8 multiprocessors if it can see a larger one."
+    ),
     "gpu-access-denied": Meaning(
         "no-device-visible", "A job sees only the GPUs that it asked for, and a user only those it may open."
     ),
@@ -193,6 +199,9 @@ CODES: dict[str, Meaning] = {
     ),
     "stack-failed-run": Meaning(
         "python-dependency", "This exact stack was installed and run for the catalogue, and failed."
+    ),
+    "stack-failed-rehearsal": Meaning(
+        "verification", "This release was run for such a GPU over a simulated driver, and did not get through."
     ),
     "cpu-lacks-avx": Meaning(
         "system-library", "PyPI's TensorFlow uses AVX from 1.6, and dies with 'Illegal instruction' without it."

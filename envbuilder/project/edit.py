@@ -91,6 +91,7 @@ class ManifestEditor:
         name = target_names.add_kind(known, name, as_recorded)
         if name not in self.result().targets:
             self._table("targets", name).update(values)
+            self._raise_format_for(values)
         return name
 
     def replace_target(self, name: str, machine: Machine) -> None:
@@ -102,6 +103,11 @@ class ManifestEditor:
                 del table[key]
         for key, value in values.items():
             _set_if_different(table, key, value)
+        self._raise_format_for(values)
+
+    def _raise_format_for(self, target: described.TargetTable) -> None:
+        if described.needs_second_format(target):
+            _set_if_different(self._top, "version", LATEST_FORMAT)
 
     def use_targets(self, environment: str, names: Sequence[str], besides: Iterable[str]) -> None:
         """List targets in an environment. `besides` are those that it had, which the manifest may only have implied."""

@@ -32,7 +32,7 @@ from envbuilder.selection.constraints import Constraints, parse_python_or_range,
 from envbuilder.system.textio import locate, parse_toml, read_project_file
 
 FIRST_FORMAT = 1
-# A manifest is given this format only when it uses one of its keys, or a range for `python`.
+# A manifest is given this format only when it uses one of its keys, a range for `python`, or a target's traits.
 LATEST_FORMAT = 2
 KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow")
 FILE_NAME = "envbuilder.toml"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda import code_rules, driver_rules
-from envbuilder.frameworks.tensorflow import hardware_rules, release_rules
+from envbuilder.frameworks.tensorflow import hardware_rules, known_faults, release_rules
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.machine.model import Machine
-from envbuilder.model.findings import Finding, worst_first
+from envbuilder.model.findings import Finding, errors_in, worst_first
 from envbuilder.model.stack import PartialStack
 
 # Findings of one severity come in this order, so causes stand before their consequences.
@@ -21,12 +21,13 @@ _RULES: tuple[Callable[[Case], Iterator[Finding]], ...] = (
     code_rules.cudnn_code,
     hardware_rules.possible_cudnns,
     code_rules.toolkit_code,
+    hardware_rules.gpus_passed_over,
     hardware_rules.platform_has_builds,
     hardware_rules.processor_has_avx,
     hardware_rules.glibc_is_new_enough,
     release_rules.python_version,
     release_rules.dependency_versions,
-    release_rules.known_defects,
+    known_faults.known_defects,
     release_rules.unknown_parts,
 )
 
@@ -37,7 +38,10 @@ def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Findi
     It does no I/O. A rule whose facts are unknown says nothing.
     """
     case = Case(machine, stack, catalog)
-    return worst_first(found for rule in _RULES for found in rule(case))
+    findings = [found for rule in _RULES for found in rule(case)]
+    if not errors_in(findings):  # a rule says why a stack fails, and a rehearsal only that it does
+        findings += known_faults.failed_rehearsals(case)
+    return worst_first(findings)
 
 
 def judge_all(machines: Iterable[Machine], stack: PartialStack, catalog: Catalog) -> list[Finding]:

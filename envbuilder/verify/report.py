@@ -23,6 +23,12 @@ class ProbeOutput(NamedTuple):
     time_limit: float
 
     @property
+    def why_busy(self) -> str | None:
+        """Why the probe left its GPU alone, if it did."""
+        ended, _ = _split(self.text)
+        return ended[probe.BUSY].detail if probe.BUSY in ended else None
+
+    @property
     def ending(self) -> str:
         if self.exit_status is None:
             return f"gave no answer within {self.time_limit:.0f} s"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envbuilder.environment.installation import Installation
-from envbuilder.machine.model import Machine
+from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, errors_in, findings_to_json
 from envbuilder.model.stack import PartialStack
@@ -28,6 +28,7 @@ class Outcome:
     changed: bool = True
     files: list[Path] = field(default_factory=list)
     log: Path | None = None  # of the verification, if one ran now
+    gpus: list[Gpu] = field(default_factory=list)  # that it ran on
     chosen_for: list[Machine] = field(default_factory=list)  # the targets, if the stack was chosen now
     # With several lock groups or node kinds, the outcome of each.
     parts: dict[str, Outcome] = field(default_factory=dict)

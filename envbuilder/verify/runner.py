@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,6 @@ from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import python_of
 from envbuilder.frameworks.tensorflow import probe, verification
 from envbuilder.frameworks.tensorflow.companions import first_uses
-from envbuilder.machine.model import Gpu
 from envbuilder.machine.remote import run_script
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.kinds import system_of_platform
@@ -24,6 +24,7 @@ from envbuilder.system import processes
 from envbuilder.system.templates import render
 from envbuilder.verify import probe as imports_probe
 from envbuilder.verify.modules import InstalledModules
+from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.report import ImportJobs, ProbeOutput
 
 # Compiling all of a framework's PTX for a new GPU has been reported to take half an hour.
@@ -33,6 +34,12 @@ CPU_SECONDS = 900.0
 IMPORT_SECONDS = 180.0
 # Printed in place of a report where the other machine cannot see the build.
 NO_PREFIX = "ENVBUILDER-NO-PREFIX"
+# Printed there around each run of the framework's probe. The exit status follows the second.
+_RUN_BEGAN = "ENVBUILDER-RUN-BEGAN"
+_RUN_ENDED = "ENVBUILDER-RUN-ENDED"
+_PROBE_VARIABLES = verification.PROBE_VARIABLES | {"PYTHONIOENCODING": "utf-8"}
+
+Outputs = dict[Slot | None, ProbeOutput]  # None stands for the CPU
 
 
 def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
@@ -48,25 +55,32 @@ def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
     return ImportJobs(statements, timeout or IMPORT_SECONDS)
 
 
-def run_here(installation: Installation, gpus: Sequence[Gpu], time_limit: float) -> ProbeOutput:
-    """Run the framework's probe on these GPUs of this machine; with none, on the CPU."""
-    arguments = [os.path.abspath(probe.__file__), _request(installation.generation, gpus)]
-    status, output, errors = _run_python(installation, gpus, arguments, time_limit)
-    return ProbeOutput(status, errors + output, time_limit)
+def run_here(installation: Installation, slots: Sequence[Slot], time_limit: float) -> Outputs:
+    """Run the framework's probe on each of these GPUs of this machine; if none is free, on the CPU."""
+
+    def run_on(slot: Slot | None) -> ProbeOutput:
+        arguments = [os.path.abspath(probe.__file__), request_for(installation.generation, slot, slots)]
+        status, output, errors = _run_python(installation, slot, arguments, time_limit)
+        return ProbeOutput(status, errors + output, time_limit)
+
+    outputs: Outputs = {slot: run_on(slot) for slot in slots}
+    if all(output.why_busy for output in outputs.values()):
+        outputs[None] = run_on(None)
+    return outputs
 
 
-def run_imports_here(installation: Installation, gpus: Sequence[Gpu], jobs: ImportJobs) -> str:
+def run_imports_here(installation: Installation, slot: Slot | None, jobs: ImportJobs) -> str:
     """Run the probe of the imports on this machine, and return what it printed."""
     if not jobs.to_run:
         return ""
     program = [os.path.abspath(imports_probe.__file__)]
     # The request may be longer than a command line can be on Windows.
-    _, output, errors = _run_python(installation, gpus, program, jobs.most_seconds, feed=jobs.request)
+    _, output, errors = _run_python(installation, slot, program, jobs.most_seconds, feed=jobs.request)
     return errors + output
 
 
 def run_through(
-    source: MachineSource, generation: Generation, gpus: Sequence[Gpu], time_limit: float, jobs: ImportJobs
+    source: MachineSource, generation: Generation, slots: Sequence[Slot], time_limit: float, jobs: ImportJobs
 ) -> ProbeOutput:
     """Run both probes at the other end of the source's command prefix, where the build must be on a shared disk.
 
@@ -77,8 +91,13 @@ def run_through(
         "verify.sh",
         prefix=str(generation.prefix),
         missing=NO_PREFIX,
-        variables=_probe_variables(gpus),
-        request=shlex.quote(_request(generation, gpus)),
+        variables=_PROBE_VARIABLES,
+        no_devices=NO_DEVICES,
+        began=_RUN_BEGAN,
+        ended=_RUN_ENDED,
+        busy_status=probe.BUSY_STATUS,
+        gpu_runs=[(slot, shlex.quote(request_for(generation, slot, slots))) for slot in slots],
+        cpu_request=shlex.quote(request_for(generation, None, slots)),
         source=Path(probe.__file__).read_text(encoding="utf-8"),
         imports_request=shlex.quote(jobs.request) if jobs.to_run else "",
         imports_source=Path(imports_probe.__file__).read_text(encoding="utf-8"),
@@ -87,23 +106,43 @@ def run_through(
     return ProbeOutput(status, output, time_limit)
 
 
+def runs_within(whole: ProbeOutput, slots: Sequence[Slot]) -> Outputs:
+    """Take the output of `run_through` apart. A run that did not end, or never began, ended as the script did."""
+    texts = iter(whole.text.split(_RUN_BEGAN)[1:] or [whole.text])
+
+    def next_run() -> ProbeOutput:
+        text, _, after_end = next(texts, "").partition(_RUN_ENDED)
+        status = re.match(r" (\d+)", after_end)
+        return ProbeOutput(int(status[1]) if status else whole.exit_status, text, whole.time_limit)
+
+    outputs: Outputs = {slot: next_run() for slot in slots}
+    if all(output.why_busy for output in outputs.values()):
+        outputs[None] = next_run()
+    return outputs
+
+
 def _run_python(
-    installation: Installation, gpus: Sequence[Gpu], arguments: list[str], time_limit: float, feed: str = ""
+    installation: Installation, slot: Slot | None, arguments: list[str], time_limit: float, feed: str = ""
 ) -> processes.Completed:
     environment, _, generation = installation
-    variables = launch.variables_for(environment, generation, warming=True) | _probe_variables(gpus)
+    variables = launch.variables_for(environment, generation, warming=True) | _PROBE_VARIABLES
+    variables |= slot.variables() if slot else {VISIBLE_DEVICES: NO_DEVICES}
     command = launch.command_line(generation.prefix, [str(python_of(generation.prefix)), *arguments], variables)
     return processes.run(command, feed=feed.encode(), env=variables, timeout=time_limit)
 
 
-def _request(generation: Generation, gpus: Sequence[Gpu]) -> str:
-    """Return the probe's argument: the libraries that must load, with their locked versions, and the GPUs."""
+def request_for(generation: Generation, slot: Slot | None, slots: Sequence[Slot]) -> str:
+    """Return the probe's argument: the libraries that must load, with their locked versions, and the GPU.
+
+    Any of the machine's capabilities will do, since nvidia-smi alone does not tell the order in which CUDA lists GPUs.
+    """
     stack = generation.stack
     locked = _locked_versions(generation)
     opened = library_files(stack.cuda, stack.cudnn, system_of_platform(generation.record.platform))
     request = {
         "libraries": [[library, file, locked.get(library)] for library, file in opened.items()],
-        "gpus": [[gpu.name, gpu.capability or ()] for gpu in gpus],
+        "gpu": slot.gpu.name if slot else None,
+        "capabilities": [each.gpu.capability or () for each in slots],
     }
     return json.dumps(request)
 
@@ -116,8 +155,3 @@ def _locked_versions(generation: Generation) -> dict[str, str]:
         if library:
             versions.setdefault(library, package.version)
     return versions
-
-
-def _probe_variables(gpus: Sequence[Gpu]) -> dict[str, str]:
-    variables = verification.PROBE_VARIABLES | {"PYTHONIOENCODING": "utf-8"}
-    return variables if gpus else variables | {VISIBLE_DEVICES: NO_DEVICES}

@@ -13,7 +13,7 @@ from envbuilder.environment.installation import Installation
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
 from envbuilder.frameworks.tensorflow import verification
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.machine.model import Gpu
+from envbuilder.frameworks.tensorflow.devices import is_passed_over
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.redact import redact
@@ -21,7 +21,8 @@ from envbuilder.model.steps import IMPORT_FAILED, IMPORTS, Step
 from envbuilder.selection.rules import judge
 from envbuilder.system import files
 from envbuilder.system.progress import SILENT, Progress
-from envbuilder.verify import failure, report, runner
+from envbuilder.verify import failure, per_gpu, report, runner
+from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.result import Outcome
 
 
@@ -36,35 +37,41 @@ class Verifier(NamedTuple):
     def prove(self, installation: Installation, known: Sequence[Finding] = ()) -> Outcome:
         """Run the probes in a build, and diagnose a failure. `known` findings are reported with a pass."""
         generation = installation.generation
-        gpus = self.usable_gpus(generation)
-        self.progress.step(f"Verifying on {self.label or (gpus[0].name if gpus else 'the CPU')}")
+        slots = self._slots(generation)
+        self.progress.step(f"Verifying on {self.label or (slots[0].gpu.name if slots else 'the CPU')}")
         jobs = runner.import_jobs(generation, self.timeout)
         has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
         with usage.using(generation.prefix):
-            output = self._run_probe(installation, gpus, jobs)
-            if runner.NO_PREFIX in output.text:
+            outputs, remote_text = self._run_probes(installation, slots, jobs)
+            if runner.NO_PREFIX in remote_text:
                 return Outcome.of(installation, steps_not_run(generation), [self._prefix_not_shared(generation)])
-            probed = report.read_report(output, bool(gpus), has_xla)
-            attempts = self._try_imports(installation, gpus, jobs, output) if probed.has_passed else []
+            busy = {slot: why for slot in slots if (why := outputs[slot].why_busy)}
+            free = [slot for slot in slots if slot not in busy]
+            tried: Sequence[Slot | None] = free or [None]
+            probed = per_gpu.joined({slot: report.read_report(outputs[slot], bool(slot), has_xla) for slot in tried})
+            attempts = self._try_imports(installation, tried[0], jobs, remote_text) if probed.has_passed else []
 
         outcome = Outcome.of(installation, list(probed.steps), [])
         if jobs.statements:
             outcome.steps.append(report.imports_step(attempts) if probed.has_passed else report.IMPORTS_NOT_REACHED)
         outcome.gpu_verified = probed.gpu_verified
+        outcome.gpus = [slot.gpu for slot in free]
         import_logs = [attempt.log for attempt in attempts if attempt.ending != "passed"]
         outcome.log = self._save_log(installation, "\n".join([probed.log, *import_logs]))
+        skipped = [per_gpu.busy_warning(slot, why, installation.name, free) for slot, why in busy.items()]
         if probed.failed:
-            outcome.findings = failure.explain_failure(installation, probed, self.source.execution_host, outcome.log)
+            host = self.source.execution_host._replace(gpus=tuple(outcome.gpus))
+            outcome.findings = [*failure.explain_failure(installation, probed, host, outcome.log), *skipped]
         else:
             failed_imports = failure.explain_imports(installation, attempts, outcome.log)
-            on_cpu = [] if gpus else self.not_verified(installation, outcome.has_run)
-            warned = [_step_warning(step) for step in probed.steps if step.status == "warning"]
-            outcome.findings = [*known, *failed_imports, *on_cpu, *warned]
+            on_cpu = [] if free else self.not_verified(installation, outcome.has_run)
+            warned = [verification.step_warning(step) for step in probed.steps if step.status == "warning"]
+            outcome.findings = [*known, *failed_imports, *skipped, *on_cpu, *warned]
         return outcome
 
     def remember(self, generation: Generation, outcome: Outcome) -> None:
         """Keep a result for the hardware that gave it. A read-only prefix keeps none, and is verified each time."""
-        hardware = self._hardware_for(generation)
+        hardware = Hardware.of(outcome.gpus, self.source.execution_host)
         passed = not outcome.failed if hardware == CPU else outcome.gpu_verified
         failed_imports = [item for item in outcome.findings if item.code == IMPORT_FAILED]
         if outcome.has_run:
@@ -88,17 +95,19 @@ class Verifier(NamedTuple):
             outcome.findings += self.not_verified(installation, has_run=bool(proof and proof.passed))
         return outcome
 
-    def usable_gpus(self, generation: Generation) -> Sequence[Gpu]:
+    def _slots(self, generation: Generation) -> Sequence[Slot]:
         """Return the GPUs to prove a build on: none if the driver is broken, or if they are not those described."""
         host = self.source.execution_host
         if errors_in(host.findings):
             return ()
+        slots = [Slot(position, gpu, len(host.gpus) == 1) for position, gpu in enumerate(host.gpus)]
+        used = [slot for slot in slots if not is_passed_over(slot.gpu, host.gpus)]
         if self.source.described:
             described = {gpu.capability for machine in self.source.described.values() for gpu in machine.gpus}
-            has_other_gpus = bool(described) and any(gpu.capability not in described for gpu in host.gpus)
+            has_other_gpus = bool(described) and any(slot.gpu.capability not in described for slot in used)
             if has_other_gpus or errors_in(judge(host, generation.stack, load_catalog())):
                 return ()
-        return host.gpus
+        return used
 
     def not_verified(self, installation: Installation, has_run: bool) -> list[Finding]:
         """Return the warning that no GPU was verified here, after the reason if a variable hid the GPUs."""
@@ -114,22 +123,24 @@ class Verifier(NamedTuple):
         return [*hidden, finding("gpu-not-verified", "warning", message, fix)]
 
     def _hardware_for(self, generation: Generation) -> Hardware:
-        return Hardware.of(self.usable_gpus(generation), self.source.execution_host)
+        return Hardware.of([slot.gpu for slot in self._slots(generation)], self.source.execution_host)
 
-    def _run_probe(
-        self, installation: Installation, gpus: Sequence[Gpu], jobs: report.ImportJobs
-    ) -> report.ProbeOutput:
-        time_limit = self.timeout or (runner.GPU_SECONDS if gpus else runner.CPU_SECONDS)
-        if self.source.via:
-            return runner.run_through(self.source, installation.generation, gpus, time_limit, jobs)
-        return runner.run_here(installation, gpus, time_limit)
+    def _run_probes(
+        self, installation: Installation, slots: Sequence[Slot], jobs: report.ImportJobs
+    ) -> tuple[runner.Outputs, str]:
+        """Return how each run of the framework's probe ended, and all that was printed behind a command prefix."""
+        time_limit = self.timeout or (runner.GPU_SECONDS if slots else runner.CPU_SECONDS)
+        if not self.source.via:
+            return runner.run_here(installation, slots, time_limit), ""
+        whole = runner.run_through(self.source, installation.generation, slots, time_limit, jobs)
+        return runner.runs_within(whole, slots), whole.text
 
     def _try_imports(
-        self, installation: Installation, gpus: Sequence[Gpu], jobs: report.ImportJobs, first_output: report.ProbeOutput
+        self, installation: Installation, slot: Slot | None, jobs: report.ImportJobs, remote_text: str
     ) -> list[report.Attempt]:
         """Import the named packages. Through a command prefix that was done already, after the framework's steps."""
-        text = first_output.text if self.source.via else runner.run_imports_here(installation, gpus, jobs)
-        return report.read_attempts(text, jobs, bool(gpus))
+        text = remote_text if self.source.via else runner.run_imports_here(installation, slot, jobs)
+        return report.read_attempts(text, jobs, bool(slot))
 
     def _save_log(self, installation: Installation, log: str) -> Path:
         words = ["verify", installation.generation.prefix.name, self.label]
@@ -148,8 +159,3 @@ def steps_not_run(generation: Generation) -> list[Step]:
     """Return the steps that verifying a build would have, all skipped."""
     imports = [Step(IMPORTS, "skipped", "not run")] if generation.lock.facts.named else []
     return [*report.skipped_steps(), *imports]
-
-
-def _step_warning(step: Step) -> Finding:
-    message = f"{step.name} is not available with this stack"
-    return finding("step-warning", "note", message, verification.OPTIONAL_STEP_FIX, step.detail)

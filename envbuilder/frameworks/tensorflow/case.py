@@ -3,6 +3,7 @@
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.case import CudaCase
 from envbuilder.frameworks.tensorflow.builds import find_build
+from envbuilder.frameworks.tensorflow.devices import is_passed_over
 from envbuilder.machine.model import Machine
 from envbuilder.model.stack import PartialStack
 
@@ -19,3 +20,5 @@ class Case(CudaCase):
         self.name = stack.title
         built_for = self.gpu_build.cuda if self.gpu_build else ()
         super().__init__(machine, stack, catalog, built_for, is_certain=not self.is_borrowed)
+        self.used_gpus = [gpu for gpu in machine.gpus if not is_passed_over(gpu, machine.gpus)]
+        self.gpus = {gpu.capability: gpu for gpu in self.used_gpus if gpu.capability}

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envbuilder.catalog.model import Build, Catalog, Defect, Pairing, SidePin
+from envbuilder.catalog.rehearsals import by_release_and_gpu, read_rehearsals
 from envbuilder.catalog.runs import read_runs
 from envbuilder.catalog.scans import (
     BuildRow,
@@ -26,6 +27,7 @@ from envbuilder.system.textio import package_toml
 TENSORFLOW_DATA = Path(__file__).parent / "data"
 PACKAGED_BUILDS = TENSORFLOW_DATA / "builds.json"
 PACKAGED_RUNS = TENSORFLOW_DATA / "runs.json"
+PACKAGED_REHEARSALS = TENSORFLOW_DATA / "rehearsals.json"
 PACKAGED_DATES = TENSORFLOW_DATA / "dates.json"
 PACKAGED_PAIRINGS = TENSORFLOW_DATA / "companions.toml"
 _LAST_DOCUMENTED_CONDA_PYTHON = (3, 12)
@@ -61,6 +63,7 @@ def _load(_users_file: Path, _changed_at: int) -> Catalog:
         defects=[_defect(row) for row in knowledge["defects"]],
         read_runs=lambda: read_runs(PACKAGED_RUNS),
         read_pairings=lambda: [_pairing(row) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]],
+        read_rehearsals=lambda: by_release_and_gpu(read_rehearsals(PACKAGED_REHEARSALS)),
         read_dates=lambda: json.loads(PACKAGED_DATES.read_bytes()),
     )
 
@@ -148,7 +151,10 @@ def _defect(row: Json) -> Defect:
         evidence=row["evidence"],
         platform=row.get("platform"),
         cudnn=row.get("cudnn", ""),
-        capabilities=tuple(numbers(capability) for capability in row.get("capabilities", ())),
+        capabilities=row.get("capabilities", ""),
+        driver_cuda=row.get("driver_cuda", ""),
+        system=row.get("system"),
+        without=row.get("without"),
         is_remedied=row.get("remedied", False),
         is_installable=row.get("installable", True),
     )

@@ -66,6 +66,14 @@ def possible_cudnns(case: Case) -> Iterator[Finding]:
             yield finding("cudnn-unpinned", "warning", message, fix, pips_choice.evidence)
 
 
+def gpus_passed_over(case: Case) -> Iterator[Finding]:
+    """Name the GPUs that the other rules leave out, because TensorFlow does."""
+    for name in dict.fromkeys(gpu.in_prose for gpu in case.machine.gpus if gpu not in case.used_gpus):
+        message = f"TensorFlow ignores the small {name} beside a larger GPU, so the stack need not run on it"
+        fix = "to use it alone, create an environment with only that GPU in CUDA_VISIBLE_DEVICES"
+        yield finding("gpu-passed-over", "note", message, fix)
+
+
 def platform_has_builds(case: Case) -> Iterator[Finding]:
     """Find a system or a processor for which no GPU build is published."""
     machine = case.machine

@@ -1,34 +1,56 @@
 """Runs inside the new environment, on Python 3.6 or later with TensorFlow 1.13 or later, and proves it.
 
 Takes a JSON request as its argument and prints one marked line as each step starts and ends, so that a crash or a
-hang can be laid at the right step's door.
+hang can be laid at the right step's door. It is started with one GPU visible, or none.
 """
 
+import contextlib
 import ctypes
 import json
 import os
 import sys
 import traceback
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 MARK = "ENVBUILDER-STEP "
-STEPS = ("import", "libraries", "devices", "convolution", "elementwise", "xla")
+STEPS = ("import", "libraries", "devices", "convolution", "elementwise", "xla", "training", "allocation")
+BUSY = "busy"  # the name in the only line that is printed for a GPU that others are using
+BUSY_STATUS = 75  # and the exit status then
 CPU = "/device:CPU:0"
+GPU = "/device:GPU:0"
 # Relative to the largest value. Winograd and FFT convolutions in float32 stay well inside it.
 TOLERANCE = 2e-3
+
+_MIB = 2**20
+_LARGE_ALLOCATION_MIB = 4096  # some drivers fail only from this size on
+_WORKING_MIB = 2048  # enough for TensorFlow's reserve and for loading cuDNN and cuBLAS
+# CUresult in cuda.h.
+_WHY_NO_CONTEXT = {2: "its memory is full", 46: "another process holds it, or its compute mode allows none"}
 
 
 class Failure(Exception):
     """A check did not hold."""
 
 
-def compare(what: str, result: Any, expected: Any, device: str) -> None:
-    """TensorFlow falls back to the CPU, and gives NaN on a wrong cuDNN, without a word."""
-    import numpy
+class NotTried(Exception):
+    """A check cannot be made here, which says nothing against the GPU."""
 
+    def __init__(self, status: str, why: str) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+def compare(what: str, result: Any, expected: Any, device: str) -> None:
+    """Check a tensor's device and its values. TensorFlow falls back to the CPU without a word."""
     if not result.device.endswith(device):
         raise Failure("{} ran on {}, not on {}".format(what, result.device, device))
-    values = result.numpy()
+    compare_values(what, result.numpy(), expected)
+
+
+def compare_values(what: str, values: Any, expected: Any) -> None:
+    """Check an array against NumPy's. A wrong cuDNN gives NaN or wrong numbers, and no error."""
+    import numpy
+
     if values.shape != expected.shape:
         raise Failure("{} has shape {}, not {}".format(what, values.shape, expected.shape))
     if not numpy.isfinite(values).all():
@@ -102,6 +124,93 @@ def xla(tf: Any, device: str) -> None:
     compare("the compiled function", result, numpy.sin(a) * a + 1, device)
 
 
+def training(tf: Any, _device: str) -> None:
+    """Fit a layer for one step, wherever Keras puts it. From 2.11 its optimizers compile with XLA on a GPU."""
+    import numpy
+
+    try:
+        dense = tf.keras.layers.Dense
+    except Exception as error:  # a project may pin a Keras of its own, and not use it through TensorFlow
+        traceback.print_exc()
+        raise NotTried("warning", "Keras cannot be imported: " + _describe(error)) from None
+
+    inputs, targets = _random(16, 5), _random(16, 3)
+    is_first_major = tf.__version__.startswith("1.")  # whose Keras trains in a graph
+    with tf.Graph().as_default() if is_first_major else contextlib.ExitStack():
+        layer = dense(3, use_bias=False, kernel_initializer="zeros", dtype="float32")
+        start = tf.keras.Input((5,), dtype="float32")
+        model = tf.keras.Model(start, layer(start))
+        model.compile("adam", "mean_squared_error")
+        model.fit(inputs, targets, batch_size=len(inputs), epochs=1, verbose=0)
+        (weights,) = layer.get_weights()
+    # Adam's first step moves each weight against its gradient, by the learning rate.
+    compare_values("the trained layer", weights, 0.001 * numpy.sign(inputs.T.dot(targets)))
+
+
+def allocation(tf: Any, device: str) -> None:
+    """Fill one large tensor, and read its last values."""
+    import numpy
+
+    if device == CPU:
+        raise NotTried("skipped", "no GPU")
+    _require_room_for_allocation()
+    try:
+        with tf.device(device):
+            large = tf.fill([_LARGE_ALLOCATION_MIB, _MIB // 4], 3.0)
+            last = tf.slice(large, [_LARGE_ALLOCATION_MIB - 1, _MIB // 4 - 8], [1, 8])
+    except tf.errors.ResourceExhaustedError:
+        _require_room_for_allocation()  # another process may have taken it meanwhile
+        raise
+    compare("the end of a large tensor", last, numpy.full((1, 8), 3.0), device)
+
+
+def _require_room_for_allocation() -> None:
+    with _gpu_context() as (driver, _):
+        free, _total = _memory_mib(driver)
+    if free < _LARGE_ALLOCATION_MIB + _WORKING_MIB:
+        raise NotTried("skipped", "only {} MiB of the GPU's memory are free".format(free))
+
+
+@contextlib.contextmanager
+def _gpu_context() -> Iterator[Tuple[Any, int]]:
+    """Enter the context that TensorFlow uses too. Yield the driver's library, and its error number if it refused."""
+    if sys.platform == "win32":
+        driver = ctypes.WinDLL("nvcuda.dll")
+    else:
+        driver = ctypes.CDLL("libcuda.so.1")
+    context = ctypes.c_void_p()
+    error = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    if error:
+        yield driver, error
+        return
+    driver.cuCtxPushCurrent_v2(context)
+    try:
+        yield driver, 0
+    finally:
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        driver.cuDevicePrimaryCtxRelease(0)
+
+
+def _memory_mib(driver: Any) -> Tuple[int, int]:
+    """Return the free and the total memory of the current context's GPU; zeros if the driver does not say."""
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    return free.value // _MIB, total.value // _MIB
+
+
+def why_busy() -> Optional[str]:
+    """Return why the GPU cannot take work now. Any other fault of the driver is left for the steps to show."""
+    try:
+        with _gpu_context() as (driver, error):
+            if error:
+                return _WHY_NO_CONTEXT.get(error)
+            free, total = _memory_mib(driver)
+    except (OSError, AttributeError):
+        return None
+    is_full = free < min(_WORKING_MIB, total // 3)
+    return "only {} of its {} MiB are free".format(free, total) if is_full else None
+
+
 def _loaded(name: str) -> Tuple[Any, str]:
     """The library that is already in this process under `name`, and its file."""
     if sys.platform == "win32":
@@ -134,7 +243,7 @@ class Probe:
     def __init__(self, request: Dict[str, Any]) -> None:
         self.request = request
         self.tf: Any = None
-        self.devices = [CPU]
+        self.device = CPU
         self.is_stuck = False
 
     def step_import(self) -> str:
@@ -176,7 +285,7 @@ class Probe:
         return "{} loaded from this environment ({})".format(len(self.request["libraries"]), ", ".join(versions))
 
     def step_devices(self) -> str:
-        tf, expected = self.tf, self.request["gpus"]
+        tf, gpu = self.tf, self.request["gpu"]
         config: Any = getattr(getattr(tf, "config", None), "experimental", None)
         if hasattr(config, "list_physical_devices"):
             listed = config.list_physical_devices("GPU")
@@ -184,32 +293,24 @@ class Probe:
             from tensorflow.python.client import device_lib
 
             listed = [device for device in device_lib.list_local_devices() if device.device_type == "GPU"]
-        if len(listed) != len(expected):
-            raise Failure("TensorFlow lists {} GPUs, and the driver {}".format(len(listed), len(expected)))
+        if len(listed) != 1:
+            raise Failure("TensorFlow lists {} GPUs, and the driver 1".format(len(listed)))
         if hasattr(config, "get_device_details"):
-            seen = sorted(list(config.get_device_details(gpu).get("compute_capability", ())) for gpu in listed)
-            wanted = sorted(capability for _, capability in expected)
-            if all(seen) and all(wanted) and seen != wanted:
-                raise Failure("TensorFlow lists compute capabilities {}, and the driver {}".format(seen, wanted))
-        self.devices = ["/device:GPU:{}".format(index) for index in range(len(listed))]
-        return "TensorFlow lists " + ", ".join(name for name, _ in expected)
+            seen = list(config.get_device_details(listed[0]).get("compute_capability", ()))
+            wanted = self.request["capabilities"]
+            if seen and all(wanted) and seen not in wanted:
+                raise Failure("TensorFlow lists compute capabilities {}, and the driver {}".format([seen], wanted))
+        self.device = GPU
+        return str(gpu)
 
-    def on_each_device(self, check: Callable[[Any, str], None]) -> str:
+    def compute(self, check: Callable[[Any, str], None]) -> str:
         # This starts TensorFlow's runtime. Once that has failed, any further call into it deadlocks.
         self.is_stuck = True
         with self.tf.device(CPU):
             self.tf.constant(0)
         self.is_stuck = False
-        problems = []
-        for device in self.devices:
-            try:
-                check(self.tf, device)
-            except Exception as error:  # one bad GPU must not hide the state of the others
-                traceback.print_exc()
-                problems.append("{}: {}".format(device[8:], _describe(error)))
-        if problems:
-            raise Failure("\n".join(problems))
-        return "matches NumPy on " + ("the CPU" if self.devices == [CPU] else ", ".join(d[8:] for d in self.devices))
+        check(self.tf, self.device)
+        return "matches NumPy"
 
 
 def _describe(error: Exception) -> str:
@@ -222,19 +323,26 @@ def _say(name: str, status: str, detail: str = "") -> None:
     print("\n" + MARK + json.dumps({"name": name, "status": status, "detail": detail}), flush=True)
 
 
-def main(request: Dict[str, Any]) -> None:
+def main(request: Dict[str, Any]) -> int:
+    """Take the steps, and return the exit status."""
+    busy = why_busy() if request["gpu"] else None
+    if busy:
+        _say(BUSY, "skipped", busy)
+        return BUSY_STATUS
     probe = Probe(request)
     actions: Dict[str, Callable[[], str]] = {
         "import": probe.step_import,
         "libraries": probe.step_libraries,
         "devices": probe.step_devices,
-        "convolution": lambda: probe.on_each_device(convolution),
-        "elementwise": lambda: probe.on_each_device(elementwise),
-        "xla": lambda: probe.on_each_device(xla),
+        "convolution": lambda: probe.compute(convolution),
+        "elementwise": lambda: probe.compute(elementwise),
+        "xla": lambda: probe.compute(xla),
+        "training": lambda: probe.compute(training),
+        "allocation": lambda: probe.compute(allocation),
     }
     failed: List[str] = []
     for name in STEPS:
-        if name == "devices" and not request["gpus"]:
+        if name == "devices" and not request["gpu"]:
             _say(name, "skipped", "no GPU to list")
         elif "import" in failed or "devices" in failed or probe.is_stuck:
             _say(name, "skipped", "an earlier step failed")
@@ -242,16 +350,18 @@ def main(request: Dict[str, Any]) -> None:
             _say(name, "running")
             try:
                 _say(name, "passed", actions[name]())
+            except NotTried as reason:
+                _say(name, reason.status, str(reason))
             except Exception as error:
                 if not isinstance(error, Failure):
                     traceback.print_exc()
                 failed.append(name)
                 _say(name, "failed", _describe(error))
+    return 0
 
 
 if __name__ == "__main__":
     del sys.path[0]  # a numpy.py in the working directory is not the environment's fault
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog box for a crash or a missing DLL
-    main(json.loads(sys.argv[1]))
-    os._exit(0)  # TensorFlow can hang or crash while shutting down after a driver fault
+    os._exit(main(json.loads(sys.argv[1])))  # TensorFlow can hang or crash while shutting down after a driver fault

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from envbuilder.catalog.model import Build, Defect
 from envbuilder.cuda.names import file_name, file_versions
 from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.builds import last_release_on_windows, own_bounds
@@ -116,37 +115,6 @@ def dependency_versions(case: Case) -> Iterator[Finding]:
             message = f"{case.name} needs {pin.requirement} ({pin.reason}), and {version} is installed"
             severity = case.build_severity if pin.is_fatal else "note"
             yield finding("dependency-out-of-range", severity, message, f'pip install "{pin.requirement}"')
-
-
-def known_defects(case: Case) -> Iterator[Finding]:
-    """Find the catalogue's defects of PyPI's build, and a stack that failed when it was run."""
-    build = case.gpu_build
-    if not build or build.source != "pypi" or case.is_borrowed:
-        return
-    for defect in case.catalog.defects:
-        if _has_defect(case, build, defect):
-            yield _defect_finding(defect, case.stack.is_activated)
-    run = case.catalog.run_of(case.stack.as_whole(), build.platform)
-    if run and run.status == "failed":
-        message = f"{case.stack} failed when it was installed and run: {run.detail}"
-        yield finding("stack-failed-run", "error", message, "choose another Python or TensorFlow", f"run on {run.date}")
-
-
-def _has_defect(case: Case, build: Build, defect: Defect) -> bool:
-    if not satisfies(case.version, defect.releases) or defect.platform not in (None, build.platform):
-        return False
-    if defect.cudnn and not satisfies(show(case.stack.cudnn), defect.cudnn):
-        return False
-    return not defect.capabilities or any(capability in case.gpus for capability in defect.capabilities)
-
-
-def _defect_finding(defect: Defect, is_activated: bool) -> Finding:
-    found = Finding(defect.code, defect.cause, defect.severity, defect.message, defect.fix, (defect.evidence,))
-    if is_activated and defect.is_remedied:
-        return found._replace(severity="note", fix="none needed: envbuilder's activation mends it")
-    if is_activated and not defect.is_installable:
-        return found._replace(severity="error")
-    return found
 
 
 def unknown_parts(case: Case) -> Iterator[Finding]:

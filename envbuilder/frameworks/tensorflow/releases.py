@@ -10,6 +10,7 @@ FIRST_USING_PTXAS = (2, 4)
 FIRST_NEEDING_PTXAS = (2, 11)  # its Keras optimisers compile with XLA
 LAST_UNDER_GPU_NAME = (2, 11)  # later packages of that name are placeholders
 FIRST_WITH_CUDA_WHEELS = (2, 15)
+FIRST_ALLOCATING_BY_VMM = (2, 22)
 
 # The one release before FIRST_WITH_GPU_IN_PLAIN_NAME whose plain package holds GPU code.
 EARLY_GPU_RELEASE = "1.15.0"

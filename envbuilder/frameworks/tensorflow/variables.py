@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from envbuilder.frameworks.tensorflow import releases
+from envbuilder.model.versions import Numbers
+
 
 class DefaultVariable(NamedTuple):
     value: str
@@ -16,3 +19,8 @@ DEFAULT_VARIABLES = {
     "CUDA_CACHE_MAXSIZE": DefaultVariable("4294967296", "keep the GPU code that the driver compiles at first use"),
     "PYTHONNOUSERSITE": DefaultVariable("1", "packages in ~/.local must not replace the locked ones"),
 }
+
+
+def defaults_under_wsl(release: Numbers) -> dict[str, str]:
+    """Return the further defaults of a release under WSL2, whose driver fails at the VMM that its allocator uses."""
+    return {"TF_GPU_ALLOCATOR": "cuda_malloc_async"} if release >= releases.FIRST_ALLOCATING_BY_VMM else {}

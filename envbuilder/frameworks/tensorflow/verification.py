@@ -4,24 +4,37 @@ import re
 
 from envbuilder.cuda.names import DRIVER_FILES
 from envbuilder.frameworks.tensorflow import releases
+from envbuilder.model.findings import Finding, finding
 from envbuilder.model.stack import PartialStack
+from envbuilder.model.steps import Step
 from envbuilder.model.versions import show
 
 # A GPU counts as verified once these have passed on it.
 STEPS_THAT_PROVE_A_GPU = ("devices", "convolution", "elementwise")
 # Without the tools for it, this step's failure is only a warning.
 OPTIONAL_STEP = "xla"
-OPTIONAL_STEP_FIX = "avoid jit_compile=True"
+LISTING_STEP = "devices"
+# The steps that compute, and so end differently on each GPU.
+STEPS_ON_A_DEVICE = ("convolution", "elementwise", "xla", "training", "allocation")
 
 PROBE_VARIABLES = {
     "TF_CPP_MIN_LOG_LEVEL": "0",  # the log is the evidence for a diagnosis
-    "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1",  # or it passes over GPUs with few cores
+    "KERAS_BACKEND": "tensorflow",  # whatever the user's own keras.json says
 }
 
 
 def must_pass_optional_step(stack: PartialStack, has_ptxas: bool) -> bool:
-    """Return whether an environment has all that XLA needs."""
-    return has_ptxas and stack.release >= releases.FIRST_WITH_CUDA_WHEELS
+    """Return whether an environment has all that XLA needs, and its Keras cannot train without it."""
+    return has_ptxas and stack.release >= releases.FIRST_NEEDING_PTXAS
+
+
+def step_warning(step: Step) -> Finding:
+    """Return the finding for a step that ended in a warning."""
+    if step.name == OPTIONAL_STEP:
+        message = f"{step.name} is not available with this stack"
+        return finding("step-warning", "note", message, "avoid jit_compile=True", step.detail)
+    fix = "if the project uses tf.keras, take away its own pin on Keras"
+    return finding("step-warning", "warning", f"{step.name} could not be tried", fix, step.detail)
 
 
 def why_it_needs_a_driver(import_failure: str) -> str | None:

@@ -1,0 +1,78 @@
+"""Rehearse an installed environment: run the real probe in it on simulated machines, and say how each ended."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuilder.environment import cuda_links, launch
+from envbuilder.environment.installation import Installation
+from envbuilder.environment.layout import python_of
+from envbuilder.frameworks.tensorflow import probe, verification
+from envbuilder.machine import drivers
+from envbuilder.machine.model import Gpu, Machine
+from envbuilder.model.versions import show
+from envbuilder.verify.per_gpu import Slot
+from envbuilder.verify.report import ProbeOutput, Report, read_report
+from envbuilder.verify.runner import request_for
+from tests.support import accepting
+from tests.support.accepting import forking
+
+_MEMORY_MIB = 16384
+
+
+class Scene(NamedTuple):
+    """A simulated machine, and further variables for the driver or the framework."""
+
+    machine: Machine
+    variables: Mapping[str, str] = {}
+
+
+def _simulated(gpu: Gpu) -> str:
+    return f"Simulated GPU:{show(gpu.capability or ())}:{_MEMORY_MIB}:{gpu.multiprocessors or 40}"
+
+
+def variables_of(machine: Machine) -> dict[str, str]:
+    """Return the variables that make the simulated driver this machine's."""
+    assert machine.driver
+    three_parts = (*machine.driver.parts, 0, 0)[:3]
+    variables = {
+        "SIM_GPUS": ";".join(map(_simulated, machine.gpus)),
+        "SIM_DRIVER": show(three_parts),
+        "SIM_CUDA": str(accepting.version_number(drivers.max_cuda(machine) or (0, 0))),
+    }
+    if any(gpu.has_vmm is False for gpu in machine.gpus):
+        variables["SIM_NO_VMM"] = "1"
+    return variables
+
+
+def rehearse(installation: Installation, scenes: Sequence[Scene], driver: Path) -> Iterator[Report]:
+    """Yield the report for each scene as it ends. `driver` is the folder that `accepting.build` filled."""
+    environment, _, generation = installation
+    variables = launch.variables_for(environment, generation, warming=True) | verification.PROBE_VARIABLES
+    variables |= accepting.variables(driver, generation.stack.cuda, variables)
+    has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
+    command = [str(python_of(generation.prefix)), forking.__file__, probe.__file__]
+
+    with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "start.log"), "w") as start_log:
+        logs = [Path(scratch, f"{index}.log") for index in range(len(scenes))]
+        cases = [_case(installation, scene, log) for scene, log in zip(scenes, logs, strict=True)]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=start_log, env=variables, text=True) as child:
+            assert child.stdin and child.stdout
+            with child.stdin:
+                json.dump(cases, child.stdin)
+            for log in logs:
+                status = child.stdout.readline()
+                if not status:
+                    raise RuntimeError(f"the rehearsal did not start:\n{Path(start_log.name).read_text()}")
+                output = ProbeOutput(int(status), log.read_text(errors="replace"), forking.SECONDS_PER_CASE)
+                yield read_report(output, on_gpu=True, has_xla=has_xla)
+
+
+def _case(installation: Installation, scene: Scene, log: Path) -> dict[str, object]:
+    slot = Slot(0, scene.machine.gpus[0], is_alone=True)
+    request = json.loads(request_for(installation.generation, slot, [slot]))
+    return {"variables": variables_of(scene.machine) | dict(scene.variables), "request": request, "log": str(log)}
