@@ -9,7 +9,7 @@ from uv import find_uv_bin
 from envbuilder.frameworks.tensorflow import probe
 from tests.support.user import ROOT, User
 
-ON_THE_CPU = dict.fromkeys(probe.STEPS, "passed") | {"devices": "skipped"}
+ON_THE_CPU = dict.fromkeys(probe.STEPS, "passed") | {"devices": "skipped", "allocation": "skipped"}
 
 
 def sh(*command, **options):

@@ -4,6 +4,10 @@ It lists the simulated driver's GPUs, so the real probe passes on them. It shows
 
 STAND_IN_SITE       a folder that holds the real NumPy
 STAND_IN_WRONG_ON   a part of a GPU's name; on that GPU the convolution gives wrong numbers
+STAND_IN_KERAS      "missing" for a Keras that cannot be imported, "idle" for one whose training changes nothing
+STAND_IN_LARGEST    the bytes in the largest tensor that can be allocated
+
+Like the real one, it cannot compute at all while it can see a GPU that gives no context.
 """
 
 import contextlib
@@ -35,6 +39,13 @@ def _gpu_names():
         driver.cuDeviceGetName(name, 255, handle)
         names.append(name.value.decode())
     return names
+
+
+def _start_on_every_gpu():
+    driver = ctypes.CDLL("libcuda.so.1") if _gpu_names() else None
+    for index in range(len(_gpu_names())):
+        if error := driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), index):
+            raise RuntimeError(f"cuDevicePrimaryCtxRetain gave {error}")
 
 
 def _is_wrong_here():
@@ -105,10 +116,51 @@ def function(body, autograph, jit_compile=False):
     return body
 
 
-constant = identity = Tensor
+def constant(values):
+    _start_on_every_gpu()
+    return Tensor(values)
+
+
+def fill(shape, value):
+    if 4 * numpy.prod(shape, dtype=float) > float(os.environ.get("STAND_IN_LARGEST", "inf")):
+        raise MemoryError("OOM when allocating tensor")
+    return Tensor(numpy.broadcast_to(value, shape))
+
+
+def slice(tensor, start, size):
+    (row, column), (rows, columns) = start, size
+    return Tensor(tensor.values[row : row + rows, column : column + columns])
+
+
+class _Dense:
+    """A layer, and the model that has only it. It learns by one step of Adam on the mean squared error."""
+
+    def __init__(self, units, **options):
+        self.weights = None
+
+    def __call__(self, inputs):
+        return self
+
+    def compile(self, optimizer, loss):
+        pass
+
+    def fit(self, inputs, targets, **options):
+        gradient = -2 * inputs.T @ targets / targets.size
+        rate = 0 if os.environ.get("STAND_IN_KERAS") == "idle" else 0.001
+        self.weights = -rate * gradient / (numpy.abs(gradient) + 1e-7)
+
+    def get_weights(self):
+        return [self.weights]
+
+
+if os.environ.get("STAND_IN_KERAS") != "missing":
+    keras = SimpleNamespace(
+        layers=SimpleNamespace(Dense=_Dense), Input=lambda shape, dtype: None, Model=lambda inputs, layer: layer
+    )
+identity = Tensor
 tanh, sqrt, exp, sin = map(_elementwise, (numpy.tanh, numpy.sqrt, numpy.exp, numpy.sin))
 load_op_library = ctypes.CDLL
 nn = SimpleNamespace(conv2d=_conv2d)
 test = SimpleNamespace(is_built_with_cuda=lambda: True)
-errors = SimpleNamespace(OpError=RuntimeError)
+errors = SimpleNamespace(OpError=RuntimeError, ResourceExhaustedError=MemoryError)
 config = SimpleNamespace(experimental=SimpleNamespace(list_physical_devices=lambda kind: _gpu_names()))

@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import traceback
-from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 MARK = "ENVBUILDER-STEP "
 STEPS = ("import", "libraries", "devices", "convolution", "elementwise", "xla", "training", "allocation")
@@ -165,50 +165,44 @@ def allocation(tf: Any, device: str) -> None:
 
 
 def _require_room_for_allocation() -> None:
-    with _gpu_context() as (driver, _):
-        free, _total = _memory_mib(driver)
+    free = _ask_driver().free_mib
     if free < _LARGE_ALLOCATION_MIB + _WORKING_MIB:
-        raise NotTried("skipped", "only {} MiB of the GPU's memory are free".format(free))
+        raise NotTried("skipped", "only {} MiB of the GPU's memory are known to be free".format(free))
 
 
-@contextlib.contextmanager
-def _gpu_context() -> Iterator[Tuple[Any, int]]:
-    """Enter the context that TensorFlow uses too. Yield the driver's library, and its error number if it refused."""
-    if sys.platform == "win32":
-        driver = ctypes.WinDLL("nvcuda.dll")
-    else:
-        driver = ctypes.CDLL("libcuda.so.1")
-    context = ctypes.c_void_p()
-    error = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-    if error:
-        yield driver, error
-        return
-    driver.cuCtxPushCurrent_v2(context)
+class _GpuState(NamedTuple):
+    """The driver's error number if it gave no context, or else the GPU's memory. Zero is what it does not say."""
+
+    error: int
+    free_mib: int
+    total_mib: int
+
+
+def _ask_driver() -> _GpuState:
+    """Look at the GPU from inside the context that TensorFlow uses too, and leave that as it was."""
+    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
     try:
-        yield driver, 0
-    finally:
-        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
-        driver.cuDevicePrimaryCtxRelease(0)
-
-
-def _memory_mib(driver: Any) -> Tuple[int, int]:
-    """Return the free and the total memory of the current context's GPU; zeros if the driver does not say."""
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
-    return free.value // _MIB, total.value // _MIB
+        if sys.platform == "win32":
+            driver = ctypes.WinDLL("nvcuda.dll")
+        else:
+            driver = ctypes.CDLL("libcuda.so.1")
+        error = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        if not error:
+            driver.cuCtxPushCurrent_v2(context)
+            driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+            driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+            driver.cuDevicePrimaryCtxRelease(0)
+    except (OSError, AttributeError):  # a missing or damaged driver, which the steps will show
+        error = 0
+    return _GpuState(error, free.value // _MIB, total.value // _MIB)
 
 
 def why_busy() -> Optional[str]:
     """Return why the GPU cannot take work now. Any other fault of the driver is left for the steps to show."""
-    try:
-        with _gpu_context() as (driver, error):
-            if error:
-                return _WHY_NO_CONTEXT.get(error)
-            free, total = _memory_mib(driver)
-    except (OSError, AttributeError):
-        return None
-    is_full = free < min(_WORKING_MIB, total // 3)
-    return "only {} of its {} MiB are free".format(free, total) if is_full else None
+    error, free, total = _ask_driver()
+    if free < min(_WORKING_MIB, total // 3):
+        return "only {} of its {} MiB are free".format(free, total)
+    return _WHY_NO_CONTEXT.get(error)
 
 
 def _loaded(name: str) -> Tuple[Any, str]:

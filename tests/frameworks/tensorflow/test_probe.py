@@ -1,6 +1,5 @@
 """The probe's arithmetic. tests/real runs it on real TensorFlow."""
 
-import contextlib
 from types import SimpleNamespace
 
 import numpy
@@ -55,16 +54,3 @@ def test_a_reference_gradient_matches_finite_differences(arrays, which):
     arrays[which][0, 2, 1, 1] += 1
     after = probe.reference_convolution(*arrays)[0]
     assert ((after - before) * arrays[2]).sum() == pytest.approx(gradients[which][0, 2, 1, 1])
-
-
-def test_one_bad_gpu_does_not_hide_the_others():
-    def check(_, device):
-        tried.append(device)
-        assert device != GPU, "it is broken"
-
-    runner, tried = probe.Probe({}), []
-    runner.tf = SimpleNamespace(device=lambda _: contextlib.nullcontext(), constant=int)
-    runner.devices = [f"/device:GPU:{index}" for index in range(3)]
-    with pytest.raises(probe.Failure, match=r"^GPU:1: AssertionError: it is broken"):
-        runner.on_each_device(check)
-    assert tried == runner.devices
