@@ -9,12 +9,10 @@ from envbuilder.catalog.scans import Scans, updated, write_scans
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.environment.mutex import using_cache
-from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS, PACKAGED_DATES, packaged_scans
-from envbuilder.frameworks.tensorflow.harvest import scan_registries
-from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
+from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS, PACKAGED_DATES, packaged_dates, packaged_scans
+from envbuilder.frameworks.tensorflow.harvest import Harvest, release_dates
 from envbuilder.model.versions import numbers
 from envbuilder.registry.configuration import load_settings
-from envbuilder.registry.listing import list_releases
 
 
 def main() -> None:
@@ -22,7 +20,7 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="scan what is known too, which downloads tens of GB")
     known = Scans([], []) if parser.parse_args().all else packaged_scans()
     with ConsoleProgress() as progress, using_cache(progress):
-        found = scan_registries(load_settings(), progress, known)
+        found = Harvest(known, load_settings(), progress).everything()
     current = updated(known, found)
     # A file that has nothing new keeps its date, so that a run which finds nothing changes nothing.
     if found.builds:
@@ -35,12 +33,8 @@ def main() -> None:
 
 
 def write_dates() -> None:
-    """Write the day of each release, by which `--as-of` chooses offline. Under two names, the later day counts."""
-    dates: dict[str, str] = {}
-    for offers in list_releases([PACKAGE, GPU_PACKAGE], load_settings()).values():
-        for offer in offers:
-            if offer.date and not offer.is_prerelease:
-                dates[offer.version] = max(offer.date, dates.get(offer.version, ""))
+    """Write the day of each release, by which `--as-of` chooses offline. A mirror without dates loses none."""
+    dates = packaged_dates() | release_dates(load_settings())
     in_order = dict(sorted(dates.items(), key=lambda item: numbers(item[0])))
     PACKAGED_DATES.write_text(json.dumps(in_order, indent=0) + "\n")
 

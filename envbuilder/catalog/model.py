@@ -53,6 +53,11 @@ class Build(NamedTuple):
     requires: tuple[str, ...] = ()
     glibc: Numbers = ()
     conda_build: str = ""
+    is_installed: bool = False  # it was read from the very files that are judged, whoever made them
+
+    def pythons_of(self, version: str) -> list[str]:
+        """Return the Pythons of one of the minor's releases. One that is not listed inherits this binary's."""
+        return self.patches.get(version, self.patches[self.version])
 
     @property
     def minor(self) -> Numbers:

@@ -2,11 +2,12 @@
 
 import datetime
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from envbuilder.catalog.model import Build, GpuCode, Library
+from envbuilder.model.dates import parse_date
 from envbuilder.model.errors import InputError, NewerFormatError
 from envbuilder.model.kinds import LibraryKind, Platform, Source
 from envbuilder.model.versions import numbers
@@ -58,6 +59,7 @@ class Scans(NamedTuple):
     builds: list[BuildRow]
     libraries: list[LibraryRow]
     date: str = ""
+    dates: Mapping[str, str] = {}  # the day of each release that the builds speak for, where it is known
 
 
 def users_file() -> Path:
@@ -82,8 +84,9 @@ def read_users_scans() -> Scans:
     if document["version"] != CATALOG_FORMAT:
         raise NewerFormatError("catalogue", document["version"], CATALOG_FORMAT, where=str(path))
     try:
-        return Scans(document[_BUILDS_KEY], document[_LIBRARIES_KEY], str(document["date"]))
-    except KeyError as error:
+        dates = {version: parse_date(day, str(path)) for version, day in document.get("dates", {}).items()}
+        return Scans(document[_BUILDS_KEY], document[_LIBRARIES_KEY], str(document["date"]), dates)
+    except (KeyError, AttributeError) as error:
         raise damaged_entry(error) from None
 
 
@@ -116,6 +119,8 @@ def write_scans(path: Path, *parts: Scans) -> None:
     builds = _table(_BUILDS_KEY, (row for part in parts for row in part.builds))
     libraries = _table(_LIBRARIES_KEY, (row for part in parts for row in part.libraries))
     head = f'"version": {CATALOG_FORMAT}, "date": "{datetime.date.today()}"'
+    if dates := {version: day for part in parts for version, day in part.dates.items()}:
+        head += f', "dates": {json.dumps(dates)}'
     files.write_atomically(path, "{" + ",\n".join([head, builds, libraries]) + "}\n")
 
 

@@ -63,12 +63,18 @@ def add_command(path: Path) -> None:
 
 
 @command.command("update")
+@click.argument("release", required=False)
 @click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Write a whole catalogue here instead.")
-def update_command(output: Path | None) -> None:
-    """Scan the registries' new releases into your own catalogue."""
+def update_command(release: str | None, output: Path | None) -> None:
+    """Scan the registries' new releases into your own catalogue, or only one RELEASE and what it needs."""
     with ConsoleProgress() as progress:
-        added = update_catalog(output, progress)
-    display.say(f"Added {len(added)} builds." if added else "The catalogue has every build that the registries have.")
+        added = update_catalog(release, output, progress)
+    if added:
+        display.say(f"Added {len(added)} {'build' if len(added) == 1 else 'builds'}.")
+    elif release:
+        display.say(f"The catalogue has the last patch of {release} and its libraries.")
+    else:
+        display.say("The catalogue has every build that the registries have.")
 
 
 def _show_build_table(result: CatalogResult) -> None:

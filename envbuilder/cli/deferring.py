@@ -11,15 +11,17 @@ _OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
 _INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
 _VERIFYING = ("environment.cuda_links", "environment.launch", "verify.failure", "verify.report", "verify.runner")
 _SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
-_LOCKING = ("selection.planner", "locking.groups", *_SOLVING)
+_LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", *_SOLVING)
+_SCANNING = ("frameworks.tensorflow.installed",)
+_BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
 _OTHER_PROJECT_FILES = ("project.following", "locking.local_needs")
 
 SELDOM_NEEDED = {
-    "create": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_INSTALLING, *_VERIFYING),
-    "install": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_INSTALLING, *_VERIFYING),
+    "create": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_BUILDING),
+    "install": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_BUILDING),
     "run": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "shell": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "plan": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES),

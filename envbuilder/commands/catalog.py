@@ -12,7 +12,7 @@ from envbuilder.cuda.packages import is_library_package, library_kind
 from envbuilder.cuda.scanning import core_binaries, library_row
 from envbuilder.environment import mutex
 from envbuilder.frameworks.tensorflow.catalog import load_catalog, packaged_scans
-from envbuilder.frameworks.tensorflow.harvest import scan_registries
+from envbuilder.frameworks.tensorflow.harvest import Harvest
 from envbuilder.frameworks.tensorflow.names import is_named_like_tensorflow
 from envbuilder.frameworks.tensorflow.scanning import build_row, principal_binaries, scan_with_headers
 from envbuilder.model.documents import Json
@@ -133,7 +133,7 @@ def describe_release(version: str) -> CatalogResult:
     specifier = parse_specifier(version)
     builds = [build for build in catalog.builds if any(satisfies(patch, specifier) for patch in build.patches)]
     if not builds:
-        hint = "`envbuilder catalog list` shows what it has"
+        hint = "`envbuilder catalog list` shows what it has, and `envbuilder catalog update RELEASE` scans a new one"
         raise InputError(f"the catalogue has no TensorFlow {version}", hint=hint)
     return CatalogResult(catalog.date, [_describe(build, catalog) for build in builds], libraries=[])
 
@@ -193,19 +193,20 @@ def add_package(path: Path) -> str:
     return f"{row['package']} {row['version']}"
 
 
-def update_catalog(output: Path | None, progress: Progress) -> list[str]:
+def update_catalog(release: str | None, output: Path | None, progress: Progress) -> list[str]:
     """Scan what the registries have and the catalogue lacks, and return the names of those files.
 
-    With `output`, everything is scanned, and a whole catalogue is written there.
+    With a `release`, that is only its wheels and their libraries. With `output`, what is known is scanned too, and the
+    rows are written there.
     """
-    packaged = packaged_scans()
-    own = read_users_scans()
+    specifier = None if release is None else parse_specifier(release)
+    packaged, own = packaged_scans(), read_users_scans()
+    known = Scans([], []) if output else Scans(packaged.builds + own.builds, packaged.libraries + own.libraries)
     with storage_errors(), mutex.using_cache(progress):
+        harvest = Harvest(known, load_settings(), progress)
+        found = harvest.releases(specifier) if specifier else harvest.everything()
         if output:
-            found = scan_registries(load_settings(), progress, known=Scans([], []))
             write_scans(output, found)
-        else:
-            known = Scans(packaged.builds + own.builds, packaged.libraries + own.libraries)
-            found = scan_registries(load_settings(), progress, known)
+        elif found.builds or found.libraries or not specifier:  # a full look dates the catalogue, whatever it finds
             write_scans(users_file(), own, found)
     return [row["file"] for row in (*found.builds, *found.libraries)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envbuilder.commands.shared.building import Builder, InstallOptions
 from envbuilder.commands.shared.detection import detect_targets, first_targets, host_of
 from envbuilder.environment import kernel, mutex
+from envbuilder.environment.confirmation import without_settled_note
 from envbuilder.environment.store import Environment
 from envbuilder.locking import lockset
 from envbuilder.locking.lockset import LockSet
@@ -110,7 +111,7 @@ def create(
             kernel.register(Environment.of(manifest.root, name))
 
     if not outcome.failed:
-        outcome.findings = worst_first([*outcome.findings, *locked.findings])
+        outcome.findings = worst_first(without_settled_note([*outcome.findings, *locked.findings]))
     if locked.has_other_stacks_than(current):
         outcome.chosen_for = [machine for group in parts for machine in locked.locks[group].targets.values()]
     return outcome

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from packaging.requirements import Requirement
 
@@ -25,17 +25,25 @@ _CONDA_SPECS = (
 
 def library_wheels(requirements: Iterable[str], settings: Settings) -> list[RegistryFile]:
     """Return every cuDNN and cuBLAS wheel that one of `requirements` can resolve to."""
+    return [wheel for wheels in _wheels_of_each_library(requirements, settings) for wheel in wheels]
+
+
+def outermost_library_wheels(requirements: Iterable[str], settings: Settings) -> list[RegistryFile]:
+    """Return the first and the last of each library's wheels among those. They serve the oldest and the newest GPUs."""
+    ends = (end for wheels in _wheels_of_each_library(requirements, settings) for end in (*wheels[:1], *wheels[-1:]))
+    return list(dict.fromkeys(ends))
+
+
+def _wheels_of_each_library(requirements: Iterable[str], settings: Settings) -> Iterator[list[RegistryFile]]:
+    """Yield, for each library that is required, a wheel of each release that may be taken, the oldest first."""
     specifiers = defaultdict(list)
     for requirement in map(Requirement, requirements):
         name = normalise(requirement.name)
         if packages.is_library_wheel(name):
             specifiers[name].append(requirement.specifier)
-    found = []
-    for name in sorted(specifiers):
-        for version, wheels in list_wheels(name, "linux-64", settings).items():
-            if any(version in specifier for specifier in specifiers[name]):
-                found.append(wheels[-1])
-    return found
+    for name, allowed in sorted(specifiers.items()):
+        releases = list_wheels(name, "linux-64", settings)
+        yield [wheels[-1] for version, wheels in releases.items() if any(version in each for each in allowed)]
 
 
 def conda_libraries(settings: Settings) -> list[RegistryFile]:

@@ -7,6 +7,7 @@ from envbuilder.cuda.packages import CONDA_CUDNN, CONDA_MARKER, CONDA_TOOLKIT, W
 from envbuilder.diagnosis.signatures import phrase_spans, sightings_in, signatures
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.frameworks.tensorflow.identify import identify
+from envbuilder.model.channels import channel_among
 from envbuilder.model.stack import BuildSource, ListedPackage, PartialStack
 from envbuilder.model.versions import numbers, parse_cudnn
 from envbuilder.system.pasted import Pasted, squash
@@ -16,8 +17,8 @@ _PACKAGE_NAME = f"{tensorflow_logs.LISTED_PACKAGES}|python|{CONDA_TOOLKIT}|{COND
 # A line of `pip list`, `pip freeze`, `conda list` or an environment file.
 _PACKAGE_ROW = (
     rf"(?im)^[ \t-]{{0,8}}(?P<name>{_PACKAGE_NAME})(?:\[[\w-]+\])?"
-    r"(?:[ \t]{2,80}|==?|[ \t])(?P<version>\d[\w.+]*)"
-    r"(?:(?:[ \t]{2,80}|=)(?P<build>\w+)(?:[ \t]+(?P<channel>[\w-]+))?)?[ \t]*$"
+    r"(?P<separator>[ \t]{2,80}|==?|[ \t])(?P<version>\d[\w.+]*)"
+    r"(?:(?:[ \t]{2,80}|=)(?P<build>\w+)(?:[ \t]+(?P<channel>[\w./:-]+))?)?[ \t]*$"
 )
 # pip's last line. A terminal may have wrapped it after any hyphen.
 _PIP_REPORT = r"Successfully\s+installed((?:\s+[\w.-]+-(?:\n)?\d[\w.]*){1,300})"
@@ -98,8 +99,10 @@ def _packages_in_rows(text: str) -> list[ListedPackage]:
     for row in re.finditer(_PACKAGE_ROW, text):
         build = row["build"] or ""
         channel = row["channel"] or ""
-        is_pips = build in ("", "pip") or "pypi" in build or "pypi" in channel
-        found.append(ListedPackage("pip" if is_pips else "conda", row["name"], row["version"].rstrip("."), build))
+        has_condas_form = row["separator"] == "=" or build not in ("", "pip")
+        is_condas = has_condas_form and "pypi" not in build and "pypi" not in channel
+        listed = ListedPackage("conda" if is_condas else "pip", row["name"], row["version"].rstrip("."), build)
+        found.append(listed._replace(channel=channel_among([channel])))
     return found
 
 
@@ -124,12 +127,14 @@ def read_stack(pasted: Pasted) -> PartialStack:
     cuda = cuda_logs.cuda_as_loaded(stated_cuda, opened_libraries(pasted))
     loaded_cudnn = cuda_logs.first_version(pasted.flat, parse_cudnn, *tensorflow_logs.CUDNN_LOADED)
     is_list = len(listed.packages) >= _FEWEST_IN_A_LIST or "Successfully installed" in text
+    source = _build_source_in(text) or listed.source
     return listed._replace(
         tensorflow=listed.tensorflow or tensorflow_logs.version_in_text(text),
         python=listed.python or cuda_logs.first_version(text, numbers, _PYTHON),
         cuda=cuda[:2],
         cudnn=loaded_cudnn or listed.cudnn or cuda_logs.cudnn_in_text(text),
-        source=_build_source_in(text) or listed.source,
+        source=source,
+        channel=(listed.channel or "unknown") if source == "conda" else None,
         package=listed.package if is_list or tensorflow_logs.has_telling_package_name(listed) else "",
     )
 

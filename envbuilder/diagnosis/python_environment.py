@@ -9,6 +9,8 @@ from pathlib import Path
 
 from envbuilder.diagnosis.search_path import linux_search_path, windows_search_path
 from envbuilder.frameworks.tensorflow.installed import cuda_opener, site_with_tensorflow
+from envbuilder.frameworks.tensorflow.names import is_tensorflow
+from envbuilder.model.channels import Channel, channel_among
 from envbuilder.model.errors import InputError
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import ListedPackage
@@ -56,7 +58,8 @@ class PythonEnvironment:
     def _conda_packages(self) -> Iterator[ListedPackage]:
         for record in sorted(self.prefix.glob("conda-meta/*-*-*.json")):
             name, version, build = record.stem.rsplit("-", 2)
-            yield ListedPackage("conda", name, version, build)
+            channel = _channel_in(record) if is_tensorflow(name) else "unknown"  # the records are large
+            yield ListedPackage("conda", name, version, build, channel)
 
     @functools.cached_property
     def framework_site(self) -> Path | None:
@@ -93,6 +96,14 @@ class PythonEnvironment:
     def owns(self, path: Path) -> bool:
         """Return whether a file, with its links followed, lies inside the environment."""
         return any(path.resolve().is_relative_to(root.resolve()) for root in (self.prefix, *self.sites))
+
+
+def _channel_in(record: Path) -> Channel:
+    """Return the channel that an installed conda package's record names."""
+    try:
+        return channel_among([json.loads(record.read_bytes())["channel"] or ""])
+    except (OSError, ValueError, KeyError, TypeError):
+        return "unknown"
 
 
 def _is_from_pip(info_folder: Path) -> bool:

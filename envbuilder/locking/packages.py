@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from envbuilder.model.channels import channel_among
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import MANAGERS, Manager, Platform
 from envbuilder.model.stack import ListedPackage
@@ -80,7 +81,7 @@ class LockedPackage(NamedTuple):
         return entry | {"category": MAIN_CATEGORY, "optional": False}
 
     def as_listed(self) -> ListedPackage:
-        return ListedPackage(self.manager, self.name, self.version, self.build)
+        return ListedPackage(self.manager, self.name, self.version, self.build, channel_among([channel_of(self.url)]))
 
     @property
     def is_git(self) -> bool:

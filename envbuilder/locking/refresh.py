@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.locking import groups, job, lockset, source_builds
+from envbuilder.locking import groups, job, lockset, new_releases, source_builds
 from envbuilder.locking.folder import are_same_locks, require_replaceable
 from envbuilder.locking.inputs import constraints_of
 from envbuilder.locking.lockfile import Lock
@@ -71,12 +71,8 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
     """Return the locks of a plan, with the stacks that its packages choose and every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
     lock_job = _job(current, options, progress)
-    try:
-        settled = settle.settle(plan, lock_job)
-    except PackageError as error:
-        raise errors.registry_error(error, lock_job) from None
-    if not isinstance(settled, settle.Settled):
-        raise errors.conflict_error(settled.failures, lock_job)
+    newer = new_releases.NewReleases(plan.groups, lock_job)
+    settled = _settle(plan, lock_job)
     for planned, solved in zip(plan.groups, settled.groups, strict=True):
         if solved.group.stack != planned.stack:
             progress.note(f"the packages choose {solved.group.stack}")
@@ -86,7 +82,21 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
     changes = _changes(_readable_locks(current), locks)
-    return replace(current, texts=texts, locks=locks, stale=[], findings=settled.findings, changes=changes)
+    findings = [*settled.findings, *newer.notes([solved.group for solved in settled.groups])]
+    return replace(current, texts=texts, locks=locks, stale=[], findings=findings, changes=changes)
+
+
+def _settle(plan: planner.Plan, lock_job: job.LockJob) -> settle.Settled:
+    """Return the solved groups of a plan, or raise the error that says best why there are none."""
+    try:
+        settled = settle.settle(plan, lock_job)
+    except PackageError as error:
+        missing = new_releases.missing_patch_error(plan.groups, lock_job)
+        raise missing or errors.registry_error(error, lock_job) from None
+    if not isinstance(settled, settle.Settled):
+        missing = new_releases.missing_patch_error(plan.groups, lock_job)
+        raise missing or errors.conflict_error(settled.failures, lock_job)
+    return settled
 
 
 def _job(current: LockSet, options: LockOptions, progress: Progress) -> job.LockJob:

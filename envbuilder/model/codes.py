@@ -209,8 +209,18 @@ CODES: dict[str, Meaning] = {
     "glibc-too-old": Meaning("system-library", "A wheel's manylinux tag names the oldest C library that it loads on."),
     "not-in-catalog": Meaning("unknown", "A version is newer than the catalogue, or is not a stock release."),
     "patch-inherits": Meaning(
-        "advice", "Only the last patch of each minor is scanned; the others are taken to be alike."
+        "advice", "Only the last known patch of each minor is scanned; earlier and later ones are taken to be alike."
     ),
+    "patch-confirmed": Meaning(
+        "advice", "A patch that is later than the catalogue was scanned once installed, and is like its minor."
+    ),
+    "patch-differs": Meaning(
+        "advice", "A patch that is later than the catalogue is unlike its minor, and was judged again by its files."
+    ),
+    "patch-unconfirmed": Meaning(
+        "advice", "A patch that is later than the catalogue was installed, and has no binaries that could be scanned."
+    ),
+    "newer-release": Meaning("advice", "The index has a release that the manifest allows and the catalogue lacks."),
     # Planning
     "no-such-release": Meaning("unknown", "No release in the catalogue meets the constraints."),
     "not-installable": Meaning(

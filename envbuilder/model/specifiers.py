@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envbuilder.model.kinds import Platform
-from envbuilder.model.versions import Numbers, show
+from envbuilder.model.versions import Numbers, numbers, show
 
 _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
@@ -69,6 +69,15 @@ def pinned_version(specifier: str) -> str | None:
         if clause.operator in ("==", "===") and not clause.version.endswith(".*"):
             return clause.version
     return None
+
+
+@functools.lru_cache(maxsize=256)
+def lowest_named(specifier: str) -> str | None:
+    """Return the version that `specifier` pins, or else the one that it says to start at: 2.10.1 for >=2.10.1,<3."""
+    from packaging.specifiers import SpecifierSet
+
+    starts = [clause.version for clause in SpecifierSet(specifier) if clause.operator in (">=", "~=")]
+    return pinned_version(specifier) or max(starts, key=numbers, default=None)
 
 
 def names_prerelease(specifier: str) -> bool:

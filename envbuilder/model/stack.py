@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from envbuilder.model.channels import Channel
 from envbuilder.model.kinds import Manager, Source
 from envbuilder.model.versions import Numbers, numbers, show
 
@@ -57,6 +58,9 @@ class PartialStack(NamedTuple):
     package: str = ""  # where the package's name says more than its version, as a CPU-only one's does
     packages: tuple[tuple[str, str], ...] = ()  # other packages' names and versions
     is_activated: bool = False  # run through envbuilder's activation, which mends some defects
+    # Of a conda build that was found somewhere. Where there is no channel, conda-forge's build is meant.
+    channel: Channel | None = None
+    conda_build: str = ""
 
     @classmethod
     def from_pins(cls, pins: Pins, source: BuildSource | None) -> PartialStack:
@@ -85,6 +89,11 @@ class PartialStack(NamedTuple):
         """Whether it names anything that a GPU could fail to run."""
         return bool(self.tensorflow or self.cuda or self.cudnn)
 
+    @property
+    def is_from_conda_forge(self) -> bool:
+        """Whether its framework is known to be one of conda-forge's builds."""
+        return self.source == "conda" and self.channel in (None, "conda-forge")
+
     def as_whole(self) -> Stack | None:
         """Return it as a whole stack, or None if any part is unknown."""
         if self.source is None or self.source == "custom":
@@ -108,7 +117,9 @@ class PartialStack(NamedTuple):
 
     def __str__(self) -> str:
         known = ", ".join(f"{_TITLES[name]} {version}" for name, version in self.pins().items() if version)
-        return f"{known} (conda-forge's build)" if self.source == "conda" else known
+        if self.source != "conda":
+            return known
+        return f"{known} (conda-forge's build)" if self.is_from_conda_forge else f"{known} (a conda build)"
 
 
 class ListedPackage(NamedTuple):
@@ -118,3 +129,4 @@ class ListedPackage(NamedTuple):
     name: str
     version: str
     build: str = ""  # conda's build string
+    channel: Channel = "unknown"  # of a conda package

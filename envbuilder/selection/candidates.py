@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Build, Candidate, Catalog
 from envbuilder.frameworks.tensorflow.builds import package_bounds
 from envbuilder.frameworks.tensorflow.cuda_choices import cuda_sets
+from envbuilder.frameworks.tensorflow.patches import later_patch_named
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import bounds_on, overlap, satisfies
 from envbuilder.model.stack import PartialStack, Stack
@@ -50,7 +51,7 @@ def every_release(catalog: Catalog, wanted: Constraints, platform: Platform) -> 
     """Yield each patch that meets the constraints, once with each Python that it can have."""
     for build in _matching_builds(catalog, wanted, platform):
         for version in _wanted_patches(catalog, build, wanted):
-            pythons = [python for python in map(numbers, build.patches[version]) if wanted.allows_python(python)]
+            pythons = [python for python in map(numbers, build.pythons_of(version)) if wanted.allows_python(python)]
             for python in _established(pythons, catalog):
                 yield Release(build, version, wanted.python or python)
 
@@ -62,6 +63,8 @@ def _matching_builds(catalog: Catalog, wanted: Constraints, platform: Platform) 
 def _wanted_patches(catalog: Catalog, build: Build, wanted: Constraints) -> list[str]:
     """Return the patches that meet the specifier and the date, the newest first."""
     patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
+    if later := later_patch_named(catalog, build, wanted.releases):
+        patches.insert(0, later)
     return [each for each in patches if not wanted.as_of or catalog.date_of(each) <= wanted.as_of]
 
 
@@ -74,13 +77,13 @@ def _newest_patch(catalog: Catalog, build: Build, wanted: Constraints) -> str | 
     """Return the newest patch that is wanted; if possible, one that is built for the Python that is wanted."""
     patches = _wanted_patches(catalog, build, wanted)
     if wanted.python or wanted.pythons:
-        patches.sort(key=lambda patch: not any(wanted.allows_python(numbers(each)) for each in build.patches[patch]))
+        patches.sort(key=lambda patch: not any(map(wanted.allows_python, map(numbers, build.pythons_of(patch)))))
     return patches[0] if patches else None
 
 
 def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constraints) -> Numbers:
     """Return the newest Python of a release on which the user's packages do not conflict with it."""
-    pythons = [numbers(python) for python in build.patches[version]] or [catalog.newest_python]
+    pythons = [numbers(python) for python in build.pythons_of(version)] or [catalog.newest_python]
     usable = _established(list(filter(wanted.allows_python, pythons)) or pythons, catalog)
     # A release may ask more of a package on a later Python, as some do of NumPy on 3.12; a companion may fail there.
     for python in usable:

@@ -159,7 +159,7 @@ def _judge_release(
         message = f"envbuilder cannot install Python {show(release.python)}"
         findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
     if not wanted.allows_python(release.python):
-        built_for = ", ".join(release.build.patches[release.version])
+        built_for = ", ".join(release.build.pythons_of(release.version))
         message = f"{release.build} is built for Python {built_for}, and the project asks for {wanted.pythons}"
         findings.append(finding("python-unsupported", "error", message, "widen the range of Pythons"))
     for name, asked, needed in conflicts(catalog, release, wanted):
@@ -194,7 +194,7 @@ def keep_earlier(
         return None
     same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source, as_of=wanted.as_of)
     for release in matching_releases(catalog, same_release, machines[0].platform):
-        if show(python[:2]) not in release.build.patches[release.version]:
+        if show(python[:2]) not in release.build.pythons_of(release.version):
             continue
         if not try_release(machines, release, wanted, catalog).candidate:  # as with a package that was added since
             continue

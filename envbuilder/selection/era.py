@@ -2,6 +2,7 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.tensorflow.patches import later_patch_named
 from envbuilder.model.dates import days_after
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import satisfies
@@ -16,6 +17,7 @@ def with_reachable_date(wanted: Constraints, catalog: Catalog) -> tuple[Constrai
     if not wanted.as_of:
         return wanted, []
     releases = {version for build in catalog.builds for version in build.patches}
+    releases.update(filter(None, (later_patch_named(catalog, build, wanted.releases) for build in catalog.builds)))
     matching = [version for version in releases if not wanted.releases or satisfies(version, wanted.releases)]
     first = min(sorted(matching), key=catalog.date_of, default=None)
     if not first or catalog.date_of(first) <= wanted.as_of:

@@ -60,7 +60,7 @@ def _runnable(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog
 def _offer(choice: Choice, wanted: Constraints) -> str:
     """Name a release with the options that choose it: with a Python too, if it has none that the project allows."""
     minor = show(choice.build.minor)
-    pythons = choice.build.patches[choice.stack.tensorflow]
+    pythons = choice.build.pythons_of(choice.stack.tensorflow)
     has_python = any(wanted.allows_python(numbers(python)) for python in pythons)
     python_option = "" if has_python else f" --python {show(choice.stack.python)}"
     return f"{choice.build.framework} {minor}: --tf {minor}{python_option}"

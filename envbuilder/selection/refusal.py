@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.names import CPU_PACKAGE, TITLE
+from envbuilder.frameworks.tensorflow.patches import last_patch_of, update_command
 from envbuilder.frameworks.tensorflow.release_rules import WSL_STEPS
 from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.kinds import Platform
-from envbuilder.model.versions import show
+from envbuilder.model.specifiers import lowest_named, pinned_series
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.advice import advise
 from envbuilder.selection.choose import Attempt, Selection, select
 from envbuilder.selection.constraints import Constraints
@@ -45,11 +47,25 @@ def explain_refusal(
 
 
 def _no_such_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> Finding:
-    known = [build.minor for build in catalog.builds if build.code and build.platform == platform]
     source = f" from {wanted.source}" if wanted.source else ""
     message = f"the catalogue has no GPU build of {TITLE} {wanted.releases or 'at all'}{source} for {platform}"
-    fix = f"choose a release from {show(min(known))} to {show(max(known))}, or run `envbuilder catalog update`"
-    return finding("no-such-release", "error", message, fix)
+    return finding("no-such-release", "error", message, _way_to_a_release(platform, wanted, catalog))
+
+
+def _way_to_a_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> str:
+    """Name the releases that can be had, and the command that scans the wanted one if it may be new."""
+    known = [build.minor for build in catalog.builds if build.code and build.platform == platform]
+    choose = f"choose a release from {show(min(known))} to {show(max(known))}"
+    named = pinned_series(wanted.releases) or lowest_named(wanted.releases) or ""
+    if wanted.source == "conda" or len(numbers(named)) < 2:
+        return f"{choose}, or run `envbuilder catalog update`"
+    last = last_patch_of(catalog, named, platform)
+    if not last:
+        return f"if it has come out since {catalog.date}, {update_command(named)} scans it; or {choose}"
+    if numbers(named) > numbers(last.version):
+        choose = f"use {last.version}, the last patch of {show(last.minor)} as of {catalog.date}"
+        return f"{choose}; if there is a later one, {update_command(named)} scans it"
+    return f"use {last.version}, the last patch of {show(last.minor)}; or {choose}"
 
 
 def _installable(losers: list[Attempt]) -> list[Attempt]:

@@ -38,10 +38,27 @@ def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Findi
     It does no I/O. A rule whose facts are unknown says nothing.
     """
     case = Case(machine, stack, catalog)
+    findings = _findings_in(case)
+    if case.is_borrowed:
+        # Another build's facts are only grounds for doubt. An error stands if it is one whatever the build.
+        certain = _findings_in(Case(machine, stack, catalog, with_build=False))
+        findings = [item if _is_among(item, errors_in(certain)) else _as_doubt(item) for item in findings]
+    return worst_first(findings)
+
+
+def _findings_in(case: Case) -> list[Finding]:
     findings = [found for rule in _RULES for found in rule(case)]
     if not errors_in(findings):  # a rule says why a stack fails, and a rehearsal only that it does
         findings += known_faults.failed_rehearsals(case)
-    return worst_first(findings)
+    return findings
+
+
+def _is_among(item: Finding, others: Iterable[Finding]) -> bool:
+    return any((item.code, item.message) == (other.code, other.message) for other in others)
+
+
+def _as_doubt(item: Finding) -> Finding:
+    return item._replace(severity="warning") if item.severity == "error" else item
 
 
 def judge_all(machines: Iterable[Machine], stack: PartialStack, catalog: Catalog) -> list[Finding]:

@@ -176,6 +176,11 @@ class Background(Generic[T]):
         while self._thread.is_alive():
             self._thread.join(_SECONDS_PER_JOIN)  # an endless join cannot be interrupted on Windows
 
+    def ends_within(self, seconds: float) -> bool:
+        """Wait for the call, but no longer than this, and return whether it has ended."""
+        self._thread.join(seconds)
+        return not self._thread.is_alive()
+
     def result(self) -> T:
         """Wait for the call, and return its value or raise its error."""
         self.wait()

@@ -1,7 +1,10 @@
 """doctor on an environment that is not ours, holding a release that the catalogue has never seen."""
 
 import os
+import shutil
 import venv
+
+import pytest
 
 from envbuilder.diagnosis import checks
 from envbuilder.model.findings import finding
@@ -66,6 +69,17 @@ def test_examining_changes_nothing(sound, user):
 @scenario
 def on_pascal(foreign):
     return doctor(foreign, **PASCAL)
+
+
+@pytest.mark.parametrize(("with_binaries", "severity"), [(True, "error"), (False, "warning")])
+def test_another_channel_s_build_is_broken_only_by_its_own_files(foreign, with_binaries, severity):
+    shutil.rmtree(foreign.site / "tensorflow-2.40.0.dist-info")
+    record = '{"channel": "https://example.org/pkgs/main"}'
+    write_files(foreign.folder / "venv", {"conda-meta/tensorflow-2.15.0-cuda120py311h1_0.json": record})
+    if not with_binaries:
+        shutil.rmtree(foreign.site / "tensorflow" / "python")
+    on_maxwell = doctor(foreign, status=None, **PASCAL | {"SIM_GPUS": "GeForce GTX 970:5.2:4096"})
+    assert "tensorflow-gpu-too-old" in on_maxwell.codes(severity)
 
 
 def test_gpu_code_is_read_from_the_installed_files(on_pascal):

@@ -81,3 +81,9 @@ def standard():
     registry.add_wheel("wants-other-cudnn", "1.0", ["nvidia-cudnn-cu12==9.29.0.40"])
     registry.add_wheel("wants-cuda-13", "1.0", ["nvidia-cudnn-cu13"])
     return registry
+
+
+def later_release(minors=0, patches=0):
+    """A release that the catalogue lacks: so many minors or patches after its newest."""
+    major, minor, patch = numbers(NEWEST_RELEASE)
+    return f"{major}.{minor + minors}.0" if minors else f"{major}.{minor}.{patch + patches}"

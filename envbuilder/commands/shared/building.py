@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from envbuilder.environment import bundle as bundles
 from envbuilder.environment import downloads, installer, lookup
+from envbuilder.environment.confirmation import confirm_patch
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.inspection import Inspection, inspect_build
 from envbuilder.environment.installation import Installation
@@ -56,6 +57,7 @@ class Builder:
         self.lock_set = lock_set
         self.options = options
         self.progress = progress
+        self.targets = targets
         self.verifier = Verifier(source, options.timeout, progress)
         self.matches = groups_to_install(lock_set, source, targets, options.force)
 
@@ -99,11 +101,12 @@ class Builder:
         for build in builds:
             generation = build.installation.generation
             proof = self.verifier.earlier_proof(generation)
+            doubts = confirm_patch(generation, build.doubts, list(self.targets.values()), self.progress)
             if self.options.verify and not (proof and proof.passed):
-                outcome = self.verifier.prove(build.installation, build.doubts)
+                outcome = self.verifier.prove(build.installation, doubts)
                 self.verifier.remember(generation, outcome)
             else:
-                outcome = self.verifier.recall(build.installation, build.doubts)
+                outcome = self.verifier.recall(build.installation, doubts)
             parts[build.installation.group] = outcome
         return parts
 

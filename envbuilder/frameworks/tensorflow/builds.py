@@ -1,6 +1,7 @@
 """Find the catalogue's build for a stack, and say what a build asks of other Python packages."""
 
 import functools
+import re
 from collections.abc import Collection, Mapping
 
 from envbuilder.catalog.model import Build, Catalog, SidePin
@@ -10,7 +11,9 @@ from envbuilder.model.kinds import Platform, Source
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.specifiers import both, bounds_on, declared_by, implies
 from envbuilder.model.stack import PartialStack
-from envbuilder.model.versions import Numbers, numbers
+from envbuilder.model.versions import Numbers, numbers, show
+
+_CUDA_IN_BUILD_STRING = r"cuda\d+"
 
 
 def find_build(catalog: Catalog, stack: PartialStack, platform: Platform) -> Build | None:
@@ -26,6 +29,8 @@ def _find_build(
 ) -> Build | None:
     minor = numbers(version)[:2]
     same_minor = [build for build in catalog.builds if build.minor == minor and build.platform == platform]
+    if installed := next((build for build in same_minor if build.is_installed), None):
+        return installed
     same_minor.sort(key=lambda build: version not in build.patches)
     if source == "conda":
         for build in same_minor:
@@ -37,6 +42,17 @@ def _find_build(
 def _runs_on_cuda(build: Build, cuda: Numbers) -> bool:
     """Return whether a build is for this CUDA or an earlier one of its major. Unknown parts are taken to fit."""
     return not cuda or (build.cuda[:1] == cuda[:1] and build.cuda[: len(cuda)] <= cuda)
+
+
+def is_same_conda_build(build: Build, stack: PartialStack) -> bool:
+    """Return whether it is certain that a stack's conda package is the one that a build describes."""
+    if build.is_installed:
+        return True
+    if build.source != "conda" or not stack.is_from_conda_forge:
+        return False
+    stated, described = (re.match(_CUDA_IN_BUILD_STRING, text) for text in (stack.conda_build, build.conda_build))
+    is_for_other_cuda = stated and described and stated[0] != described[0]
+    return stack.tensorflow in (*build.patches, show(build.minor)) and not is_for_other_cuda
 
 
 def last_release_on_windows(catalog: Catalog) -> Numbers:

@@ -2,19 +2,20 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.case import CudaCase
-from envbuilder.frameworks.tensorflow.builds import find_build
+from envbuilder.frameworks.tensorflow.builds import find_build, is_same_conda_build
 from envbuilder.frameworks.tensorflow.devices import is_passed_over
 from envbuilder.machine.model import Machine
 from envbuilder.model.stack import PartialStack
 
 
 class Case(CudaCase):
-    def __init__(self, machine: Machine, stack: PartialStack, catalog: Catalog) -> None:
-        self.build = find_build(catalog, stack, machine.platform)
+    def __init__(self, machine: Machine, stack: PartialStack, catalog: Catalog, with_build: bool = True) -> None:
+        """Look the build up. Without one, the rules find only what is true of any build."""
+        self.build = find_build(catalog, stack, machine.platform) if with_build else None
         # Nothing about CUDA applies to a build without GPU code.
         self.gpu_build = self.build if self.build and self.build.code else None
-        # conda's build is judged as PyPI's where it is not known. It may have been made with other libraries.
-        self.is_borrowed = self.build is not None and stack.source == "conda" and self.build.source != "conda"
+        # A conda build that is not known is judged as the nearest that is. It may have been made quite differently.
+        self.is_borrowed = bool(self.build and stack.source == "conda" and not is_same_conda_build(self.build, stack))
         # A version without a patch stands for the minor's last.
         self.version = self.build.version if self.build and len(stack.release) < 3 else stack.tensorflow
         self.name = stack.title

@@ -21,6 +21,7 @@ from envbuilder.catalog.scans import (
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES, load_libraries
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import Platform
 from envbuilder.model.versions import numbers, show
 from envbuilder.system.textio import package_toml
 
@@ -45,6 +46,11 @@ def packaged_scans() -> Scans:
     return Scans(builds.builds, libraries.libraries, max(builds.date, libraries.date))
 
 
+def packaged_dates() -> dict[str, str]:
+    """Return the day of each release, as it ships with envbuilder."""
+    return dict(json.loads(PACKAGED_DATES.read_bytes()))
+
+
 @functools.lru_cache(maxsize=1)
 def _load(_users_file: Path, _changed_at: int) -> Catalog:
     packaged, own = packaged_scans(), read_users_scans()
@@ -64,7 +70,7 @@ def _load(_users_file: Path, _changed_at: int) -> Catalog:
         read_runs=lambda: read_runs(PACKAGED_RUNS),
         read_pairings=lambda: [_pairing(row) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]],
         read_rehearsals=lambda: by_release_and_gpu(read_rehearsals(PACKAGED_REHEARSALS)),
-        read_dates=lambda: json.loads(PACKAGED_DATES.read_bytes()),
+        read_dates=lambda: {**own.dates, **packaged_dates()},
     )
 
 
@@ -83,9 +89,27 @@ def tensorflow_build(row: BuildRow) -> Build:
 def _load_builds(rows: Iterable[BuildRow]) -> list[Build]:
     """Return the scanned builds and those that are only documented, newest first. Of two alike, the later wins."""
     distinct = {(each.version, each.source, each.platform, each.cuda): each for each in map(tensorflow_build, rows)}
-    scanned = list(distinct.values())
+    scanned = _each_release_once(distinct.values())
     builds = scanned + _documented_conda_builds(scanned, _knowledge()["conda_builds"])
     return sorted(builds, key=lambda build: (numbers(build.version), build.cuda), reverse=True)
+
+
+def _each_release_once(builds: Iterable[Build]) -> list[Build]:
+    """Leave each release on PyPI to the oldest build that lists it, which is the nearest to its own scan.
+
+    A minor has several builds where the user's catalogue and the packaged one saw different last patches.
+    """
+    oldest_first = sorted(builds, key=lambda build: numbers(build.version))
+    on_pypi = [build for build in oldest_first if build.source == "pypi"]
+    # The later list of a release's Pythons is the fuller: a file that was added by hand tells only its own.
+    pythons = {(build.platform, version): each for build in on_pypi for version, each in build.patches.items()}
+    claimed: set[tuple[Platform, str]] = set()
+    shared_out = []
+    for build in on_pypi:
+        own = [each for each in build.patches if each == build.version or (build.platform, each) not in claimed]
+        claimed.update((build.platform, version) for version in own)
+        shared_out.append(build._replace(patches={version: pythons[build.platform, version] for version in own}))
+    return shared_out + [build for build in oldest_first if build.source != "pypi"]
 
 
 def _documented_conda_builds(scanned: list[Build], table: Json) -> list[Build]:

@@ -25,7 +25,10 @@ def asks_for_cuda_wheels(requirements: Iterable[UserRequirement]) -> bool:
 
 def releases_to_try(manager: Manager, name: str, platform: Platform, python: Numbers, catalog: Catalog) -> list[str]:
     """Return the releases of a TensorFlow package as a solver would try them: those built for `python` first."""
-    builds = [build for build in catalog.builds if build.platform == platform and build.source == "pypi"]
+    sources = ("pypi", "conda") if manager == "conda" else ("pypi",)
+    builds = [build for build in catalog.builds if build.platform == platform and build.source in sources]
+    # Within a minor, conda takes the patch that conda-forge has. PyPI's stand in for those of other channels.
+    builds.sort(key=lambda build: (build.minor, build.source == "conda"), reverse=True)
     if manager == "pip" and name == names.GPU_PACKAGE:
         builds = [build for build in builds if build.minor <= LAST_UNDER_GPU_NAME]
     releases = [release for build in builds for release in reversed(build.patches.items())]
@@ -43,9 +46,9 @@ def placeholder_findings(pip_ranges: Mapping[str, str]) -> list[Finding]:
     return [finding("package-conflict", "error", message, fix)]
 
 
-def cpu_build_string(conda_specs: Iterable[str]) -> str:
-    """Return the start of a build string that marks a CPU-only package; empty if the specs give none."""
-    found = re.search(f"[= ]({'|'.join(names.CPU_BUILD_STRINGS)})", " ".join(conda_specs))
+def build_string_in(conda_specs: Iterable[str]) -> str:
+    """Return the start of a build string that marks a CPU-only package, or one CUDA; empty if the specs give none."""
+    found = re.search(rf"[= ]({'|'.join(names.CPU_BUILD_STRINGS)}|cuda\d{{3}})", " ".join(conda_specs))
     return found[1] if found else ""
 
 

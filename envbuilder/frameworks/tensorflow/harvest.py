@@ -12,11 +12,20 @@ from envbuilder.catalog.harvest import (
     scan_once,
 )
 from envbuilder.catalog.scans import BuildRow, LibraryRow, Scans
-from envbuilder.cuda.harvest import conda_libraries, grouped_by_cuda, harvest_library, library_wheels
+from envbuilder.cuda.harvest import (
+    conda_libraries,
+    grouped_by_cuda,
+    harvest_library,
+    library_wheels,
+    outermost_library_wheels,
+)
 from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.scanning import build_row, scan_with_headers
+from envbuilder.model.errors import UnresolvableError
 from envbuilder.model.kinds import PLATFORMS, Platform
-from envbuilder.model.versions import Numbers
+from envbuilder.model.specifiers import satisfies
+from envbuilder.model.versions import Numbers, numbers
+from envbuilder.registry.listing import list_releases
 from envbuilder.registry.settings import Settings
 from envbuilder.system.progress import Progress
 
@@ -32,38 +41,77 @@ class Representative(NamedTuple):
     patches: dict[str, list[str]]  # the Pythons of each release that it speaks for
 
 
-def scan_registries(settings: Settings, progress: Progress, known: Scans) -> Scans:
-    """Return rows for every covered build and library that `known` lacks."""
-    known_hashes = {row["sha256"] for row in (*known.builds, *known.libraries)}
-    known_builds = {row["sha256"]: row for row in known.builds}
+class Harvest:
+    """Scans the files on the registries that `known` lacks."""
 
-    def scan_new_builds(builds: Iterable[Representative]) -> list[BuildRow]:
+    def __init__(self, known: Scans, settings: Settings, progress: Progress) -> None:
+        self._known = known
+        self._settings = settings
+        self._progress = progress
+
+    def everything(self) -> Scans:
+        """Return the new rows of all the builds and libraries that the catalogue covers."""
+        self._progress.step(f"Scanning {names.TITLE}'s wheels")
+        builds = self._new_builds(tensorflow_wheels(self._settings))
+        self._progress.step("Scanning NVIDIA's wheels")
+        requirements = wheel_requirements([*self._known.builds, *builds]) | {_ALSO_SCANNED}
+        libraries = self._new_libraries(library_wheels(requirements, self._settings))
+        self._progress.step("Scanning conda-forge's packages")
+        libraries += self._new_libraries(conda_libraries(self._settings))
+        builds += self._new_builds(conda_gpu_builds(self._settings))
+        return self._dated(builds, libraries)
+
+    def releases(self, specifier: str) -> Scans:
+        """Return the new rows of the minors on PyPI that have such a release, and of libraries enough to plan them."""
+        self._progress.step(f"Scanning {names.TITLE}'s wheels")
+        offered = tensorflow_wheels(self._settings)
+        wheels = [wheel for wheel in offered if any(satisfies(version, specifier) for version in wheel.patches)]
+        if not wheels:
+            newest = max((wheel.file.version for wheel in offered), key=numbers, default="")
+            hint = f"its newest is {newest}" if newest else "check the index in pip.conf and uv.toml"
+            raise UnresolvableError(f"the index has no final release of {names.TITLE} that is {specifier}", hint=hint)
+        builds = self._new_builds(wheels)
+        self._progress.step("Scanning NVIDIA's wheels")
+        digests = {wheel.file.artifact.digest for wheel in wheels}
+        rows = [row for row in (*self._known.builds, *builds) if row["sha256"] in digests]
+        libraries = self._new_libraries(outermost_library_wheels(wheel_requirements(rows), self._settings))
+        return self._dated(builds, libraries)
+
+    def _dated(self, builds: list[BuildRow], libraries: list[LibraryRow]) -> Scans:
+        versions = {version for row in builds for version in row["patches"]}
+        dates = release_dates(self._settings) if versions else {}
+        return Scans(builds, libraries, dates={version: day for version, day in dates.items() if version in versions})
+
+    def _new_builds(self, builds: Iterable[Representative]) -> list[BuildRow]:
+        known = {row["sha256"]: row for row in self._known.builds}
         rows = []
         for file, patches in builds:
-            row = known_builds.get(file.artifact.digest)
+            row = known.get(file.artifact.digest)
             if row is None:
-                rows.append(build_row(scan_once(file, scan_with_headers, settings, progress), patches))
+                rows.append(build_row(scan_once(file, scan_with_headers, self._settings, self._progress), patches))
             elif row["patches"] != patches:  # a wheel for another Python came later, say
                 rows.append({**row, "patches": patches})
         return rows
 
-    def scan_new_libraries(files: Iterable[RegistryFile]) -> list[LibraryRow]:
-        return [harvest_library(file, settings, progress) for file in files if file.artifact.digest not in known_hashes]
+    def _new_libraries(self, files: Iterable[RegistryFile]) -> list[LibraryRow]:
+        known = {row["sha256"] for row in self._known.libraries}
+        new = [file for file in files if file.artifact.digest not in known]
+        return [harvest_library(file, self._settings, self._progress) for file in new]
 
-    progress.step("Scanning TensorFlow's wheels")
-    builds = scan_new_builds(tensorflow_wheels(settings))
-    progress.step("Scanning NVIDIA's wheels")
-    libraries = scan_new_libraries(library_wheels(wheel_requirements([*known.builds, *builds]), settings))
-    progress.step("Scanning conda-forge's packages")
-    libraries += scan_new_libraries(conda_libraries(settings))
-    builds += scan_new_builds(conda_gpu_builds(settings))
-    return Scans(builds, libraries)
+
+def release_dates(settings: Settings) -> dict[str, str]:
+    """Return the day of each final release that the index dates. Under two names, the later day counts."""
+    dates: dict[str, str] = {}
+    for offers in list_releases([names.PACKAGE, names.GPU_PACKAGE], settings).values():
+        for offer in offers:
+            if offer.date and not offer.is_prerelease:
+                dates[offer.version] = max(offer.date, dates.get(offer.version, ""))
+    return dates
 
 
 def wheel_requirements(builds: Iterable[BuildRow]) -> set[str]:
     """Return the requirements by which NVIDIA's wheels are chosen for scanning."""
-    declared = {requirement for row in builds if row["source"] == "pypi" for requirement in row["requires"]}
-    return declared | {_ALSO_SCANNED}
+    return {requirement for row in builds if row["source"] == "pypi" for requirement in row["requires"]}
 
 
 def tensorflow_wheels(settings: Settings) -> list[Representative]:

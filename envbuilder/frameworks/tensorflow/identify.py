@@ -26,5 +26,7 @@ def identify(packages: Iterable[ListedPackage]) -> PartialStack:
     if found.manager == "conda":
         # conda's packages all have the same names, and the build string tells them apart.
         package = names.CPU_PACKAGE if found.build.startswith(names.CPU_BUILD_STRINGS) else ""
-        return stack._replace(tensorflow=found.version, source="conda", package=package)
+        return stack._replace(
+            tensorflow=found.version, source="conda", package=package, channel=found.channel, conda_build=found.build
+        )
     return stack._replace(tensorflow=found.version, source="pypi" if found.manager else None, package=name)

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envbuilder.catalog.model import Build
+from envbuilder.catalog.scans import BuildRow
 from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
 from envbuilder.frameworks.tensorflow.scanning import FRAMEWORK_LIBRARY, build_row, scan_with_headers
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import Platform, Source
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, show
 
@@ -34,11 +35,19 @@ def runtime_dlls(release: Numbers) -> list[str]:
     return ["msvcp140_1.dll"] if release >= releases.FIRST_NEEDING_MSVCP140_1 else []
 
 
-def installed_build(site: Path, listed: PartialStack, platform: Platform) -> Build | None:
+def installed_row(site: Path, listed: PartialStack) -> BuildRow | None:
     """Scan the TensorFlow in `site`, which the environment's packages call `listed`; None if it has no binaries."""
     found = scan_with_headers(site, binaries=_CORE_BINARIES)
     if not any(site.glob(f"{names.MODULE}*/{_EXTENSION_MODULE}.*")):
         return None
     found = found._replace(file=str(site / names.MODULE), name=names.PACKAGE, version=listed.tensorflow)
-    build = tensorflow_build(build_row(found, patches={listed.tensorflow: [show(listed.python)]}))
-    return build._replace(source="conda" if listed.source == "conda" else "pypi", platform=platform)
+    return build_row(found, patches={listed.tensorflow: [show(listed.python)]})
+
+
+def installed_build(site: Path, listed: PartialStack, platform: Platform) -> Build | None:
+    """Return the build that the files in `site` amount to; None if they hold no binaries."""
+    row = installed_row(site, listed)
+    if not row:
+        return None
+    source: Source = "conda" if listed.source == "conda" else "pypi"
+    return tensorflow_build(row)._replace(source=source, platform=platform, is_installed=True)

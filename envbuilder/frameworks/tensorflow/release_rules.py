@@ -8,7 +8,9 @@ from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.builds import last_release_on_windows, own_bounds
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.cuda_choices import accepts_cudnn
+from envbuilder.frameworks.tensorflow.patches import inherited_from, last_patch_of, update_command
 from envbuilder.machine import drivers
+from envbuilder.model.channels import Channel
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import satisfies
 from envbuilder.model.versions import numbers, show
@@ -17,6 +19,10 @@ WSL_STEPS = (
     "in PowerShell run `wsl --install`, keep NVIDIA's Windows driver up to date and install none inside WSL, "
     "then run `envbuilder create` in the WSL terminal"
 )
+_CHANNEL_WORDS: dict[Channel | None, str] = {
+    "other": " from another channel than conda-forge",
+    "unknown": " from a channel that may not be conda-forge",
+}
 
 
 def has_gpu_code(case: Case) -> Iterator[Finding]:
@@ -88,10 +94,11 @@ def python_version(case: Case) -> Iterator[Finding]:
     if not build or len(python) < 2 or case.is_borrowed:
         return
     of_any_patch = sorted({each for pythons in build.patches.values() for each in pythons}, key=numbers)
-    known = build.patches.get(case.stack.tensorflow, of_any_patch)
+    is_later_patch = inherited_from(case.catalog, case.stack, build.platform) is not None
+    known = build.patches.get(build.version if is_later_patch else case.stack.tensorflow, of_any_patch)
     if known and show(python) not in known:
-        # A channel may hold more builds than were listed, and a nightly more than its release.
-        is_sure = build.source == "pypi" and not re.search(r"[a-z]", case.stack.tensorflow)
+        # A channel may hold more builds than were listed, and a nightly or a later patch more than its release.
+        is_sure = build.source == "pypi" and not is_later_patch and not re.search(r"[a-z]", case.stack.tensorflow)
         message = f"{case.name} has no build for Python {show(python)}, only for {', '.join(known)}"
         fix = f"use Python {known[-1]}"
         yield finding("python-unsupported", "error" if is_sure else "warning", message, fix, build.evidence)
@@ -119,15 +126,10 @@ def dependency_versions(case: Case) -> Iterator[Finding]:
 
 def unknown_parts(case: Case) -> Iterator[Finding]:
     """Find what the catalogue does not know, so that it is never called ok."""
-    stack, build = case.stack, case.build
+    stack = case.stack
+    if stack.tensorflow and (of_release := _unscanned_release(case)):
+        yield of_release
     unknown = []
-    if stack.tensorflow and not _is_release_known(case):
-        whose = {"custom": "a custom build of ", "conda": "conda's build of "}.get(stack.source or "", "")
-        judged_as = f" (judged as PyPI's {build.version})" if build else ""
-        unknown.append(whose + case.name + judged_as)
-    elif build and stack.tensorflow not in (build.version, show(build.minor)):
-        message = f"{case.name} was not scanned itself; it inherits the facts of {build.version}"
-        yield finding("patch-inherits", "note", message, f"prefer {build.version}", build.evidence)
     if stack.cuda and not drivers.knows_cuda(stack.cuda):
         unknown.append(f"CUDA {show(stack.cuda)}")
     is_cudnn_judged_by_build = len(stack.cudnn) == 1 and case.gpu_build is not None
@@ -135,11 +137,47 @@ def unknown_parts(case: Case) -> Iterator[Finding]:
         unknown.append(f"cuDNN {show(stack.cudnn)}")
     unknown += [f"the compute capability of {gpu.name}" for gpu in case.machine.gpus if not gpu.capability]
     for what in unknown:
-        message = f"the catalogue of {case.catalog.date} does not know {what}"
-        yield finding("not-in-catalog", "warning", message, "`envbuilder catalog update` scans new releases")
+        yield _not_in_catalog(case, what, "`envbuilder catalog update` scans new releases")
 
 
-def _is_release_known(case: Case) -> bool:
-    if not case.build or case.is_borrowed:
-        return False
-    return case.stack.tensorflow in (*case.build.patches, show(case.build.minor))
+def _unscanned_release(case: Case) -> Finding | None:
+    """Say whose facts stand in for those of the stack's release, or that there are none; None if it has its own."""
+    stack, build = case.stack, case.build
+    if build and not case.is_borrowed:
+        if stack.tensorflow in (build.version, show(build.minor)):
+            return None
+        if stack.tensorflow in build.patches:
+            message = f"{case.name} was not scanned itself; it inherits the facts of {build.version}"
+            return finding("patch-inherits", "note", message, f"prefer {build.version}", build.evidence)
+        if inherited_from(case.catalog, stack, build.platform):
+            message = f"{case.name} is later than the catalogue; it inherits the facts and Pythons of {build.version}"
+            fix = f"none needed: once installed, its files are scanned; {update_command(build.version)} does that now"
+            return finding("patch-inherits", "note", message, fix, build.evidence)
+    return _not_in_catalog(case, _unknown_release(case), _way_to_know(case))
+
+
+def _unknown_release(case: Case) -> str:
+    """Name a release that the catalogue does not describe, and the build as which it is judged."""
+    stack, build = case.stack, case.build
+    whose = {"custom": "a custom build of ", "conda": "conda's build of "}.get(stack.source or "", "")
+    where = _CHANNEL_WORDS.get(stack.channel, "")
+    if not build:
+        return whose + case.name + where
+    maker = "PyPI" if build.source == "pypi" else "conda-forge"
+    return f"{whose}{case.name}{where} (judged as {maker}'s {build.version})"
+
+
+def _way_to_know(case: Case) -> str:
+    """Return the fix for a release that the catalogue does not describe."""
+    stack = case.stack
+    if stack.source == "custom" or stack.channel in _CHANNEL_WORDS:
+        return "`envbuilder doctor` in the environment judges it by its own files"
+    last = last_patch_of(case.catalog, stack.tensorflow, case.machine.platform)
+    may_be_new = len(stack.release) > 1 and (not last or stack.release > numbers(last.version))
+    if stack.source != "conda" and may_be_new:
+        return f"if it is a new release, {update_command(stack.tensorflow)} scans it"
+    return "`envbuilder catalog update` scans new releases"
+
+
+def _not_in_catalog(case: Case, what: str, fix: str) -> Finding:
+    return finding("not-in-catalog", "warning", f"the catalogue of {case.catalog.date} does not know {what}", fix)

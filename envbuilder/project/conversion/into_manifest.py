@@ -2,11 +2,12 @@
 
 import datetime
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import PackageError
 from envbuilder.model.kinds import Platform
@@ -88,10 +89,17 @@ class _Importer:
         draft, given = self._draft, self._request.overrides.constraints.releases
         if given:
             draft.releases = given
-        else:
+        later = wheels.later_patch(draft, load_catalog(), self._request.platform)
+        self._published |= {version: pythons for version, pythons in later.items() if self._may_exist(version)}
+        if not given:
             wheels.widen_unpublished_patch(draft, self._published)
         in_file, kept = releases_as_written(self._releases_in_file), releases_as_written(draft.releases)
         self._write_part("tensorflow", TITLE, in_file, kept, is_overridden=bool(given))
+
+    def _may_exist(self, version: str) -> bool:
+        """Return whether the index has a release of the framework, or cannot be asked."""
+        offers = self._list([PACKAGE]).get(PACKAGE)
+        return not offers or any(offer.version == version for offer in offers)
 
     def keep_python(self) -> None:
         draft, is_overridden = self._draft, bool(_given_pythons(self._request))
@@ -214,13 +222,16 @@ class _Importer:
         """Return the releases of the draft's packages; nothing if the index cannot be asked. It is asked once."""
         if self._listings is None:
             names = {*self._draft.installed, *(each.name for each in dating.dated_requirements(self._draft))}
-            settings = load_settings(self._manifest.root, self._request.offline)
-            try:
-                self._listings = list_releases(names, settings)
-            except PackageError as error:
-                self._progress.note(str(error))
-                self._listings = {}
+            self._listings = self._list(names)
         return self._listings
+
+    def _list(self, names: Iterable[str]) -> Listings:
+        settings = load_settings(self._manifest.root, self._request.offline)
+        try:
+            return list_releases(names, settings)
+        except PackageError as error:
+            self._progress.note(str(error))
+            return {}
 
 
 def _given_pythons(request: ImportRequest) -> str:

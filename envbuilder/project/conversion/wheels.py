@@ -2,6 +2,7 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.tensorflow.patches import is_later_patch, last_patch_of
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import pinned_version, satisfies
 from envbuilder.model.versions import Numbers, numbers, show
@@ -20,6 +21,15 @@ def published_releases(catalog: Catalog, platform: Platform) -> Published:
         for build in builds
         for version, pythons in build.patches.items()
     }
+
+
+def later_patch(draft: Draft, catalog: Catalog, platform: Platform) -> Published:
+    """Return the draft's exact release with the Pythons that it inherits, if it may be later than the catalogue."""
+    version = pinned_version(draft.releases) or ""
+    last = last_patch_of(catalog, version, platform)
+    if not (last and is_later_patch(catalog, last, version)):
+        return {}
+    return {version: published_releases(catalog, platform)[last.version]}
 
 
 def widen_unpublished_patch(draft: Draft, published: Published) -> None:

@@ -13,7 +13,7 @@ _EXPLICIT = "@EXPLICIT"
 _HEADER = rf"(?m)^({_EXPLICIT}|# packages in environment at|# This file may be used to create an environment)"
 # Lines that pip would not take: NAME=VERSION=BUILD or NAME=VERSION, and NAME VERSION BUILD CHANNEL.
 _EXPORTED = r"(?P<name>\w[\w.-]*)=(?P<version>\w[\w.+!*]*)(=(?P<build>[\w.+*]+))?"
-_ROW = r"(?P<name>\w[\w.-]*)[ \t]+(?P<version>\d[\w.+!]*)[ \t]+(?P<build>[\w.+]+|<pip>)([ \t]+\S+)?"
+_ROW = r"(?P<name>\w[\w.-]*)[ \t]+(?P<version>\d[\w.+!]*)[ \t]+(?P<build>[\w.+]+|<pip>)([ \t]+(?P<channel>\S+))?"
 # The end of a package's address: /NAME-VERSION-BUILD.conda.
 _FILE = r"(.*/)?(?P<name>[^/\s]+)-(?P<version>[^-/\s]+)-(?P<build>[^-/\s]+)\.(conda|tar\.bz2)(#\S*)?"
 _BUILDS_BY_PIP = ("pypi_0", "<pip>", "dev_0")
@@ -39,17 +39,23 @@ def read_conda_list(file: DependencyFile) -> ImportedRequirements:
         if line == _EXPLICIT:
             is_explicit = True
         elif line and is_explicit:
-            imported.conda.append(package_at(line, where))
+            add_conda_package(imported, package_at(line, where), origin=line)
         elif listed := re.fullmatch(_EXPORTED, line) or re.fullmatch(_ROW, line):
             if listed["build"] in _BUILDS_BY_PIP:
                 imported.pip.append(parse_pip(f"{listed['name']}=={listed['version']}", where))
             else:
-                imported.conda.append(_package(listed, where))
+                add_conda_package(imported, _package(listed, where), origin=listed.groupdict().get("channel") or "")
         elif "::" in line:
             imported.conda.append(parse_match_spec(line, where))
         else:
             pip_reader.read_line(line, where, file.path.parent, imported.pip)
     return imported
+
+
+def add_conda_package(imported: ImportedRequirements, package: UserRequirement, origin: str) -> None:
+    """Add a listed package, with the channel or the address that the list gives for it."""
+    imported.conda.append(package)
+    imported.origins[package.name] = origin
 
 
 def package_at(address: str, where: str = "") -> UserRequirement:

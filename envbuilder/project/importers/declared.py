@@ -7,7 +7,7 @@ from envbuilder.cuda.packages import cuda_among, is_nvidia_wheel
 from envbuilder.frameworks.tensorflow.builds import find_build
 from envbuilder.frameworks.tensorflow.declared import (
     asks_for_cuda_wheels,
-    cpu_build_string,
+    build_string_in,
     missing_side_pins,
     placeholder_findings,
     releases_to_try,
@@ -15,6 +15,7 @@ from envbuilder.frameworks.tensorflow.declared import (
 )
 from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.frameworks.tensorflow.names import is_tensorflow
+from envbuilder.model.channels import channel_among
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Manager, Platform
@@ -56,7 +57,7 @@ def declared_stack(
     pip_ranges = _pip_ranges(imported, platform, marker_python)
     conda = _newest_packages("conda", conda_ranges, platform, python, catalog)
     pip = _newest_packages("pip", pip_ranges, platform, python, catalog)
-    stack = identify([*(_with_build_string(package, imported.conda) for package in conda), *pip])
+    stack = identify([*(_with_origin(package, imported) for package in conda), *pip])
     if contradictions := _contradictions(pip_ranges):
         return stack, contradictions
     if not given.tensorflow and (placeholders := placeholder_findings(pip_ranges)):
@@ -146,9 +147,12 @@ def _libraries_beside_conda(ranges: Ranges, catalog: Catalog) -> list[Library]:
     ]
 
 
-def _with_build_string(package: ListedPackage, requirements: list[UserRequirement]) -> ListedPackage:
-    specs = [requirement.text for requirement in requirements if requirement.name == package.name]
-    return package._replace(build=cpu_build_string(specs))
+def _with_origin(package: ListedPackage, imported: ImportedRequirements) -> ListedPackage:
+    """Return a conda package with what the file says of its build string and its channel."""
+    specs = [requirement.text for requirement in imported.conda if requirement.name == package.name]
+    own_channels = [spec.rpartition("::")[0] for spec in specs] + [imported.origins.get(package.name, "")]
+    channels = own_channels if any(own_channels) else imported.channels
+    return package._replace(build=build_string_in(specs), channel=channel_among(channels))
 
 
 def _contradictions(ranges: Ranges) -> list[Finding]:

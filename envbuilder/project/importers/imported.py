@@ -40,6 +40,8 @@ class ImportedRequirements:
     locked: list[UserRequirement] = field(default_factory=list)
     optional: dict[str, list[UserRequirement]] = field(default_factory=dict)  # extras and groups, by name
     channels: dict[str, str] = field(default_factory=dict)  # each with its FILE:LINE
+    # In a list of installed or locked conda packages, the channel or the address that it gives for each, by name.
+    origins: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     as_of: str = ""  # the day after which the file itself takes no release
     is_dump: bool = False  # the format itself shows that it lists a whole conda environment

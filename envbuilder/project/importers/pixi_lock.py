@@ -7,7 +7,7 @@ from envbuilder.model.errors import InputError
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.requirements import parse_pip
 from envbuilder.project.importers import pyproject, reasons
-from envbuilder.project.importers.conda_list import package_at
+from envbuilder.project.importers.conda_list import add_conda_package, package_at
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.lines import locked_git_url, requirement_line
 from envbuilder.project.importers.tables import Table
@@ -50,7 +50,7 @@ def _read_environment(environment: Table, wheels: dict[str, Table], platforms: l
     for entry in by_platform.tables(platform):
         address = entry.text("pypi")
         if entry.text("conda").endswith((".conda", ".tar.bz2")):
-            imported.conda.append(entry.parse("conda", package_at))
+            add_conda_package(imported, entry.parse("conda", package_at), origin=entry.text("conda"))
         elif "://" in address and address in wheels:
             imported.pip.append(entry.parse("pypi", parse_pip, _line(address, wheels[address])))
         else:

@@ -1,0 +1,96 @@
+"""Compare the framework's releases on the index with the catalogue's, while a lock is made."""
+
+import time
+from collections.abc import Sequence
+
+from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE
+from envbuilder.frameworks.tensorflow.patches import inherited_from, last_patch_of, update_command
+from envbuilder.locking.job import LockJob
+from envbuilder.model.errors import EnvbuilderError, UnresolvableError
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.offers import Offer, allowed
+from envbuilder.model.specifiers import pinned_version
+from envbuilder.model.versions import numbers
+from envbuilder.registry.listing import list_releases
+from envbuilder.registry.settings import Settings
+from envbuilder.selection.planner import Group
+from envbuilder.system.processes import Background
+
+# The solvers are started from this interpreter, which listing would keep busy.
+_SECONDS_OF_HEAD_START = 0.1
+# The listing is usually in long before the solve ends. A stalled one is given up.
+_SECONDS_OF_GRACE = 1.0
+
+
+class NewReleases:
+    """Looks for newer releases than the catalogue's, beside a solve. An index that does not answer has none."""
+
+    def __init__(self, planned: Sequence[Group], job: LockJob) -> None:
+        self._catalog = job.catalog
+        is_worth_asking = not job.settings.offline and any(map(_could_take_newer, planned))
+        self._listing = Background(_list_after_head_start, job.settings) if is_worth_asking else None
+
+    def notes(self, solved: Sequence[Group]) -> list[Finding]:
+        """Return a note on the newest release that the catalogue lacks, and that one of these groups would allow."""
+        if not (self._listing and self._listing.ends_within(_SECONDS_OF_GRACE)):
+            return []
+        offers = self._listing.result()
+        lacking = [version for group in solved for version in _lacking_for(group, offers, self._catalog)]
+        if not lacking:
+            return []
+        newest = max(lacking, key=numbers)
+        message = f"{TITLE} {newest} is out, and the catalogue of {self._catalog.date} lacks it"
+        fix = f"to have it considered, run {update_command(newest)} and then `envbuilder lock --upgrade {PACKAGE}`"
+        return [finding("newer-release", "note", message, fix)]
+
+
+def missing_patch_error(planned: Sequence[Group], job: LockJob) -> UnresolvableError | None:
+    """Return the error for a patch that was planned on trust, if the index shows that it has no such release."""
+    for group in planned:
+        version = group.stack.tensorflow
+        if not inherited_from(job.catalog, group.stack.as_partial(), group.platform):
+            continue
+        offers = _offers(job.settings)
+        if offers and all(offer.version != version for offer in offers):
+            final = [offer.version for offer in _finals(offers, group)]
+            last = next((each for each in final if numbers(each)[:2] == group.stack.release[:2]), None)
+            hint = f"its last patch of that release is {last}: use --tf {last}" if last else "choose another with --tf"
+            return UnresolvableError(f"the index has no {TITLE} {version}", hint=hint)
+    return None
+
+
+def _could_take_newer(group: Group) -> bool:
+    """Return whether a new wheel could serve a group. None for native Windows holds GPU code."""
+    return group.platform == "linux-64" and group.stack.source == "pypi" and not pinned_version(group.wanted.releases)
+
+
+def _lacking_for(group: Group, offers: Sequence[Offer], catalog: Catalog) -> list[str]:
+    """Return the releases that a group allows, and that are later than both its own and the catalogue's of a minor."""
+    if not _could_take_newer(group):
+        return []
+    lacking = []
+    for offer in _finals(allowed(offers, group.wanted.releases, group.wanted.as_of), group):
+        known = last_patch_of(catalog, offer.version, group.platform)
+        if numbers(offer.version) > max(group.stack.release, numbers(known.version) if known else ()):
+            lacking.append(offer.version)
+    return lacking
+
+
+def _finals(offers: Sequence[Offer], group: Group) -> list[Offer]:
+    """Return the final releases that are not yanked and have a wheel for the group's platform."""
+    standing = [offer for offer in offers if not offer.is_prerelease and not offer.is_yanked]
+    return [offer for offer in standing if any(file.is_for(group.platform) for file in offer.built)]
+
+
+def _list_after_head_start(settings: Settings) -> list[Offer]:
+    time.sleep(_SECONDS_OF_HEAD_START)
+    return _offers(settings)
+
+
+def _offers(settings: Settings) -> list[Offer]:
+    """Return the framework's releases on the index, the newest first; none if they cannot be listed."""
+    try:
+        return list_releases([PACKAGE], settings).get(PACKAGE, [])
+    except (EnvbuilderError, OSError, ValueError):  # if uv cannot read the index either, its own error will say more
+        return []
