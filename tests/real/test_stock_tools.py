@@ -90,6 +90,10 @@ def test_the_generated_workflow_passes_actionlint(generated, tools):
     assert sh(tools / "actionlint", ".github/workflows/envbuilder.yml", cwd=generated.project) == ""
 
 
+def test_the_catalogue_s_workflow_passes_actionlint(tools):
+    assert sh(tools / "actionlint", ".github/workflows/catalog.yml", cwd=ROOT) == ""
+
+
 def test_make_gives_a_verified_environment(generated):
     assert [row["status"] for row in generated.environments()] == ["verified"]
 
