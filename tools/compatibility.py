@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.catalog.runs import CompanionKey, CompanionRun, read_companion_runs
+from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.companions import PACKAGED_COMPANION_RUNS
+from envbuilder.frameworks.tensorflow.known_faults import rehearsal_of
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import errors_in
@@ -17,7 +19,7 @@ from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
 from envbuilder.system.templates import render
 
-CAPABILITIES = ((3, 0), (3, 7), (5, 0), (6, 1), (7, 0), (7, 5), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0))
+CAPABILITIES = [(3, 0), (3, 7), (5, 2), (6, 1), (7, 0), (7, 5), (8, 6), (8, 9), (9, 0), (10, 0), (10, 3), (12, 0)]
 
 
 def cell(release: Release, capability: Numbers, catalog: Catalog) -> str:
@@ -28,7 +30,10 @@ def cell(release: Release, capability: Numbers, catalog: Catalog) -> str:
         return "-" if errors_in(judge(machine, release.as_partial(), catalog)) else "by hand"
     driver = oldest_driver(machine, choice.stack, catalog)
     branch = str(driver.parts[0]) if driver else ""
-    return f"{branch} JIT" if choice.verdict == "risky" else branch
+    oldest = rehearsal_of(Case(machine._replace(driver=driver), choice.stack.as_partial(), catalog), capability)
+    jit = "JIT" if choice.verdict == "risky" else ""
+    rehearsed = "rehearsed" if oldest and oldest.is_pass_of(release.version) else ""
+    return " ".join(filter(None, [branch, jit, rehearsed]))
 
 
 def companion_table(catalog: Catalog) -> tuple[list[str], list[list[str]]]:

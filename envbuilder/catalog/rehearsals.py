@@ -26,6 +26,10 @@ class Rehearsal(NamedTuple):
         """What it is the one record of."""
         return self.stack.release[:2], self.capability, self.driver_cuda
 
+    def is_pass_of(self, version: str) -> bool:
+        """Return whether it passed, with this very patch."""
+        return self.status == "passed" and self.stack.tensorflow == version
+
 
 # By the release's major and minor, and the GPU's compute capability. The oldest driver comes first.
 Rehearsals = dict[tuple[Numbers, Numbers], list[Rehearsal]]

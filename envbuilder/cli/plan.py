@@ -8,6 +8,7 @@ from envbuilder.cli.shared.manifest_options import ManifestFlags, constraint_opt
 from envbuilder.commands.plan import PlanResult, plan_in_project
 from envbuilder.frameworks.tensorflow.recipes import Recipe
 from envbuilder.model.findings import errors_in
+from envbuilder.model.versions import Numbers, show
 from envbuilder.project.manifest import find_manifest
 from envbuilder.selection.losses import Loss, grouped_by_reason, ways_to_unlock
 from envbuilder.selection.planner import Group
@@ -39,6 +40,7 @@ def _show_plan(result: PlanResult) -> None:
         if index:
             click.echo()
         _show_group(group, result.recipe_of(group), with_facts=why)
+        _show_rehearsals(result.rehearsed_for(group))
     if why:
         for losses in result.losses():
             _show_losses(losses)
@@ -58,6 +60,17 @@ def _show_group(group: Group, recipe: Recipe, with_facts: bool) -> None:
         display.say(f"This stack was installed and run, on a CPU, on {group.run.date}.", label="  ")
     else:
         display.say("This stack has not been installed and run by us.", label="  ")
+
+
+def _show_rehearsals(passes: dict[Numbers, bool]) -> None:
+    rehearsed = " ".join(show(capability) for capability, passed in passes.items() if passed)
+    others = " ".join(show(capability) for capability, passed in passes.items() if not passed)
+    if rehearsed:
+        but = f", but not for {others}" if others else ""
+        said = f"Its release was rehearsed over a simulated driver for compute capability {rehearsed}{but}."
+    else:
+        said = "Its release has not been rehearsed for this machine."
+    display.say(said, label="  ")
 
 
 def _show_losses(losses: list[Loss]) -> None:

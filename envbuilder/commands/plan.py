@@ -12,6 +12,7 @@ from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError
 from envbuilder.model.findings import Finding, finding, findings_to_json, verdict, warnings_in, worst_first
 from envbuilder.model.specifiers import pinned_version
+from envbuilder.model.versions import Numbers
 from envbuilder.project.changes import default_targets
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
 from envbuilder.selection.constraints import Constraints
@@ -39,6 +40,15 @@ class PlanResult(NamedTuple):
     def recipe_of(self, group: Group) -> Recipe:
         return recipe_of(group, load_catalog())
 
+    def rehearsed_for(self, group: Group) -> dict[Numbers, bool]:
+        return group.rehearsed_for(load_catalog())
+
+    @property
+    def is_rehearsed(self) -> bool:
+        """Whether each group's release passed a rehearsal for every GPU that it is to serve."""
+        passes = [passed for group in self.groups for passed in self.rehearsed_for(group).values()]
+        return bool(passes) and all(passes)
+
     def losses(self) -> list[list[Loss]]:
         """Return the releases that lost, for each choice that was made or failed."""
         return [losses_of(contest, load_catalog()) for contest in self.plan.contests]
@@ -54,6 +64,7 @@ class PlanResult(NamedTuple):
                 for group in self.groups
             ],
             "installed_and_run": bool(self.groups) and all(group.run for group in self.groups),
+            "rehearsed": self.is_rehearsed,
             "findings": findings_to_json(self.findings),
         }
         if self.with_losses:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Candidate, Catalog, Run
+from envbuilder.frameworks.tensorflow.case import Case
+from envbuilder.frameworks.tensorflow.known_faults import rehearsal_of
 from envbuilder.machine.model import Machine, Targets
 from envbuilder.model.findings import Finding, finding, worst_first
 from envbuilder.model.kinds import Platform, System
@@ -48,6 +50,17 @@ class Group(NamedTuple):
     def platform(self) -> Platform:
         return self.candidate.build.platform
 
+    def rehearsed_for(self, catalog: Catalog) -> dict[Numbers, bool]:
+        """Return for each of the targets' capabilities whether this release passed a rehearsal that holds for it."""
+        found: dict[Numbers, bool] = {}
+        for machine in self.targets.values():
+            case = Case(machine, self.stack.as_partial(), catalog)
+            for capability in case.gpus:
+                rehearsal = rehearsal_of(case, capability)
+                has_passed = rehearsal is not None and rehearsal.is_pass_of(self.stack.tensorflow)
+                found[capability] = found.get(capability, True) and has_passed
+        return dict(sorted(found.items()))
+
 
 class Contest(NamedTuple):
     """One choice that was made or failed: its machines, and the releases that lost."""
@@ -68,17 +81,26 @@ class _Kind(NamedTuple):
     """All of a machine that the rules look at. Machines of one kind get the same answer."""
 
     os: System | None
-    capabilities: frozenset[Numbers | None]
+    gpus: frozenset[tuple[Numbers | None, int | None, bool | None]]  # the capability, size and VMM of each
     driver: Driver | None
     max_cuda: Numbers | None
     arch: str | None
     glibc: Numbers | None
     avx: bool | None
+    has_nvml: bool | None
 
     @classmethod
     def of(cls, machine: Machine) -> _Kind:
-        capabilities = frozenset(gpu.capability for gpu in machine.gpus)
-        return cls(machine.os, capabilities, machine.driver, machine.max_cuda, machine.arch, machine.glibc, machine.avx)
+        return cls(
+            os=machine.os,
+            gpus=frozenset((gpu.capability, gpu.multiprocessors, gpu.has_vmm) for gpu in machine.gpus),
+            driver=machine.driver,
+            max_cuda=machine.max_cuda,
+            arch=machine.arch,
+            glibc=machine.glibc,
+            avx=machine.avx,
+            has_nvml=machine.has_nvml,
+        )
 
 
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:

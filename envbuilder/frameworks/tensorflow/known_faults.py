@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envbuilder.catalog.model import Build, Defect
-from envbuilder.catalog.rehearsals import speaking_for
+from envbuilder.catalog.rehearsals import Rehearsal, speaking_for
 from envbuilder.cuda.driver_rules import REPLAN
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.model.findings import Finding, finding
@@ -60,14 +60,18 @@ def _defect_finding(defect: Defect, is_activated: bool) -> Finding:
     return found
 
 
-def failed_rehearsals(case: Case) -> Iterator[Finding]:
-    """Find GPUs on which the release failed its rehearsal, with a driver that speaks for this machine's."""
+def rehearsal_of(case: Case, capability: Numbers) -> Rehearsal | None:
+    """Return the rehearsal of the case's minor release that holds for one of its GPUs under its driver."""
     build = _pypi_build(case)
     if not build or build.platform != "linux-64":
-        return
+        return None
+    return speaking_for(case.catalog.rehearsals.get((build.minor, capability), ()), case.driver_cuda)
+
+
+def failed_rehearsals(case: Case) -> Iterator[Finding]:
+    """Find GPUs on which the release failed its rehearsal."""
     for capability, gpu in case.gpus.items():
-        rehearsals = case.catalog.rehearsals.get((build.minor, capability), ())
-        rehearsal = speaking_for(rehearsals, case.driver_cuda)
+        rehearsal = rehearsal_of(case, capability)
         if rehearsal and rehearsal.status == "failed":
             message = f"{case.name} failed its rehearsal for the {gpu.in_prose}: {rehearsal.detail}"
             evidence = f"rehearsed on {rehearsal.date}, over a simulated driver for CUDA {show(rehearsal.driver_cuda)}"
