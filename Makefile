@@ -62,7 +62,7 @@ locks: $(READY)
 	$(BIN)/envbuilder lock $(ARGS)
 
 catalog: $(READY)
-	$(BIN)/python tools/catalog.py
+	$(BIN)/python tools/catalog.py $(ARGS)
 	$(MAKE) docs
 
 matrix: $(READY)

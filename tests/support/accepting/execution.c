@@ -27,7 +27,12 @@ int cuStreamAddCallback(void *stream, void (*function)(void *, int, void *), voi
 
 /* Work is never captured from a stream, but whoever tries gets a graph with one node. */
 int cuStreamIsCapturing(void *stream, int *status) { return *status = 0; }
-int cuStreamEndCapture(void *stream, void **graph) { return *graph ? 0 : create(graph); }
+static __thread void *capturing_into;
+int cuStreamBeginCaptureToGraph(void *stream, void *graph) { capturing_into = graph; return 0; }
+int cuStreamEndCapture(void *stream, void **graph) {
+    *graph = capturing_into, capturing_into = NULL;
+    return *graph ? 0 : create(graph);
+}
 int cuGraphGetNodes(void *graph, void **nodes, size_t *count) { *count = 1; return nodes ? create(nodes) : 0; }
 int cuGraphGetRootNodes(void *graph, void **nodes, size_t *count) { return cuGraphGetNodes(graph, nodes, count); }
 
