@@ -80,7 +80,7 @@ def missing_parts(readings: Readings, machine: Machine) -> list[Finding]:
     if not readings.cuda.gpus or not machine.gpus:
         return [_why_cuda_has_no_gpu(readings, machine)]
     if readings.has_only_nvml_crashed:
-        message = "CUDA works, and NVML crashes whatever calls it, as recent TensorFlow does"
+        message = "CUDA works, and NVML crashes whatever calls it, which TensorFlow does from 2.21"
         fix = "update the driver; under WSL2 that is the Windows driver"
         return [finding("nvml-unavailable", "warning", message, fix, f"NVML: status {nvml.exit_status}")]
     if nvml.gpus or readings.system.is_jetson:

@@ -73,7 +73,8 @@ def failed_rebuild(installed):
 
 
 def test_the_steps_after_a_failed_import_are_skipped(failed_rebuild):
-    skipped = dict.fromkeys(("libraries", "devices", "convolution", "elementwise", "xla", "imports"), "skipped")
+    later = ("libraries", "devices", "convolution", "elementwise", "xla", "training", "allocation", "imports")
+    skipped = dict.fromkeys(later, "skipped")
     assert failed_rebuild.result.steps == {"import": "failed"} | skipped
 
 

@@ -42,7 +42,7 @@ def test_a_machine_gets_its_stack(gpu, driver, system, tensorflow, cuda, cudnn, 
         ("GTX 1080 Ti", "580.65", "linux", "driver-cuda-above-gpu", "12.9"),
         ("RTX 5090", "575.57", "linux", "conda-alternative", "2.19.1"),
         ("H100", "535.104.05", "linux", "newer-driver-gives-more", "555.42.02"),
-        ("RTX 3060", "27.21.14.6172", "wsl", "newer-driver-gives-more", "527.41"),
+        ("RTX 3060", "27.21.14.6172", "wsl", "newer-driver-gives-more", "531.14"),
     ],
 )
 def test_a_machine_is_told_what_holds_it_back(gpu, driver, system, code, named):
@@ -71,7 +71,7 @@ def test_a_gpu_that_windows_cannot_serve_is_sent_to_wsl():
 
 def test_why_says_which_driver_would_unlock_which_release():
     unlock = plan("T4", "470.82", "linux", "--why").json["rejected"][0]["unlock"]
-    assert "525.60.13" in unlock and NEWEST_RELEASE in unlock
+    assert "530.30.02" in unlock and NEWEST_RELEASE in unlock
 
 
 def test_why_shows_that_to_a_person_too(cli):

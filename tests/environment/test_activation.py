@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from envbuilder.environment import activation
+from envbuilder.machine import probe
+from tests.support.files import write_files
 from tests.support.scenarios import scenario
-from tests.support.shells import SHOW_VARIABLES
+from tests.support.shells import SHOW_VARIABLES, SYSTEM_CUDA_FIRST, assert_ours_win, interactive
 from tests.support.user import MANIFEST
 
 AWKWARD = "a 'b' \"c\" $HOME `id` $(id) %PATH% \\ ; & -x\nsecond line é"
+WSL_KERNEL = "6.6.87.2-microsoft-standard-WSL2"
 BEFORE = {"LD_LIBRARY_PATH": "/mine", "TF_FORCE_GPU_ALLOW_GROWTH": "false", "XLA_FLAGS": ""}
 
 
@@ -80,3 +84,40 @@ def test_a_default_gives_way_to_the_users_value(prefix, user):
 
 def test_deactivation_undoes_even_a_double_activation(prefix, user):
     assert variables_after(prefix, "activate", "activate", "deactivate") == BEFORE
+
+
+def test_our_folder_for_xla_comes_after_a_stale_one_since_the_last_counts(under_run, user):
+    stale = "--xla_gpu_cuda_data_dir=/usr/local/cuda-10"
+    flags = json.loads(user.python(SHOW_VARIABLES, env={"XLA_FLAGS": stale}))["XLA_FLAGS"]
+    assert flags == f"{stale} {under_run['XLA_FLAGS']}"
+
+
+def test_the_manifests_own_folder_for_xla_is_left_alone(prefix):
+    own = {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=/opt/cuda"}
+    assert activation.activated(prefix, own, {})["XLA_FLAGS"] == own["XLA_FLAGS"]
+
+
+def test_a_system_cuda_in_the_users_bashrc_comes_after_ours(prefix, user):
+    (user.home / ".bashrc").write_text(SYSTEM_CUDA_FIRST)
+    shown = user("shell", feed=f"python -c '{SHOW_VARIABLES}'", env={"SHELL": interactive("bash", user.home)}).json
+    assert_ours_win(shown, prefix)
+
+
+@pytest.mark.parametrize("has_driver", [True, False])
+def test_a_driver_that_the_loader_does_not_know_of_is_put_on_its_path(tmp_path, monkeypatch, has_driver):
+    folder = tmp_path / "driver's lib64"
+    monkeypatch.setattr(activation, "DRIVER_FOLDERS", [str(folder)])
+    activation.prepare(tmp_path, {}, (2, 22))  # as in an image that is built elsewhere
+    write_files(folder, {"libcuda.so.1" if has_driver else "other": ""})
+    expected = f"{tmp_path}/.envbuilder/lib:/mine" + (f":{folder}" if has_driver else "")
+    assert variables_after(tmp_path, "activate")["LD_LIBRARY_PATH"] == expected
+    assert activation.activated(tmp_path, {}, BEFORE)["LD_LIBRARY_PATH"] == expected
+
+
+@pytest.mark.parametrize(
+    ("kernel", "release", "allocator"),
+    [(WSL_KERNEL, (2, 22, 1), "cuda_malloc_async"), (WSL_KERNEL, (2, 21, 0), None), ("6.8.0", (2, 22, 1), None)],
+)
+def test_under_wsl_a_release_that_needs_it_gets_another_allocator(tmp_path, monkeypatch, kernel, release, allocator):
+    monkeypatch.setattr(probe, "read_kernel_release", lambda: kernel)
+    assert activation.activated(tmp_path, {}, {}, release).get("TF_GPU_ALLOCATOR") == allocator

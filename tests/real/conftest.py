@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import accepting
 from tests.support.real import conda_programs
 
 
@@ -32,6 +33,13 @@ def tools(tmp_path_factory):
     prefix = conda_programs(tmp_path_factory.mktemp("tools") / "prefix", "conda", "micromamba", "actionlint")
     yield prefix / "bin"
     shutil.rmtree(prefix.parent)
+
+
+@pytest.fixture(scope="package")
+def accepting_driver(tmp_path_factory):
+    folder = accepting.build(tmp_path_factory.mktemp("accepting"))
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

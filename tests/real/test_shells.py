@@ -1,5 +1,6 @@
-"""Activation in PowerShell and fish, with their Linux builds, since PowerShell does not start under Wine."""
+"""Activation in PowerShell, fish and zsh, with their Linux builds, since PowerShell does not start under Wine."""
 
+import json
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from envbuilder.environment import activation
 from envbuilder.system.templates import render
 from tests.support import shells
+from tests.support.files import write_files
 from tests.support.properties import awkward_text, share_of_examples
 from tests.support.real import conda_programs
 
@@ -19,7 +21,7 @@ VARIABLES = {"AWKWARD": "a 'b' \u2019 \"c\" $HOME `id` $(id) \\ ;\nsecond line"}
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    prefix = conda_programs(tmp_path_factory.mktemp("shells") / "prefix", "powershell", "fish")
+    prefix = conda_programs(tmp_path_factory.mktemp("shells") / "prefix", "powershell", "fish", "zsh")
     yield prefix / "bin"
     shutil.rmtree(prefix)
 
@@ -44,3 +46,11 @@ def test_activation_agrees_with_run_and_is_undone(programs, tmp_path, shell):
 @given(texts=st.lists(awkward_text(), min_size=20, max_size=20))
 def test_a_shell_reads_an_activation_scripts_values_back(programs, tmp_path_factory, shell, texts):
     assert shells.read_back(texts, programs / shell, tmp_path_factory.mktemp("shell")) == texts
+
+
+@pytest.mark.parametrize(("shell", "start_file"), [("zsh", ".zshrc"), ("fish", ".config/fish/config.fish")])
+def test_a_system_cuda_in_the_users_start_file_comes_after_ours(programs, installed, shell, start_file):
+    write_files(installed.home, {start_file: shells.SYSTEM_CUDA_FIRST})
+    variables = {"SHELL": shells.interactive(programs / shell, installed.home), "TERM": "dumb"}
+    installed("shell", feed=f"python -c '{shells.SHOW_VARIABLES}' > shown.json\n", env=variables)
+    shells.assert_ours_win(json.loads(installed.read("shown.json")), installed.prefix())

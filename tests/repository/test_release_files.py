@@ -11,7 +11,7 @@ from tests.support.files import copy_exactly, write_files
 from tests.support.marks import first_by_default
 from tests.support.release import FORMAT_1, RELEASE_1, read_lines
 from tests.support.scenarios import scenario
-from tests.support.simulator import AMPERE
+from tests.support.simulator import HALF_FULL_AMPERE
 from tests.support.user import LOCK, MANIFEST
 
 BY_HAND = {
@@ -53,7 +53,9 @@ def test_a_stored_catalogue_opens(cli, own_home):
 
 
 def test_a_stored_bundle_installs_and_verifies_with_no_registry(stored, driver):
-    result = stored("install", "--bundle", RELEASE_1 / "bundle.zip", "--json", cwd=stored.folder, env=driver | AMPERE)
+    result = stored(
+        "install", "--bundle", RELEASE_1 / "bundle.zip", "--json", cwd=stored.folder, env=driver | HALF_FULL_AMPERE
+    )
     assert (result.json["gpu_verified"], result.requests) == (True, [])
     assert stored.can_import("pandas, six", cwd=stored.folder)
 
@@ -90,7 +92,7 @@ def test_stored_environments_are_removed_whole(stored):
 @scenario
 def retried(stored, driver):
     stored.project = stored.folder / "retried"
-    return stored("verify", "--json", env=driver | AMPERE)
+    return stored("verify", "--json", env=driver | HALF_FULL_AMPERE)
 
 
 def test_a_stored_failed_build_becomes_the_current_one_when_it_passes(retried, user):
@@ -102,7 +104,7 @@ def test_a_stored_failed_build_is_published_with_its_manifest_and_locks(retried,
 
 
 def test_a_stored_claim_of_a_gpu_is_not_believed(stored, driver):
-    assert not any(row["gpu_verified"] for row in stored.environments(env=driver | AMPERE))
+    assert not any(row["gpu_verified"] for row in stored.environments(env=driver | HALF_FULL_AMPERE))
 
 
 def test_a_stored_claim_does_not_stand_in_for_a_gpu(stored):
@@ -111,7 +113,7 @@ def test_a_stored_claim_does_not_stand_in_for_a_gpu(stored):
 
 def test_a_stored_claim_is_verified_again_in_the_same_build(stored, driver):
     build = stored.prefix()
-    result = stored("install", "--require-gpu", "--json", env=driver | AMPERE)
+    result = stored("install", "--require-gpu", "--json", env=driver | HALF_FULL_AMPERE)
     assert (bool(result.json["log"]), result.changed, stored.prefix()) == (True, False, build)
 
 

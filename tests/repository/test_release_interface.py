@@ -10,7 +10,7 @@ from envbuilder.model.versions import numbers
 from tests.support import release
 from tests.support.release import RELEASE_1, read_lines
 from tests.support.scenarios import scenario
-from tests.support.simulator import AMPERE
+from tests.support.simulator import HALF_FULL_AMPERE
 
 THEN = json.loads((RELEASE_1 / "interface.json").read_text())
 COMMANDS = read_lines(RELEASE_1 / "commands.jsonl")
@@ -92,7 +92,9 @@ def answers_of(user, driver, **options):
     """Run the frozen commands in their order, on an RTX 3060."""
     # The cache is not frozen. The bundle holds the very files that the locks name, whatever compiler is here.
     user.install("spare", "--bundle", RELEASE_1 / "bundle.zip", cwd=user.folder)
-    return [user(*row["arguments"], "--json", env=driver | AMPERE, status=None, **options) for row in COMMANDS]
+    return [
+        user(*row["arguments"], "--json", env=driver | HALF_FULL_AMPERE, status=None, **options) for row in COMMANDS
+    ]
 
 
 def assert_same_answer(row, result):
@@ -122,10 +124,23 @@ def test_a_plan_was_frozen_for_every_gpu_and_driver():
     assert len(PLANS) == len(release.GPUS) * sum(map(len, release.DRIVERS.values()))
 
 
+def was_wrong(cli, row):
+    """Whether release 1 planned a stack that, as rehearsals have shown since, cannot start under that driver."""
+    pins, (_, *machine) = row["json"]["pins"], row["arguments"]
+    if not pins:
+        return False
+    return (
+        "tf-needs-newer-attribute" in cli("check", "--tf", pins["tensorflow"], *machine, "--json", status=None).codes()
+    )
+
+
 @pytest.mark.parametrize("row", PLANS)
 def test_a_machine_gets_the_same_plan(cli, row):
     then, result = row["json"], cli(*row["arguments"], "--json", status=row["status"])
     assert lost_fields(then, result.json) == []
+    if was_wrong(cli, row):
+        assert result.json["pins"]["tensorflow"] < then["pins"]["tensorflow"] and result.json["verdict"] == "ok"
+        return
     assert is_same_or_patched(then["pins"], result.json["pins"]), result.json["pins"]
     assert all(result.json[key] == then[key] for key in ("source", "verdict"))
     assert {item["code"] for item in then["findings"]} <= set(result.codes())

@@ -2,14 +2,22 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 from envbuilder.environment.activation import VariableChange
 from envbuilder.system.templates import render
+from tests.support.files import write_script
 from tests.support.real import sh
 
 SHOW_VARIABLES = "import json, os; print(json.dumps(dict(os.environ)))"
+# What NVIDIA's installer tells people to put in their start-up files. fish reads these lines too.
+SYSTEM_CUDA_FIRST = """
+export PATH="/usr/local/cuda/bin:$PATH"
+export LD_LIBRARY_PATH="/usr/local/cuda/lib64:$LD_LIBRARY_PATH"
+export XLA_FLAGS=--xla_gpu_cuda_data_dir=/usr/local/cuda
+"""
 # For each shell: the suffix of its scripts, and its command that reads one.
 SHELLS = {"sh": ("sh", "."), "bash": ("sh", "."), "fish": ("fish", "source"), "pwsh": ("ps1", ".")}
 
@@ -43,3 +51,15 @@ def read_back(texts, program, folder):
     script, names = script_that_sets(texts, SHELLS[Path(program).name][0])
     (variables,) = variables_after_each([script], program, bare_variables(program, folder), folder)
     return [variables.get(name) for name in names]
+
+
+def interactive(program, folder):
+    """A program of the shell's name that starts it as a terminal would, so that it reads its start-up files."""
+    return str(write_script(folder / "bin" / Path(program).name, f'#!/bin/sh\nexec {shutil.which(program)} "$@" -i\n'))
+
+
+def assert_ours_win(variables, prefix):
+    """Check the variables of a shell that has read SYSTEM_CUDA_FIRST, and is in the environment at `prefix`."""
+    assert "/usr/local/cuda/bin" in variables["PATH"] and variables["PATH"].startswith(f"{prefix}/bin:")
+    assert variables["LD_LIBRARY_PATH"].startswith(f"{prefix}/.envbuilder/lib:")
+    assert f"{prefix}/.envbuilder/cuda" in variables["XLA_FLAGS"].rpartition("--xla")[2]

@@ -86,7 +86,8 @@ def platform_has_builds(case: Case) -> Iterator[Finding]:
         where = f"{machine.arch} processors"
         fix += "; here, use NVIDIA's own TensorFlow container or JetPack wheel"
     message = f"neither PyPI nor conda-forge has a TensorFlow with NVIDIA GPU code for {where}"
-    yield finding("platform-without-gpu-build", "error", message, fix)
+    is_built_elsewhere = machine.os != "macos" and case.stack.channel in ("other", "unknown")
+    yield finding("platform-without-gpu-build", "warning" if is_built_elsewhere else "error", message, fix)
 
 
 def processor_has_avx(case: Case) -> Iterator[Finding]:

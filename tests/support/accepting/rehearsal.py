@@ -45,6 +45,8 @@ def variables_of(machine: Machine) -> dict[str, str]:
     }
     if any(gpu.has_vmm is False for gpu in machine.gpus):
         variables["SIM_NO_VMM"] = "1"
+    if machine.has_nvml is False:
+        variables["SIM_FAULT"] = "nvml-crash"
     return variables
 
 
