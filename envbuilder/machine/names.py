@@ -20,7 +20,7 @@ _WORD = r"[a-z\d]+"
 _VIRTUAL_GPU_PROFILE = r"\d+[abcq]"  # the 4Q of "GRID T4-4Q"
 # The end of a virtual GPU's name: "A10-24Q", "A100D-1-10C", or "Blackwell DC-1-24Q MIG 1g.24gb".
 # In Kubernetes' labels, spaces and hyphens cannot be told apart.
-_VIRTUAL_GPU = rf"(?i).*[a-z\d][- ]{_VIRTUAL_GPU_PROFILE}( MIG .*)?"
+_VIRTUAL_GPU = rf"(?i).*([a-z\d]-|\d[a-z]* ){_VIRTUAL_GPU_PROFILE}( MIG .*)?"
 # What may follow a GPU's name, as in "Quadro K620 with 3 multiprocessors" or "8.6 without VMM".
 _TRAIT = r"(?i)(?P<rest>.+) with(?:(?P<lacks>out)? (?P<vmm>VMM)| (?P<multiprocessors>[1-9][0-9]{0,3}) multiprocessors?)"
 _CUT_OFF = "..."  # how nvidia-smi ends a name that is too long for its table

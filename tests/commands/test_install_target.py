@@ -11,14 +11,15 @@ from tests.support.user import MANIFEST
 
 # In a container build, the card is there and the driver is not.
 BROKEN_DRIVER = AMPERE | {"SIM_FAULT": "mismatch"}
+# No cuDNN has code for both.
 TARGETS = """
 [targets.old]
-gpus = ["Tesla K80"]
-driver = "470.82.01"
+gpus = ["GTX 1080 Ti"]
+driver = "580.65.06"
 
 [targets.new]
-gpus = ["H100"]
-driver = "580.65.06"
+gpus = ["10.7"]
+driver = "620"
 """
 
 
@@ -29,7 +30,7 @@ def two_locks(user):
     return user
 
 
-@pytest.mark.parametrize(("target", "machine", "minor"), [("old", BROKEN_DRIVER, "2.11."), ("new", K80, "2.22.")])
+@pytest.mark.parametrize(("target", "machine", "minor"), [("old", BROKEN_DRIVER, "2.22."), ("new", K80, "2.21.")])
 def test_that_targets_lock_is_installed(two_locks, driver, target, machine, minor):
     result = two_locks.install("--target", target, env=driver | machine)
     assert result.pins["tensorflow"].startswith(minor) and not result.json["parts"]

@@ -64,8 +64,9 @@ def test_a_gpu_that_was_skipped_gets_no_proof_from_its_neighbour(created_while_b
     user("install", env=driver | TWO_GPUS | WRONG_ON_AMPERE, status=1)
 
 
-def test_a_pass_includes_training_and_a_large_allocation(verified):
-    assert [verified.created.steps[name] for name in ("training", "allocation")] == ["passed", "passed"]
+def test_a_pass_includes_training_and_a_large_allocation(verified, driver):
+    steps = verified("verify", "--json", env=driver | AMPERE).steps
+    assert [steps[name] for name in ("training", "allocation")] == ["passed", "passed"]
 
 
 @pytest.mark.parametrize(

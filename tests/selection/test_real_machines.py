@@ -29,7 +29,7 @@ def minor_for(described):
         (machine("A10-24Q"), "tf-needs-vmm", (2, 21)),
         (machine("8.6 without VMM"), "tf-needs-vmm", (2, 21)),
         (machine("10.3"), "tf-2.22-llvm-target", (2, 21)),
-        (machine("11.0"), "tf-2.22-llvm-target", (2, 21)),
+        (machine("12.1"), "tf-2.22-llvm-target", (2, 21)),
         (machine("A100", driver="525.147.05"), "tf-needs-newer-attribute", (2, 20)),
         (machine("RTX 4070", nvml=False), "tf-needs-nvml", (2, 20)),
     ],
