@@ -4,48 +4,57 @@ import re
 
 import pytest
 
-from tests.support.registry import PYTHON
+from envbuilder.locking.lockset import read_installable
+from envbuilder.locking.match import groups_to_install, targets_named
+from envbuilder.machine.source import MachineSource
+from envbuilder.project.manifest import find_manifest
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, K80
 from tests.support.user import MANIFEST
 
 # In a container build, the card is there and the driver is not.
 BROKEN_DRIVER = AMPERE | {"SIM_FAULT": "mismatch"}
-# No cuDNN has code for both.
-TARGETS = """
-[targets.old]
-gpus = ["GTX 1080 Ti"]
-driver = "580.65.06"
-
-[targets.new]
-gpus = ["10.7"]
-driver = "620"
-"""
+TARGETS = {"old": ("Tesla K80", "470.82.01"), "new": ("H100", "580.65.06")}
 
 
 @scenario
 def two_locks(user):
-    user.write(MANIFEST, f'[environments.tf-gpu]\npython = "{PYTHON}"\ntargets = ["old", "new"]\n{TARGETS}')
+    """A project whose two targets can share no stack."""
+    tables = [f'[targets.{name}]\ngpus = ["{gpu}"]\ndriver = "{driver}"\n' for name, (gpu, driver) in TARGETS.items()]
+    user.write(MANIFEST, "\n".join(['[environments.tf-gpu]\ntargets = ["old", "new"]', *tables]))
     user("lock")
     return user
 
 
-@pytest.mark.parametrize(("target", "machine", "minor"), [("old", BROKEN_DRIVER, "2.22."), ("new", K80, "2.21.")])
-def test_that_targets_lock_is_installed(two_locks, driver, target, machine, minor):
-    result = two_locks.install("--target", target, env=driver | machine)
-    assert result.pins["tensorflow"].startswith(minor) and not result.json["parts"]
+@pytest.mark.parametrize(
+    ("names", "groups"),
+    [(["old"], ["linux-tf2.11"]), (["new"], ["linux-tf2.22"]), (["all"], ["linux-tf2.11", "linux-tf2.22"])],
+)
+def test_a_targets_own_lock_is_chosen(two_locks, names, groups):
+    lock_set = read_installable(find_manifest(two_locks.project), None)
+    targets = targets_named(lock_set, names)
+    matches = groups_to_install(lock_set, MachineSource(targets), targets, force=False)
+    assert sorted(match.group for match in matches) == groups
 
 
-def test_without_it_a_broken_driver_is_refused_with_a_pointer_to_it(two_locks, driver):
-    assert "--target" in two_locks.install(env=driver | BROKEN_DRIVER, status=1).error
+@pytest.mark.parametrize("machine", [BROKEN_DRIVER, K80], ids=["a broken driver", "another GPU"])
+def test_it_is_installed_where_a_plain_install_is_refused(locked, driver, machine):
+    locked.install(env=driver | machine, status=1)
+    locked.install("--target", "default", env=driver | machine)
+    assert locked.can_import()
 
 
-def test_the_generated_dockerfile_installs_every_lock_without_a_driver(two_locks, driver):
-    two_locks("init", "--docker")
-    dockerfile = two_locks.read("Dockerfile")
+def test_the_refusal_of_a_broken_driver_points_to_it(locked, driver):
+    assert "--target" in locked.install(env=driver | BROKEN_DRIVER, status=1).error
+
+
+def test_the_generated_dockerfile_installs_without_a_driver(locked, driver):
+    locked("init", "--docker")
+    dockerfile = locked.read("Dockerfile")
     line = re.search(r"RUN envbuilder install (.*) &&", dockerfile)[1]
-    arguments = line.replace('"$TARGET"', re.search(r"ARG TARGET=(.*)", dockerfile)[1]).split()
-    assert len(two_locks.install(*arguments, env=driver | BROKEN_DRIVER).json["parts"]) == 2
+    default = re.search(r"ARG TARGET=(.*)", dockerfile)[1]
+    locked.install(*line.replace('"$TARGET"', default).split(), env=driver | BROKEN_DRIVER)
+    assert locked.can_import()
 
 
 def test_it_is_verified_on_the_cpu_where_the_driver_is_broken(verified, driver):
