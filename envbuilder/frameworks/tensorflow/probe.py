@@ -77,9 +77,10 @@ def reference_convolution(image: Any, kernel: Any, upstream: Any) -> Tuple[Any, 
 
 
 def _random(*shape: int) -> Any:
+    """Return numbers between -1 and 1, with so few bits that TensorFloat-32 holds them exactly."""
     import numpy
 
-    return numpy.random.RandomState(sum(shape)).uniform(-1, 1, shape).astype("float32")
+    return (numpy.random.RandomState(sum(shape)).randint(-256, 257, shape) / 256).astype("float32")
 
 
 def convolution(tf: Any, device: str) -> None:
@@ -134,7 +135,7 @@ def training(tf: Any, _device: str) -> None:
         traceback.print_exc()
         raise NotTried("warning", "Keras cannot be imported: " + _describe(error)) from None
 
-    inputs, targets = _random(16, 5), _random(16, 3)
+    inputs, targets = _random(32, 5), _random(32, 3)
     is_first_major = tf.__version__.startswith("1.")  # whose Keras trains in a graph
     with tf.Graph().as_default() if is_first_major else contextlib.ExitStack():
         layer = dense(3, use_bias=False, kernel_initializer="zeros", dtype="float32")
@@ -245,8 +246,6 @@ class Probe:
 
         if tf.__version__.startswith("1."):
             tf.compat.v1.enable_eager_execution()
-        precision = getattr(getattr(tf, "config", None), "experimental", None)
-        getattr(precision, "enable_tensor_float_32_execution", bool)(False)
         if not tf.test.is_built_with_cuda():
             raise Failure("TensorFlow {} is a CPU-only build".format(tf.__version__))
         self._require_own(tf.__file__)

@@ -19,6 +19,8 @@ STEPS_ON_A_DEVICE = ("convolution", "elementwise", "xla", "training", "allocatio
 
 PROBE_VARIABLES = {
     "TF_CPP_MIN_LOG_LEVEL": "0",  # the log is the evidence for a diagnosis
+    # Full precision in cuDNN and cuBLAS. TensorFlow's own switch for that can leave it with no convolution algorithm.
+    "NVIDIA_TF32_OVERRIDE": "0",
     "KERAS_BACKEND": "tensorflow",  # whatever the user's own keras.json says
 }
 

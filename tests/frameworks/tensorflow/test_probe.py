@@ -54,3 +54,15 @@ def test_a_reference_gradient_matches_finite_differences(arrays, which):
     arrays[which][0, 2, 1, 1] += 1
     after = probe.reference_convolution(*arrays)[0]
     assert ((after - before) * arrays[2]).sum() == pytest.approx(gradients[which][0, 2, 1, 1])
+
+
+def test_no_gradient_in_training_is_so_small_that_adams_epsilon_would_show():
+    inputs, targets = probe._random(32, 5), probe._random(32, 3)
+    gradients = 2 * inputs.T.dot(targets) / targets.size
+    epsilon = 1e-7 / numpy.sqrt(1 - 0.999)  # as the first step sees it
+    assert epsilon / numpy.abs(gradients).min() < probe.TOLERANCE / 2
+
+
+def test_the_inputs_lose_nothing_in_tensorfloat_32():
+    dropped_bits = probe._random(64, 33).view("uint32") & (2**13 - 1)
+    assert not dropped_bits.any()
