@@ -10,7 +10,7 @@ PYTEST := $(call PYTEST_OF,$(BIN))
 PARALLEL := -n 2 --dist loadfile
 ARGS ?=
 
-.PHONY: create test test-slow test-real test-windows test-cluster test-lowest lint locks catalog matrix rehearse bench docs
+.PHONY: create test test-slow test-real test-windows test-cluster test-gpu test-lowest lint locks catalog matrix rehearse bench docs
 
 # The main job, in a project of its own so that the checkout stays clean. More options: make create ARGS='--tf 2.10'
 create: $(READY)
@@ -46,6 +46,11 @@ test-real test-cluster: test-%: $(DEV)
 test-windows: $(DEV)
 	tools/install-debian.sh wine wine64 gcc-mingw-w64-x86-64
 	$(PYTEST) --with windows -m windows $(ARGS)
+
+# Where .venv cannot be set up, as without a network, all but the installing runs on the bare Python.
+test-gpu:
+	@$(MAKE) --silent --no-print-directory $(READY) || echo "Could not set up .venv; going on without it."
+	@python="$(PYTHON)"; test -f $(READY) && python=$(BIN)/python; $$python -m tools.hardware $(ARGS)
 
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/lowest
