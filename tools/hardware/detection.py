@@ -41,6 +41,9 @@ def _health(machine: Machine) -> Step:
 
 
 def _against_smi(machine: Machine, readings: Readings, answers: Json | None) -> Iterator[Step]:
+    has_nvml = not readings.nvml.exception
+    if not has_nvml:
+        yield skip("NVML", f"it could not be asked, so detection went by libcuda alone: {readings.nvml.exception}")
     if answers is None:
         yield skip("nvidia-smi", "it is not installed, so there is nothing to compare with")
         return
@@ -49,9 +52,6 @@ def _against_smi(machine: Machine, readings: Readings, answers: Json | None) -> 
         return
 
     listing = smi.parse(answers)
-    has_nvml = not readings.nvml.exception
-    if not has_nvml:
-        yield skip("NVML", f"it could not be asked, so detection went by libcuda alone: {readings.nvml.exception}")
     yield _driver(machine, listing, has_nvml)
     yield _cuda(machine, readings, listing)
     yield _count(machine, listing.gpus, has_nvml)
