@@ -47,6 +47,7 @@ def run(target: Launch, command: Sequence[str]) -> int:
     variables = launch.variables_for(environment, generation)
     if target.devices is not None:
         variables[VISIBLE_DEVICES] = target.devices  # over the manifest's
+        variables[launch.CHOSEN_GPUS] = target.devices
     with usage.using(generation.prefix):
         return launch.exec_command(launch.command_line(generation.prefix, command, variables), variables)
 

@@ -11,13 +11,15 @@ from envbuilder.environment.store import Environment
 from envbuilder.locking.match import best_stack
 from envbuilder.machine import cluster
 from envbuilder.machine.cluster import SlurmOptions
-from envbuilder.machine.slurm import NodeKind
-from envbuilder.model.findings import Finding, errors_as_warnings, errors_in
+from envbuilder.machine.slurm import JobSize, NodeKind
+from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding
 from envbuilder.project.manifest import Manifest
 from envbuilder.system.progress import Progress
 from envbuilder.verify import runner
 from envbuilder.verify.result import Outcome, combine
 from envbuilder.verify.verifier import Verifier, steps_not_run
+
+_JOB_MEMORY_MB = 8192  # cuDNN and cuBLAS alone can take several GB of the host's
 
 
 class _Verification(NamedTuple):
@@ -46,10 +48,10 @@ def verify_on_cluster(
     """Prove the environment on one node of each kind. The outcome has a part for each."""
     environment = lookup.find_environment(name, manifest)
     builds = lookup.builds_to_verify(environment)
-    job_minutes = round((timeout or runner.GPU_SECONDS) / 60) + 1
+    job_size = JobSize(minutes=round((timeout or runner.GPU_SECONDS) / 60) + 1, memory_mb=_JOB_MEMORY_MB)
 
     def on_one_node(kind: NodeKind, job_options: SlurmOptions) -> _Verification:
-        source, problems = cluster.reach(kind, job_options, job_minutes)
+        source, problems = cluster.reach(kind, job_options, job_size)
         if not source:
             group = next(iter(builds))
             return _not_run(Installation(environment, group, builds[group]), problems)
@@ -93,6 +95,12 @@ def _verify_best_group(
         if not outcome.failed:
             return _Verification(installation, outcome, counts=False)
     verifier.remember(installation.generation, outcome)
+    standing = verifier.earlier_proof(installation.generation)
+    if standing and not standing.passed and not outcome.failed:
+        message = f"GPU not verified: it has failed on {standing.hardware}, and not all of those could be tried now"
+        outcome.findings.append(finding("gpu-not-verified", "warning", message, "verify again when they are free"))
+        outcome.gpu_verified = False
+        return _Verification(installation, outcome, counts=False)
     return _Verification(installation, outcome, counts=outcome.has_run)
 
 

@@ -16,6 +16,7 @@ from envbuilder.model.versions import Numbers
 from envbuilder.system.templates import load_template, render
 
 SCRIPT_STEM = "envbuilder"  # of our scripts among those of conda's packages
+LOADER_CACHE = Path("/etc/ld.so.cache")
 _PHASES = ("activate", "deactivate")
 _SCRIPT_SUFFIXES = ("bat", "ps1") if WINDOWS else ("sh", "fish")
 # What `envbuilder shell` has bash and zsh read in place of the user's own files, and the template of each.
@@ -30,7 +31,8 @@ class VariableChange(NamedTuple):
     name: str
     value: str
     separator: str = ""  # between an added value and the earlier one
-    if_exists: str = ""  # a file without which nothing is changed; it is looked for at each activation
+    # With this, it is done only while that file exists and the loader knows no driver. Each activation looks anew.
+    for_driver: str = ""
 
     def applied_to(self, earlier: str) -> str:
         """Return the variable's new value. `earlier` is empty if it was unset."""
@@ -89,9 +91,16 @@ def activated(
     env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
     for change in changes:
         name = change.name.upper() if WINDOWS else change.name
-        if not change.if_exists or os.path.exists(change.if_exists):
+        if not change.for_driver or _is_only_driver(change.for_driver):
             env[name] = change.applied_to(env.get(name, ""))
     return env
+
+
+def _is_only_driver(path: str) -> bool:
+    """Return whether a driver's library exists, and the loader has none of its own to prefer."""
+    if not os.path.exists(path):
+        return False
+    return not (LOADER_CACHE.exists() and DRIVER_FILES["linux"].encode() in LOADER_CACHE.read_bytes())
 
 
 def load_templates() -> None:

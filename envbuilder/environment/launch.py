@@ -19,9 +19,12 @@ from envbuilder.model.errors import CommandNotFoundError, NotExecutableError
 from envbuilder.system.templates import fish_text
 
 _FIRST_WITH_BYTECODE_FOLDER = (3, 8)  # the first Python to read PYTHONPYCACHEPREFIX
+# Holds --gpus, which a shell sets again after its start-up files and our activation.
+CHOSEN_GPUS = "_ENVBUILDER_GPUS"
 _FISH_AFTER_START = (
     "set -gx CONDA_PREFIX {prefix}; set -gx PATH $CONDA_PREFIX/bin $PATH; "
-    "source $CONDA_PREFIX/etc/conda/activate.d/envbuilder.fish"
+    "source $CONDA_PREFIX/etc/conda/activate.d/envbuilder.fish; "
+    "set -q _ENVBUILDER_GPUS; and set -gx CUDA_VISIBLE_DEVICES $_ENVBUILDER_GPUS; set -e _ENVBUILDER_GPUS"
 )
 _WINDOWS_MODULE_FOLDERS = 2  # how many Windows itself puts in PSModulePath
 
@@ -56,6 +59,7 @@ def variables_for(environment: Environment, generation: Generation, warming: boo
     """
     env = activation.activated(generation.prefix, generation.record.variables, os.environ, generation.stack.release)
     env["ENVBUILDER_ENV"] = environment.name
+    env.pop(CHOSEN_GPUS, None)  # that of an outer `run`
     if generation.stack.python >= _FIRST_WITH_BYTECODE_FOLDER:
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
         if not WINDOWS and not env.get("PYTHONPYCACHEPREFIX"):

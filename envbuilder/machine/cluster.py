@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from envbuilder.machine import slurm
 from envbuilder.machine.model import Machine
-from envbuilder.machine.slurm import Node, NodeKind
+from envbuilder.machine.slurm import JobSize, Node, NodeKind
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import UnreachableError
 from envbuilder.model.findings import Finding, Severity, errors_in, finding
@@ -20,7 +20,7 @@ T = TypeVar("T")
 # A second node tells one sick node from a sick kind. More would make the work grow with the cluster.
 _NODES_TRIED = 2
 _NODES_NAMED = 5
-_SURVEY_MINUTES = 2
+_SURVEY = JobSize(minutes=2, memory_mb=1024)
 
 
 class SlurmOptions(NamedTuple):
@@ -41,7 +41,7 @@ class Survey(NamedTuple):
 
 def survey(options: SlurmOptions, progress: Progress) -> Survey:
     """Read the GPUs of each kind of node. A kind that cannot be read is only a warning, as long as another can."""
-    reached = for_each_kind(options, lambda kind, named: reach(kind, named, _SURVEY_MINUTES), progress)
+    reached = for_each_kind(options, lambda kind, named: reach(kind, named, _SURVEY), progress)
     machines = {kind.name: node.source.execution_host for kind, node in reached.items() if node.source}
     severity: Severity = "warning" if machines else "error"
     findings = [item._replace(severity=severity) for node in reached.values() for item in node.findings]
@@ -66,21 +66,34 @@ def for_each_kind(
             processes.run(["scancel", "--quiet", f"--name={job_name}"], timeout=20)
 
 
-def reach(kind: NodeKind, options: SlurmOptions, minutes: int) -> ReachedNode:
-    """Find a node of this kind that takes a job of `minutes`, and whose driver is sound."""
+def reach(kind: NodeKind, options: SlurmOptions, size: JobSize) -> ReachedNode:
+    """Find a node of this kind that takes a job of this size, and whose driver is sound."""
     findings = [about_kind(kind, _nodes_down(kind))] if kind.down else []
     for node in kind.usable[:_NODES_TRIED]:
-        source = MachineSource(via=node.srun(options.srun_options, options.wait, minutes), wait=options.wait)
         try:
-            machine = source.execution_host
+            source = _detected(node, options, size)
         except UnreachableError as error:
             findings.append(about_kind(kind, _no_job_ran(node, options.wait, error), node))
             break
+        machine = source.execution_host
         faults = errors_in(machine.findings)
         if machine.gpus and not faults:
             return ReachedNode(source, findings)
         findings += [about_kind(kind, item._replace(severity="error"), node) for item in faults or machine.findings]
     return ReachedNode(None, findings)
+
+
+def _detected(node: Node, options: SlurmOptions, size: JobSize) -> MachineSource:
+    """Return the way to a node, once a job has read it. A cluster that refuses our --mem is asked again without."""
+    source = MachineSource(via=node.srun(options.srun_options, options.wait, size), wait=options.wait)
+    try:
+        _ = source.execution_host
+    except UnreachableError as error:
+        _, _, said_by_srun = str(error).rpartition("`")  # the command itself is quoted before that
+        if not size.memory_mb or "mem" not in said_by_srun.lower():
+            raise
+        return _detected(node, options, size._replace(memory_mb=0))
+    return source
 
 
 def about_kind(kind: NodeKind, item: Finding, node: Node | None = None) -> Finding:

@@ -21,6 +21,8 @@ _VIRTUAL_GPU_PROFILE = r"\d+[abcq]"  # the 4Q of "GRID T4-4Q"
 # The end of a virtual GPU's name: "A10-24Q", "A100D-1-10C", or "Blackwell DC-1-24Q MIG 1g.24gb".
 # In Kubernetes' labels, spaces and hyphens cannot be told apart.
 _VIRTUAL_GPU = rf"(?i).*([a-z\d]-|\d[a-z]* ){_VIRTUAL_GPU_PROFILE}( MIG .*)?"
+# A virtual GPU's name has letters for its board's memory and form, as in V100DX, and may count MIG slices.
+_VIRTUAL_BOARD = r"(?i)(?P<model>\b[vahb]\d{3})(dx|xm|[dlsx])?([- ]\d)?(?=[- ]\d)"
 # What may follow a GPU's name, as in "Quadro K620 with 3 multiprocessors" or "8.6 without VMM".
 _TRAIT = r"(?i)(?P<rest>.+) with(?:(?P<lacks>out)? (?P<vmm>VMM)| (?P<multiprocessors>[1-9][0-9]{0,3}) multiprocessors?)"
 _CUT_OFF = "..."  # how nvidia-smi ends a name that is too long for its table
@@ -62,6 +64,8 @@ def matches(name: str) -> list[KnownGpu]:
         start = name.removesuffix(_CUT_OFF).lower().removeprefix("nvidia ")
         return [(known, capability) for known, capability in known_gpus() if known.lower().startswith(start)]
 
+    if vmm_implied_by(name) is False:
+        name = re.sub(_VIRTUAL_BOARD, r"\g<model>", name)
     words = _words(name)
     if not words:
         return []

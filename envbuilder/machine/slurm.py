@@ -10,13 +10,18 @@ from envbuilder.system import processes
 
 _SINFO_FIELDS = ("%N", "%P", "%T", "%G", "%m", "%f")  # those of a Node, in order
 _SINFO_SECONDS = 60
-# For a job of ours. Some clusters give only 256 MB unless asked, and TensorFlow's probe needs about 1,500.
-_JOB_MEMORY_MB = 4096
 _SHORTEST_WAIT = 2  # in seconds, that srun is told to wait for a node
 
 # Best first. A node in any other state, or one marked * (silent) or $ (maintenance), takes no jobs.
 _USABLE_STATES = ("idle", "mixed", "completing", "planned", "allocated")
 _HARMLESS_MARKS = "~#+-"  # after a state, such as ~ for a node that is switched off until a job comes
+
+
+class JobSize(NamedTuple):
+    """What a job asks for. Some clusters give only 256 MB of memory unless asked; with 0, it does not ask."""
+
+    minutes: int
+    memory_mb: int
 
 
 class Node(NamedTuple):
@@ -42,25 +47,26 @@ class Node(NamedTuple):
         """The types in `gres`, joined by hyphens; empty where the cluster only counts its GPUs."""
         return "-".join(re.findall(r"gpu:([^:,]*[^\d:,][^:,]*)", self.gres))
 
-    def srun(self, options: Sequence[str], wait: float, minutes: int) -> list[str]:
+    def srun(self, options: Sequence[str], wait: float, size: JobSize) -> list[str]:
         """Return the prefix that runs a command on this node. The user's `options` come last, so they win."""
         return [
             "srun",
             "--nodes=1",
             "--ntasks=1",
-            f"--time={minutes}",
+            f"--time={size.minutes}",
             f"--immediate={max(_SHORTEST_WAIT, round(wait))}",
             f"--partition={self.partition}",
             f"--nodelist={self.name}",
             f"--gres={self._gres_to_ask_for()}",
-            *self._memory_option(options),
+            *self._memory_option(size.memory_mb, options),
             *options,
         ]
 
-    def _memory_option(self, users_options: Sequence[str]) -> list[str]:
+    def _memory_option(self, wanted_mb: int, users_options: Sequence[str]) -> list[str]:
         """Ask for memory, unless the user does, or the cluster does not count it: then its nodes claim to have 1 MB."""
         is_asked_for = any(re.match(r"--mem(-per-\w+)?(=|$)", option) for option in users_options)
-        return [] if is_asked_for or self.memory_mb <= 1 else [f"--mem={min(_JOB_MEMORY_MB, self.memory_mb // 2)}"]
+        memory_mb = min(wanted_mb, self.memory_mb // 2)
+        return [f"--mem={memory_mb}"] if memory_mb and not is_asked_for else []
 
     def _gres_to_ask_for(self) -> str:
         """Return all the GPUs of an idle node, and one of a busy node: an answer is better than a place in a queue."""

@@ -109,11 +109,17 @@ def run_through(
 def runs_within(whole: ProbeOutput, slots: Sequence[Slot]) -> Outputs:
     """Take the output of `run_through` apart. A run that did not end, or never began, ended as the script did."""
     texts = iter(whole.text.split(_RUN_BEGAN)[1:] or [whole.text])
+    # What the prefix itself said, such as srun's report that memory ran out, comes after the last run.
+    _, _, from_last_status = whole.text.rpartition(_RUN_ENDED)
+    _, _, last_words = from_last_status.partition("\n")
 
     def next_run() -> ProbeOutput:
         text, _, after_end = next(texts, "").partition(_RUN_ENDED)
         status = re.match(r" (\d+)", after_end)
-        return ProbeOutput(int(status[1]) if status else whole.exit_status, text, whole.time_limit)
+        if not status:
+            return whole._replace(text=text)
+        was_killed = int(status[1]) not in (0, probe.BUSY_STATUS)
+        return ProbeOutput(int(status[1]), text + last_words if was_killed else text, whole.time_limit)
 
     outputs: Outputs = {slot: next_run() for slot in slots}
     if all(output.why_busy for output in outputs.values()):

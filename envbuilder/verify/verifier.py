@@ -13,7 +13,6 @@ from envbuilder.environment.installation import Installation
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
 from envbuilder.frameworks.tensorflow import verification
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.devices import is_passed_over
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.redact import redact
@@ -40,7 +39,7 @@ class Verifier(NamedTuple):
         slots = self._slots(generation)
         self.progress.step(f"Verifying on {self.label or (slots[0].gpu.name if slots else 'the CPU')}")
         jobs = runner.import_jobs(generation, self.timeout)
-        has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
+        has_xla = _needs_xla(generation)
         with usage.using(generation.prefix):
             outputs, remote_text = self._run_probes(installation, slots, jobs)
             if runner.NO_PREFIX in remote_text:
@@ -80,7 +79,10 @@ class Verifier(NamedTuple):
 
     def earlier_proof(self, generation: Generation) -> Proof | None:
         """Return the newest result that holds for this machine's hardware."""
-        return generation.proof_for(self._hardware_for(generation))
+        proof = generation.proof_for(self._hardware_for(generation))
+        # Release 1 let a GPU pass without XLA under some releases whose Keras trains with it.
+        lacks_xla = proof is not None and proof.verifies_gpu and verification.has_optional_warning(proof.steps)
+        return None if lacks_xla and _needs_xla(generation) else proof
 
     def recall(self, installation: Installation, known: Sequence[Finding]) -> Outcome:
         """Return what an earlier verification found on hardware like this, without running anything."""
@@ -100,8 +102,7 @@ class Verifier(NamedTuple):
         host = self.source.execution_host
         if errors_in(host.findings):
             return ()
-        slots = [Slot(position, gpu, len(host.gpus) == 1) for position, gpu in enumerate(host.gpus)]
-        used = [slot for slot in slots if not is_passed_over(slot.gpu, host.gpus)]
+        used = per_gpu.slots_of(self.source, generation.record.variables)
         if self.source.described:
             described = {gpu.capability for machine in self.source.described.values() for gpu in machine.gpus}
             has_other_gpus = bool(described) and any(slot.gpu.capability not in described for slot in used)
@@ -153,6 +154,10 @@ class Verifier(NamedTuple):
         message = f"{self.label or 'the other machine'} cannot see {generation.prefix}, so nothing was verified there"
         fix = "set ENVBUILDER_HOME or --prefix to a shared filesystem and install again, or install on that machine"
         return finding("prefix-not-shared", "warning", message, fix)
+
+
+def _needs_xla(generation: Generation) -> bool:
+    return verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
 
 
 def steps_not_run(generation: Generation) -> list[Step]:

@@ -1,5 +1,7 @@
 """Each GPU is verified in a process of its own, here and through a command prefix, and a busy one is skipped."""
 
+import json
+
 import pytest
 
 from envbuilder.frameworks.tensorflow.verification import must_pass_optional_step
@@ -7,9 +9,15 @@ from envbuilder.model.stack import PartialStack
 from tests.support.marks import first_by_default
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, SMALL_BESIDE_LARGE, TWO_GPUS, WRONG_ON_AMPERE
+from tests.support.user import MANIFEST
 
 PLACES = {"here": (), "through a prefix": ("--via", "env")}
-FIRST_IS_BUSY = {"held": {"SIM_BUSY": "0:46"}, "full": {"SIM_BUSY": "0:2"}, "nearly full": {"SIM_USER": "1:12000"}}
+FIRST_IS_BUSY = {
+    "held": {"SIM_BUSY": "0:46"},
+    "held under an old driver": {"SIM_BUSY": "0:101", "SIM_MODE": "3"},
+    "full": {"SIM_BUSY": "0:2"},
+    "nearly full": {"SIM_USER": "1:12000"},
+}
 BOTH_BUSY = TWO_GPUS | {"SIM_BUSY": "0:46;1:2"}
 
 
@@ -44,6 +52,30 @@ def test_a_failure_names_its_gpu_in_the_order_that_the_user_chose(verify):
 def test_a_gpu_that_tensorflow_would_ignore_is_not_tried(verified, driver):
     result = verified("verify", "--json", env=driver | SMALL_BESIDE_LARGE | {"STAND_IN_WRONG_ON": "K620"})
     assert detail_of(result, "devices") == "TensorFlow lists NVIDIA GeForce RTX 3060"
+
+
+def test_a_gpu_that_gives_no_context_for_another_reason_has_failed(verified, driver):
+    verified("verify", env=driver | TWO_GPUS | {"SIM_BUSY": "0:999"}, status=1)
+
+
+def test_a_gpu_that_the_manifest_leaves_out_is_not_tried(provable, driver):
+    provable.append(MANIFEST, '[environments.tf-gpu.variables]\nCUDA_VISIBLE_DEVICES = "1"\n')
+    result = provable("create", "--json", env=driver | TWO_GPUS | WRONG_ON_AMPERE)
+    assert detail_of(result, "devices") == "TensorFlow lists Tesla T4"
+
+
+def test_a_build_is_not_published_while_the_gpu_that_it_failed_on_is_busy(provable, driver):
+    provable("create", env=driver | TWO_GPUS | WRONG_ON_AMPERE, status=1)
+    provable("verify", env=driver | TWO_GPUS | FIRST_IS_BUSY["held"], status=3)
+    provable("run", "--", "true", status=1)
+
+
+def test_a_stored_pass_without_xla_is_verified_again(verified, driver):
+    (proof,) = verified.prefix().glob(".envbuilder/proofs/*.json")
+    stored = json.loads(proof.read_text())
+    stored["steps"] = [step | {"status": "warning"} if step["name"] == "xla" else step for step in stored["steps"]]
+    proof.write_text(json.dumps(stored))
+    assert verified("install", "--json", env=driver | AMPERE).steps["xla"] == "passed"
 
 
 @scenario

@@ -1,5 +1,6 @@
 """`run`, `shell` and conda's activation scripts give the same variables, and keep text as text."""
 
+import ctypes.util
 import json
 import subprocess
 from pathlib import Path
@@ -105,6 +106,8 @@ def test_a_system_cuda_in_the_users_bashrc_comes_after_ours(prefix, user):
 
 @pytest.mark.parametrize("has_driver", [True, False])
 def test_a_driver_that_the_loader_does_not_know_of_is_put_on_its_path(tmp_path, monkeypatch, has_driver):
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("the loader knows a driver here")
     folder = tmp_path / "driver's lib64"
     monkeypatch.setattr(activation, "DRIVER_FOLDERS", [str(folder)])
     activation.prepare(tmp_path, {}, (2, 22))  # as in an image that is built elsewhere
@@ -112,6 +115,13 @@ def test_a_driver_that_the_loader_does_not_know_of_is_put_on_its_path(tmp_path, 
     expected = f"{tmp_path}/.envbuilder/lib:/mine" + (f":{folder}" if has_driver else "")
     assert variables_after(tmp_path, "activate")["LD_LIBRARY_PATH"] == expected
     assert activation.activated(tmp_path, {}, BEFORE)["LD_LIBRARY_PATH"] == expected
+
+
+def test_such_a_folder_never_hides_the_driver_that_the_loader_knows(tmp_path, monkeypatch):
+    write_files(tmp_path, {"stale/libcuda.so.1": "", "ld.so.cache": "\0libcuda.so.1\0/usr/lib/libcuda.so.1\0"})
+    monkeypatch.setattr(activation, "DRIVER_FOLDERS", [str(tmp_path / "stale")])
+    monkeypatch.setattr(activation, "LOADER_CACHE", tmp_path / "ld.so.cache")
+    assert activation.activated(tmp_path, {}, BEFORE)["LD_LIBRARY_PATH"].endswith(":/mine")
 
 
 @pytest.mark.parametrize(

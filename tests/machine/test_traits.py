@@ -7,15 +7,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envbuilder.machine import live, names, probe, slurm
+from envbuilder.machine import cluster, live, names, probe, slurm
 from envbuilder.machine.described import from_table, to_table
 from envbuilder.machine.machine_file import read_machines
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.machine.source import machine_flags
+from tests.support.files import write_script
 from tests.support.scenarios import scenario
 from tests.support.simulator import AMPERE, SMALL_BESIDE_LARGE, TWO_GPUS, VIRTUAL
 from tests.support.user import MANIFEST
 
+REFUSING_SRUN = """#!/bin/sh
+case "$*" in *--mem*) echo 'srun: error: do not request memory on this cluster' >&2; exit 1 ;; esac
+exec sh
+"""
 TRAITS = {"multiprocessors": 40, "vmm": False, "compute_mode": "exclusive", "used_mib": 500}
 
 
@@ -129,4 +134,31 @@ def test_more_cards_are_given_more_time():
 )
 def test_a_job_asks_for_memory_unless_the_user_does_or_slurm_does_not_count_it(node_memory, options, asked):
     (kind,) = slurm.parse_sinfo(f"n1|gpu|idle|gpu:1|{node_memory}|(null)")
-    assert [word for word in kind.nodes[0].srun(options, wait=5, minutes=1) if word.startswith("--mem")] == asked
+    assert [
+        word for word in kind.nodes[0].srun(options, 5, slurm.JobSize(1, 4096)) if word.startswith("--mem")
+    ] == asked
+
+
+def test_a_cluster_that_refuses_any_request_for_memory_is_asked_again_without(driver, tmp_path, monkeypatch):
+    srun = write_script(tmp_path / "bin" / "srun", REFUSING_SRUN)
+    for name, value in (driver | AMPERE | {"PATH": f"{srun.parent}:{os.environ['PATH']}"}).items():
+        monkeypatch.setenv(name, value)
+    (kind,) = slurm.parse_sinfo("n1|gpu|idle|gpu:1|192000|(null)")
+    source, findings = cluster.reach(kind, cluster.SlurmOptions(None, [], wait=5), slurm.JobSize(1, 4096))
+    assert (len(source.execution_host.gpus), findings) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "capability"),
+    [
+        ("GRID A100D-40C", (8, 0)),
+        ("GRID A100D-1-10C", (8, 0)),
+        ("NVIDIA H100XM-80C", (9, 0)),
+        ("NVIDIA H100L-94C", (9, 0)),
+        ("GRID V100DX-16Q", (7, 0)),
+        ("GRID A100-1-5C", (8, 0)),
+        ("NVIDIA L40S-48Q", (8, 9)),
+    ],
+)
+def test_a_virtual_gpu_is_identified_whatever_its_board(name, capability):
+    assert names.parse_gpu(name).capability == capability

@@ -6,12 +6,13 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 
+from envbuilder.cuda.names import VISIBLE_DEVICES
 from envbuilder.frameworks.tensorflow import probe, verification
 from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.steps import Step
 from envbuilder.system import processes
-from envbuilder.verify.per_gpu import Slot
+from envbuilder.verify.per_gpu import Slot, every_slot
 from envbuilder.verify.report import ProbeOutput, read_report
 from envbuilder.verify.runner import GPU_SECONDS
 from tools.hardware.children import run_module
@@ -24,7 +25,7 @@ _CPU_ONLY = "is a CPU-only build"  # in the probe's words
 
 
 def examine(machine: Machine) -> Part:
-    slots = [Slot(position, gpu, len(machine.gpus) == 1) for position, gpu in enumerate(machine.gpus)]
+    slots = every_slot(machine.gpus, os.environ.get(VISIBLE_DEVICES))
     checks: list[Step] = []
     pythons = []
     for python, found in _pythons().items():

@@ -24,8 +24,9 @@ TOLERANCE = 2e-3
 _MIB = 2**20
 _LARGE_ALLOCATION_MIB = 4096  # some drivers fail only from this size on
 _WORKING_MIB = 2048  # enough for TensorFlow's reserve and for loading cuDNN and cuBLAS
-# CUresult in cuda.h.
-_WHY_NO_CONTEXT = {2: "its memory is full", 46: "another process holds it, or its compute mode allows none"}
+# From cuda.h.
+_OUT_OF_MEMORY, _DEVICE_UNAVAILABLE = 2, 46
+_COMPUTE_MODE = 20  # an attribute, which is 0 where any number of processes may compute
 
 
 class Failure(Exception):
@@ -175,19 +176,23 @@ class _GpuState(NamedTuple):
     """The driver's error number if it gave no context, or else the GPU's memory. Zero is what it does not say."""
 
     error: int
+    compute_mode: int
     free_mib: int
     total_mib: int
 
 
 def _ask_driver() -> _GpuState:
     """Look at the GPU from inside the context that TensorFlow uses too, and leave that as it was."""
-    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    context, mode, free, total = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_size_t(), ctypes.c_size_t()
     try:
         if sys.platform == "win32":
             driver = ctypes.WinDLL("nvcuda.dll")
         else:
             driver = ctypes.CDLL("libcuda.so.1")
-        error = driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        if driver.cuInit(0):
+            raise OSError("the driver does not start")
+        driver.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, 0)
+        error = driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
         if not error:
             driver.cuCtxPushCurrent_v2(context)
             driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
@@ -195,15 +200,19 @@ def _ask_driver() -> _GpuState:
             driver.cuDevicePrimaryCtxRelease(0)
     except (OSError, AttributeError):  # a missing or damaged driver, which the steps will show
         error = 0
-    return _GpuState(error, free.value // _MIB, total.value // _MIB)
+    return _GpuState(error, mode.value, free.value // _MIB, total.value // _MIB)
 
 
 def why_busy() -> Optional[str]:
     """Return why the GPU cannot take work now. Any other fault of the driver is left for the steps to show."""
-    error, free, total = _ask_driver()
+    error, compute_mode, free, total = _ask_driver()
+    if error == _OUT_OF_MEMORY:
+        return "its memory is full"
+    if error == _DEVICE_UNAVAILABLE or (error and compute_mode):  # drivers have had several numbers for that
+        return "another process holds it, or its compute mode allows none"
     if free < min(_WORKING_MIB, total // 3):
         return "only {} of its {} MiB are free".format(free, total)
-    return _WHY_NO_CONTEXT.get(error)
+    return None
 
 
 def _loaded(name: str) -> Tuple[Any, str]:

@@ -1,6 +1,7 @@
 """What TensorFlow's probe must be told, and what its answers mean."""
 
 import re
+from collections.abc import Iterable
 
 from envbuilder.cuda.names import DRIVER_FILES
 from envbuilder.frameworks.tensorflow import releases
@@ -14,8 +15,8 @@ STEPS_THAT_PROVE_A_GPU = ("devices", "convolution", "elementwise")
 # Without the tools for it, this step's failure is only a warning.
 OPTIONAL_STEP = "xla"
 LISTING_STEP = "devices"
-# The steps that compute, and so end differently on each GPU.
-STEPS_ON_A_DEVICE = ("convolution", "elementwise", "xla", "training", "allocation")
+# The steps that check where they were computed. Keras chooses its device by itself.
+STEPS_ON_A_DEVICE = ("convolution", "elementwise", "xla", "allocation")
 
 PROBE_VARIABLES = {
     "TF_CPP_MIN_LOG_LEVEL": "0",  # the log is the evidence for a diagnosis
@@ -28,6 +29,10 @@ PROBE_VARIABLES = {
 def must_pass_optional_step(stack: PartialStack, has_ptxas: bool) -> bool:
     """Return whether an environment has all that XLA needs, and its Keras cannot train without it."""
     return has_ptxas and stack.release >= releases.FIRST_NEEDING_PTXAS
+
+
+def has_optional_warning(steps: Iterable[Step]) -> bool:
+    return any(step.name == OPTIONAL_STEP and step.status == "warning" for step in steps)
 
 
 def step_warning(step: Step) -> Finding:

@@ -18,6 +18,9 @@ OFFERS_ONE_ALGORITHM(cudnnGetConvolutionForwardAlgorithm_v7)
 OFFERS_ONE_ALGORITHM(cudnnGetConvolutionBackwardDataAlgorithm_v7)
 OFFERS_ONE_ALGORITHM(cudnnGetConvolutionBackwardFilterAlgorithm_v7)
 
+int cudnnSetConvolutionMathType(int *convolution, int type) { *convolution = type; return 0; }
+int cudnnGetConvolutionMathType(int *convolution, int *type) { *type = *convolution; return 0; }
+
 /* Its graph interface. The numbers are cudnnBackendAttributeType_t and cudnnBackendAttributeName_t. */
 enum { TYPE_INT64 = 3, TYPE_DESCRIPTOR = 15, ENGINE_CONFIG_KNOBS = 302, ENGINE_KNOBS = 1302, OPERATION_GRAPH_ENGINES = 802 };
 

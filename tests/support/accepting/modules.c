@@ -67,7 +67,8 @@ static int judge_ptx(const char *text) {
     return 0;
 }
 
-/* A cubin is an ELF file whose flags name its target. Their layout changed with version 8 of its ABI. */
+/* A cubin is an ELF file whose flags name its target. Their layout changed with version 8 of its ABI.
+ * CUDA 13 keeps the suffix elsewhere, so its cubins are taken to have none. */
 static int judge_cubin(const unsigned char *elf) {
     uint32_t flags;
     memcpy(&flags, elf + 48, sizeof flags);

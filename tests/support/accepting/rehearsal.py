@@ -75,6 +75,6 @@ def rehearse(installation: Installation, scenes: Sequence[Scene], driver: Path) 
 
 
 def _case(installation: Installation, scene: Scene, log: Path) -> dict[str, object]:
-    slot = Slot(0, scene.machine.gpus[0], is_alone=True)
+    slot = Slot(0, scene.machine.gpus[0])
     request = json.loads(request_for(installation.generation, slot, [slot]))
     return {"variables": variables_of(scene.machine) | dict(scene.variables), "request": request, "log": str(log)}
