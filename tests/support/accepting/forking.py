@@ -11,7 +11,7 @@ import json
 import os
 import signal
 import sys
-from typing import Any
+from typing import Any, Dict
 
 SECONDS_PER_CASE = 300
 
@@ -25,7 +25,7 @@ def load_probe(path: str) -> Any:
     return probe
 
 
-def rehearse(probe: Any, case: dict[str, Any]) -> int:
+def rehearse(probe: Any, case: Dict[str, Any]) -> int:
     """Return the probe's exit status, or minus the signal that ended it."""
     child = os.fork()
     if not child:
