@@ -9,7 +9,10 @@ import sys
 
 _OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
 _INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
-_VERIFYING = ("environment.cuda_links", "environment.launch", "verify.failure", "verify.report", "verify.runner")
+_VERIFYING = (
+    *("environment.cuda_links", "environment.launch"),
+    *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner"),
+)
 _SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
 _LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", *_SOLVING)
 _SCANNING = ("frameworks.tensorflow.installed",)

@@ -25,7 +25,9 @@ def advise(
 ) -> Iterator[Finding]:
     """Give a note for each change that would improve on a selection."""
     best = selection.best
-    if any(item.cause == "driver-too-old" for loser in selection.losers for item in errors_in(loser.findings)):
+    errors = [item for loser in selection.losers for item in errors_in(loser.findings)]
+    is_driver_too_new = any(item.code == "driver-dropped-gpu" for item in errors)
+    if any(item.cause == "driver-too-old" for item in errors) and not is_driver_too_new:
         yield from _newer_driver(machines, wanted, best, catalog)
     if machines[0].os == "windows":
         yield from _wsl([machine._replace(os="wsl") for machine in machines], wanted, best, catalog)

@@ -24,8 +24,8 @@ from envbuilder.system import processes
 from envbuilder.system.templates import render
 from envbuilder.verify import probe as imports_probe
 from envbuilder.verify.modules import InstalledModules
-from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.report import ImportJobs, ProbeOutput
+from envbuilder.verify.slots import Slot
 
 # Compiling all of a framework's PTX for a new GPU has been reported to take half an hour.
 GPU_SECONDS = 2700.0

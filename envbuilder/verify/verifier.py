@@ -21,8 +21,8 @@ from envbuilder.selection.rules import judge
 from envbuilder.system import files
 from envbuilder.system.progress import SILENT, Progress
 from envbuilder.verify import failure, per_gpu, report, runner
-from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.result import Outcome
+from envbuilder.verify.slots import Slot, slots_of
 
 
 class Verifier(NamedTuple):
@@ -102,7 +102,7 @@ class Verifier(NamedTuple):
         host = self.source.execution_host
         if errors_in(host.findings):
             return ()
-        used = per_gpu.slots_of(self.source, generation.record.variables)
+        used = slots_of(self.source, generation.record.variables)
         if self.source.described:
             described = {gpu.capability for machine in self.source.described.values() for gpu in machine.gpus}
             has_other_gpus = bool(described) and any(slot.gpu.capability not in described for slot in used)

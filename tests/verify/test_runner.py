@@ -6,9 +6,9 @@ import pytest
 
 from envbuilder.frameworks.tensorflow import probe
 from envbuilder.machine.model import Gpu
-from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.report import ProbeOutput, read_report
 from envbuilder.verify.runner import runs_within
+from envbuilder.verify.slots import Slot
 
 
 def output(**statuses):

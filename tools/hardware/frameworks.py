@@ -12,9 +12,9 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
 from envbuilder.model.steps import Step
 from envbuilder.system import processes
-from envbuilder.verify.per_gpu import Slot, every_slot
 from envbuilder.verify.report import ProbeOutput, read_report
 from envbuilder.verify.runner import GPU_SECONDS
+from envbuilder.verify.slots import Slot, every_slot
 from tools.hardware.children import run_module
 from tools.hardware.parts import Part, check, ending, skip
 

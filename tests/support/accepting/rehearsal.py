@@ -14,9 +14,9 @@ from envbuilder.frameworks.tensorflow import probe, verification
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.versions import show
-from envbuilder.verify.per_gpu import Slot
 from envbuilder.verify.report import ProbeOutput, Report, read_report
 from envbuilder.verify.runner import request_for
+from envbuilder.verify.slots import Slot
 from tests.support import accepting
 from tests.support.accepting import forking
 
