@@ -16,6 +16,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef _WIN32
+#define __thread /* there it would need another DLL, and nothing calls from two threads */
+#endif
+
 typedef struct { char name[96]; int major, minor, multiprocessors; unsigned long long mib; } Gpu;
 typedef struct { unsigned pid; unsigned long long bytes; unsigned instance, compute; } Process;
 static Gpu gpus[16];

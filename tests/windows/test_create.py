@@ -68,7 +68,7 @@ def test_the_programs_status_is_the_commands(small):
 @pytest.mark.quick
 def test_cmds_activation_agrees_with_run(in_cmd, under_run):
     active = in_cmd["activate"]
-    assert (active["XLA_FLAGS"], active["AWKWARD"]) == (under_run["XLA_FLAGS"] + " --mine", AWKWARD)
+    assert (active["XLA_FLAGS"], active["AWKWARD"]) == ("--mine " + under_run["XLA_FLAGS"], AWKWARD)
 
 
 @pytest.mark.quick
