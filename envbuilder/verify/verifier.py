@@ -13,6 +13,7 @@ from envbuilder.environment.installation import Installation
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
 from envbuilder.frameworks.tensorflow import verification
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.devices import small_gpu_taken_instead
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.redact import redact
@@ -64,8 +65,9 @@ class Verifier(NamedTuple):
         else:
             failed_imports = failure.explain_imports(installation, attempts, outcome.log)
             on_cpu = [] if free else self.not_verified(installation, outcome.has_run)
+            misordered = small_gpu_taken_instead(self.source.execution_host.gpus) if free else []
             warned = [verification.step_warning(step) for step in probed.steps if step.status == "warning"]
-            outcome.findings = [*known, *failed_imports, *skipped, *on_cpu, *warned]
+            outcome.findings = [*known, *failed_imports, *skipped, *misordered, *on_cpu, *warned]
         return outcome
 
     def remember(self, generation: Generation, outcome: Outcome) -> None:

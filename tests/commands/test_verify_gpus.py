@@ -54,6 +54,12 @@ def test_a_gpu_that_tensorflow_would_ignore_is_not_tried(verified, driver):
     assert detail_of(result, "devices") == "TensorFlow lists NVIDIA GeForce RTX 3060"
 
 
+@pytest.mark.parametrize(("order", "warnings"), [("1,0", []), ("0,1", ["gpu-passed-over"])])
+def test_such_a_gpu_is_warned_of_if_it_comes_first(verified, driver, order, warnings):
+    result = verified("verify", "--json", env=driver | SMALL_BESIDE_LARGE | {"CUDA_VISIBLE_DEVICES": order})
+    assert result.codes("warning") == warnings
+
+
 def test_a_gpu_that_gives_no_context_for_another_reason_has_failed(verified, driver):
     verified("verify", env=driver | TWO_GPUS | {"SIM_BUSY": "0:999"}, status=1)
 

@@ -77,7 +77,10 @@ def test_a_fault_of_wsls_driver_is_met_and_our_allocator_avoids_it(newest, accep
     assert plain.failed[0].name == step and not remedied.failed
 
 
-def test_tensorflow_really_ignores_a_small_gpu_that_it_has_no_code_for(newest, accepting_driver):
+@pytest.mark.parametrize(("order", "used"), [("1,0", "RTX 3060"), ("0,1", "Quadro K620")])
+def test_tensorflow_ignores_a_small_gpu_only_if_it_comes_after_the_large_one(newest, accepting_driver, order, used):
     variables = accepting.variables(accepting_driver, numbers(newest.created.pins["cuda"])) | SMALL_BESIDE_LARGE
-    code = "import tensorflow as tf; print(len(tf.config.list_logical_devices('GPU')), tf.tanh([1.0]).device[-5:])"
-    assert newest.python(code, env=variables) == "1 GPU:0"
+    code = "import tensorflow as tf; tf.constant(0)"
+    said = newest("run", "--", "python", "-c", code, env=variables | {"CUDA_VISIBLE_DEVICES": order}).err
+    (created,) = (line for line in said.splitlines() if "Created device" in line)
+    assert used in created

@@ -31,7 +31,7 @@ def test_activation_agrees_with_run_and_is_undone(programs, tmp_path, shell):
     prefix, template = tmp_path / "it's a $prefix", f"activation.{shells.SHELLS[shell][0]}"
     (prefix / ".envbuilder" / "cuda").mkdir(parents=True)
     changes = activation.variable_changes(prefix, VARIABLES)
-    names = [change.name for change in changes]
+    names = list(dict.fromkeys(change.name for change in changes))
     scripts = [render(template, phase=phase, changes=changes, names=names) for phase in ("activate", "deactivate")]
     before = shells.bare_variables(programs / shell, tmp_path) | {"XLA_FLAGS": "--mine", "LD_LIBRARY_PATH": "/a:/b"}
 

@@ -87,7 +87,7 @@ static void *idle_function(const char *name) {
 }
 
 static void *driver_function(const char *name) {
-    if (is_newer_than_driver(name)) return NULL;
+    if (is_newer_than_driver(name)) return own_function("newer than this driver"); /* NULL, with dlerror set */
     return own_function(name) ?: idle_function(name);
 }
 
