@@ -27,6 +27,7 @@ class _LockFlags(NamedTuple):
     targets: tuple[str, ...]
     offline: bool
     no_build: bool
+    no_local: bool
 
 
 @click.command("install")
@@ -50,6 +51,7 @@ class _LockFlags(NamedTuple):
     ),
     options.offline,
     options.no_build,
+    click.option("--no-local", is_flag=True, help="Leave out the project's own packages; the next install adds them."),
 )
 @machine_options
 @build_options
@@ -65,6 +67,7 @@ def command(
     if origin.targets and source.is_elsewhere:
         raise click.UsageError("--target names the machine itself; leave out the other machine options")
     install_options = building.install_options(origin.offline or origin.bundle_file is not None, origin.no_build)
+    install_options = install_options._replace(no_local=origin.no_local)
     manifest = find_manifest()
     with ConsoleProgress() as progress, contextlib.ExitStack() as opened:
         bundle = opened.enter_context(bundles.Bundle(origin.bundle_file)) if origin.bundle_file else None

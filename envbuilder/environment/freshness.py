@@ -42,6 +42,9 @@ def _lags_behind_project(installation: Installation) -> Iterator[Finding]:
         lock = lock_set.locks.get(group)
         if not lock or not generation.is_made_from(lock):
             yield finding("environment-behind", "warning", f"{name} is behind its lock", f"envbuilder install {name}")
+    if local_code.are_left_out(generation):
+        message = f"{name} was installed without its local packages"
+        yield finding("environment-behind", "warning", message, f"envbuilder install {name}")
     if packages := local_code.changed_packages(generation, environment.project):
         message = f"{name} is behind the code of its local package {', '.join(packages)}"
         yield finding("local-package-changed", "warning", message, f"envbuilder install {name}")

@@ -10,6 +10,7 @@ from envbuilder.environment.downloads import Downloads, artifact_of, unpacked_ma
 from envbuilder.environment.generation import Generation, Record
 from envbuilder.environment.layout import lock_copy_of
 from envbuilder.environment.pip_install import PipInstaller
+from envbuilder.environment.proofs import forget_proofs
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.model.errors import PackageError
@@ -36,8 +37,10 @@ def refuse_building(lock: Lock) -> None:
 def install(
     lock: Lock, missing: Sequence[LockedPackage], prefix: Path, root: Path, settings: Settings, progress: Progress
 ) -> Generation:
-    """Download `missing`, install the lock at `prefix`, and record the build. `root` is the project's folder."""
-    began = time.time()
+    """Download `missing`, install the lock at `prefix`, and record the build. `root` is the project's folder.
+
+    The local packages are left to `add_local_packages`.
+    """
     conda = CondaInstaller(lock, prefix, settings, progress)
     pip = PipInstaller(lock, prefix, root, settings, progress)
     downloads = Downloads(missing, lock, settings, progress)
@@ -51,10 +54,21 @@ def install(
     activation.prepare(prefix, lock.variables, lock.stack.release)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
-    fingerprints = local_code.fingerprints_as_built(lock.facts.local, root, prefix, began)
+    fingerprints = local_code.fingerprints_of_absent(lock.facts.local)
     generation = Generation(prefix, Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints))
     generation.save()
     return generation
+
+
+def add_local_packages(generation: Generation, root: Path, settings: Settings, progress: Progress) -> None:
+    """Install the local packages into a build that lacks them. The record says so last, so a kill is mended later."""
+    lock, prefix = generation.lock, generation.prefix
+    began = time.time()
+    forget_proofs(prefix)
+    PipInstaller(lock, prefix, root, settings, progress).install_local()
+    inventory.take_inventory(prefix)
+    generation.record.local_code = local_code.fingerprints_as_built(lock.facts.local, root, prefix, began)
+    generation.save()
 
 
 def _install_as_they_arrive(

@@ -21,7 +21,9 @@ _CODE = (".py", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"
 _COMPILED = (".so", ".pyd", ".dll")
 _BUILD_OUTPUT = ("__pycache__", "build", "dist", "target", "node_modules")
 _LARGEST_READ = 1 << 20  # larger files are data, and are known by size and time
-_FITS_NOTHING = "outdated"  # in place of a fingerprint
+# In place of a fingerprint:
+_FITS_NOTHING = "outdated"
+_LEFT_OUT = "left out"
 
 
 def fingerprints(packages: Sequence[LocalPackage], project: Path, prefix: Path) -> dict[str, str]:
@@ -40,6 +42,16 @@ def fingerprints_as_built(
     return found
 
 
+def fingerprints_of_absent(packages: Sequence[LocalPackage]) -> dict[str, str]:
+    """Return what a build records of the local packages that `install --no-local` left out. No source fits it."""
+    return {package.name: _LEFT_OUT for package in packages}
+
+
+def are_left_out(generation: Generation) -> bool:
+    """Return whether a build still waits for its lock's local packages."""
+    return _LEFT_OUT in (generation.record.local_code or {}).values()
+
+
 def changed_packages(generation: Generation, project: Path) -> list[str]:
     """Return the names of the local packages whose source changed after they were installed."""
     prefix = generation.prefix
@@ -47,7 +59,7 @@ def changed_packages(generation: Generation, project: Path) -> list[str]:
     if recorded is None:  # release 1 took no fingerprints
         packages = generation.lock.facts.local
         return [package.name for package in packages if _unlike_their_copies(package, project, prefix)]
-    if not recorded:  # which spares reading the lock
+    if not recorded or are_left_out(generation):  # which spares reading the lock
         return []
     now = fingerprints(generation.lock.facts.local, project, prefix)
     return [name for name in recorded if now.get(name) != recorded[name]]

@@ -33,14 +33,21 @@ class PipInstaller:
         self._progress = progress
 
     def install(self, packages: Sequence[LockedPackage]) -> None:
-        """Install these packages, and the lock's local ones."""
+        """Install these packages."""
         wheels = [package for package in packages if package.is_wheel]
         self._install_wheels(wheels)
         sources = [package for package in packages if not package.is_wheel]
-        if names := [each.name for each in sources] + [each.name for each in self._local]:
-            self._progress.note(f"building {', '.join(names)} from source, which runs their code")
+        self._announce_builds(sources)
         self._build_from_source(sources)
+
+    def install_local(self) -> None:
+        """Install the lock's local packages. What they depend on is there already."""
+        self._announce_builds(self._local)
         self._build_local_packages()
+
+    def _announce_builds(self, packages: Sequence[LockedPackage | LocalPackage]) -> None:
+        if names := ", ".join(package.name for package in packages):
+            self._progress.note(f"building {names} from source, which runs their code")
 
     def _install_wheels(self, wheels: Sequence[LockedPackage]) -> None:
         """Install the wheels, and once more any whose unpacked copy in the cache turns out to be damaged."""

@@ -106,6 +106,12 @@ def read_proofs(prefix: Path) -> list[Proof]:
     return proofs
 
 
+def forget_proofs(prefix: Path) -> None:
+    """Delete a build's proofs, because it is about to change."""
+    for path in _folder(prefix).glob("*.json"):
+        path.unlink()
+
+
 def write_proof(prefix: Path, proof: Proof) -> None:
     """Write a proof over the last one for its hardware.
 

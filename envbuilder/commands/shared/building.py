@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.environment import bundle as bundles
-from envbuilder.environment import downloads, installer, lookup
+from envbuilder.environment import downloads, installer, local_code, lookup
 from envbuilder.environment.confirmation import confirm_patch
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.inspection import Inspection, inspect_build
@@ -36,6 +36,7 @@ class InstallOptions(NamedTuple):
     timeout: float | None = None
     offline: bool = False
     no_build: bool = False  # refuse a lock with packages that must be built from source
+    no_local: bool = False  # leave the local packages to a later install, which adds them to the same build
 
 
 class GroupBuild(NamedTuple):
@@ -67,7 +68,7 @@ class Builder:
         builds = []
         for group, doubts in self.matches:
             generation = self._inspect(environment, group).reusable
-            if not generation or group in environment.failed():
+            if not generation or group in environment.failed() or self._needs_local_packages(generation):
                 return None
             installation = Installation(environment, group, generation)
             is_link_missing = installation.path == generation.prefix and sys.platform != "win32"
@@ -90,6 +91,8 @@ class Builder:
             reusable, mended = self._inspect(environment, group)
             siblings = [build.installation.generation.prefix for build in builds]
             generation = reusable or self._install_lock(environment, self.lock_set.locks[group], siblings, bundle)
+            if self._needs_local_packages(generation):
+                self._add_local_packages(environment, generation)
             generation.record.groups = list(self.lock_set.locks)
             installation = Installation(environment, group, generation)
             builds.append(GroupBuild(installation, is_new=not reusable, doubts=doubts, mended=mended))
@@ -102,7 +105,8 @@ class Builder:
             generation = build.installation.generation
             proof = self.verifier.earlier_proof(generation)
             doubts = confirm_patch(generation, build.doubts, list(self.targets.values()), self.progress)
-            if self.options.verify and not (proof and proof.passed):
+            is_whole = not local_code.are_left_out(generation)
+            if self.options.verify and is_whole and not (proof and proof.passed):
                 outcome = self.verifier.prove(build.installation, doubts)
                 self.verifier.remember(generation, outcome)
             else:
@@ -166,6 +170,22 @@ class Builder:
         except Exception:
             with contextlib.suppress(OSError):
                 files.remove_tree(prefix)
+            raise
+
+    def _needs_local_packages(self, generation: Generation) -> bool:
+        return local_code.are_left_out(generation) and not self.options.no_local
+
+    def _add_local_packages(self, environment: Environment, generation: Generation) -> None:
+        """Complete a build. If that fails, one that was never published is deleted."""
+        if self.options.no_build:
+            installer.refuse_building(generation.lock)
+        settings = configuration.load_settings(environment.project, self.options.offline)
+        try:
+            installer.add_local_packages(generation, environment.project, settings, self.progress)
+        except Exception:
+            if not generation.record.published:
+                with contextlib.suppress(OSError):
+                    files.remove_tree(generation.prefix)
             raise
 
     def _keep_for_retry(self, installation: Installation, are_locks_saved: bool) -> None:
