@@ -11,8 +11,8 @@ from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.add import AddOptions, add
 from envbuilder.commands.lock import LockResult
-from envbuilder.project.changes import CONDA_MARK, ManifestChanges, relative_to_project
-from envbuilder.project.manifest import find_manifest
+from envbuilder.project.changes import ManifestChanges, relative_to_project
+from envbuilder.project.manifest import CONDA_MARK, find_manifest
 from envbuilder.verify.result import Outcome
 
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from envbuilder.environment.layout import OWN_FOLDER, lock_copy_of, python_of, read_versioned, write_versioned
 from envbuilder.environment.proofs import CPU, Hardware, Proof, read_proofs
 from envbuilder.locking.content import have_same_content
-from envbuilder.locking.facts import ONLY_GROUP
+from envbuilder.locking.facts import ONLY_GROUP, DependencyChoice
 from envbuilder.locking.folder import Texts
 from envbuilder.locking.lockfile import Lock
 from envbuilder.model.documents import Json
@@ -80,6 +80,7 @@ class Record:
     published: bool = False
     pending: Pending | None = None
     release_1_result: Release1Result = field(default_factory=Release1Result)
+    choice: DependencyChoice = field(default_factory=DependencyChoice)  # of the lock's dependency groups
 
     @classmethod
     def from_json(cls, stored: Json) -> Record:
@@ -93,6 +94,7 @@ class Record:
             published=stored.get("published", False),
             pending=Pending.from_json(stored["pending"]) if stored.get("pending") else None,
             release_1_result=Release1Result.from_json(stored),
+            choice=DependencyChoice.from_json(stored.get("dependency_groups", {})),
         )
 
     def to_json(self) -> Json:
@@ -104,6 +106,7 @@ class Record:
             "variables": self.variables,
             "local_code": self.local_code,
             "groups": self.groups,
+            "dependency_groups": self.choice.to_json(),
             "published": self.published,
             "pending": self.pending.to_json() if self.pending else None,
             **self.release_1_result.to_json(),
@@ -144,9 +147,9 @@ class Generation:
 
     @functools.cached_property
     def lock(self) -> Lock:
-        """The lock that it was installed from."""
+        """The lock that it was installed from, without the dependency groups that were left out."""
         path = lock_copy_of(self.prefix)
-        return Lock(read_project_file(path), path, self.record.platform)
+        return Lock(read_project_file(path), path, self.record.platform, self.record.choice)
 
     def is_made_from(self, lock: Lock) -> bool:
         """Return whether it was installed from this lock, in whatever layout."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envbuilder.environment import drift, inventory, local_code
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.store import Environment
+from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.lockfile import Lock
 from envbuilder.model.findings import Finding, finding
 
@@ -26,10 +27,23 @@ def inspect_build(environment: Environment, group: str, lock: Lock) -> Inspectio
     mended = _mended(environment, generation, drifted.changes)
     if mended or not environment.is_placed(generation) or not generation.is_made_from(lock):
         return Inspection(None, mended)
+    if generation.record.choice != lock.choice:
+        if generation.lock.left_out != lock.left_out:
+            return Inspection(None, [])
+        generation.record.choice = lock.choice  # they differ only for dependency groups that may be added later
+        with contextlib.suppress(OSError):
+            generation.save()
     if drifted.is_slow:
         with contextlib.suppress(OSError):  # a read-only prefix stays slow to check
             inventory.take_inventory(generation.prefix)
     return Inspection(generation, [])
+
+
+def remembered_choice(environment: Environment, group: str) -> DependencyChoice:
+    """Return the dependency groups with which the environment was last installed, by preference for this group."""
+    builds = environment.failed() | environment.current()
+    generation = builds.get(group) or next(iter(builds.values()), None)
+    return generation.record.choice if generation else DependencyChoice()
 
 
 def _mended(environment: Environment, generation: Generation, changes: list[str]) -> list[Finding]:

@@ -55,7 +55,8 @@ def install(
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
     fingerprints = local_code.fingerprints_of_absent(lock.facts.local)
-    generation = Generation(prefix, Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints))
+    record = Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints, choice=lock.choice)
+    generation = Generation(prefix, record)
     generation.save()
     return generation
 

@@ -21,6 +21,28 @@ ONLY_GROUP = ""  # the name of the group in a set of locks that has just one
 _KEY_PREFIX = "envbuilder."
 
 
+class DependencyChoice(NamedTuple):
+    """Which dependency groups are installed. The default is all."""
+
+    only: tuple[str, ...] | None = None  # None stands for all, and so for those that are added later too
+    without: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: Json) -> DependencyChoice:
+        only = stored.get("only")
+        return cls(None if only is None else tuple(only), tuple(stored.get("without", ())))
+
+    def to_json(self) -> Json:
+        return self._asdict()
+
+    def takes(self, dependency_group: str) -> bool:
+        return dependency_group not in self.without and (self.only is None or dependency_group in self.only)
+
+    def installs(self, dependency_groups: Sequence[str]) -> bool:
+        """Return whether a package is installed that these groups need. One of no group always is."""
+        return not dependency_groups or any(map(self.takes, dependency_groups))
+
+
 class LockFacts(NamedTuple):
     """The facts of one lock. A lock from stock conda-lock has the defaults."""
 
@@ -36,8 +58,18 @@ class LockFacts(NamedTuple):
     direct: Sequence[str] = ()  # the pip packages that come from an address of their own, not from an index
     git_requirements: Sequence[str] = ()  # as the manifest had them
     sizes: Mapping[str, int] = {}  # of the large packages, by name
-    named: Sequence[str] = ()  # the packages that the user asked for, local ones too, by their names in the lock
+    named: Sequence[str] = ()  # the packages that the user asked for outside any dependency group, local ones too
     as_of: str = ""  # the day as of which it was solved, and as of which its source packages get their build tools
+    # The requirements that envbuilder added, by package. A lock without them has no edges between its pip packages.
+    pinned: Mapping[str, str] = {}
+    needs: Mapping[str, Sequence[str]] = {}  # uv's edges from local packages and conda's, which have no pip entry
+    dependency_groups: Mapping[str, Sequence[str]] = {}  # the packages that the user asked for in each
+    local_dependency_groups: Mapping[str, Sequence[str]] = {}  # for each local package that only such groups need
+
+    def within(self, choice: DependencyChoice) -> LockFacts:
+        """Return the facts with only the local packages that a choice installs."""
+        local = [each for each in self.local if choice.installs(self.local_dependency_groups.get(each.name, ()))]
+        return self._replace(local=local)
 
     @classmethod
     def from_metadata(cls, custom_metadata: object, where: str) -> LockFacts:
@@ -46,6 +78,9 @@ class LockFacts(NamedTuple):
 
         def parsed(key: str, default: object) -> Any:
             return parse_json(texts[key], where) if key in texts else default
+
+        def name_lists(key: str) -> dict[str, list[str]]:
+            return {name: [str(each) for each in names] for name, names in parsed(key, {}).items()}
 
         return cls(
             inputs=str(texts.get("inputs", "")),
@@ -63,6 +98,10 @@ class LockFacts(NamedTuple):
             stack=_read_stack(parsed("stack", None)),
             named=[str(name) for name in parsed("named", [])],
             as_of=parse_date(texts["as_of"], where) if "as_of" in texts else "",
+            pinned={name: str(spec) for name, spec in parsed("pinned", {}).items()},
+            needs=name_lists("needs"),
+            dependency_groups=name_lists("dependency_groups"),
+            local_dependency_groups=name_lists("local_dependency_groups"),
         )
 
     def to_metadata(self) -> dict[str, str]:
@@ -82,6 +121,10 @@ class LockFacts(NamedTuple):
             "sizes": self.sizes,
             "named": self.named,
             "as_of": self.as_of,
+            "pinned": self.pinned,
+            "needs": self.needs,
+            "dependency_groups": self.dependency_groups,
+            "local_dependency_groups": self.local_dependency_groups,
         }
         metadata = {}
         for key, value in values.items():

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from envbuilder.frameworks.tensorflow.recipes import short_name
 from envbuilder.locking import addresses, content
+from envbuilder.locking.categories import sort_into_dependency_groups
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.facts import ONLY_GROUP, LockFacts
 from envbuilder.locking.folder import Texts
@@ -15,10 +16,8 @@ from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.search.loop import Solved
 from envbuilder.locking.solve import Solution
 from envbuilder.machine import described
-from envbuilder.model.package_names import pypi_name
 from envbuilder.model.versions import Numbers, glibc_floor, numbers
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
-from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.selection.planner import Group
 
 
@@ -50,7 +49,8 @@ def group_names(groups: Sequence[Group]) -> list[str]:
 
 def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_groups: list[str]) -> str:
     spec = job.spec
-    packages = _as_stored(solution, job)
+    sorted_out = sort_into_dependency_groups(group, solution, job)
+    packages = _as_stored(sorted_out.packages, solution, job)
     channel_names = {addresses.stored_channel(name, job.settings, spec.portable): name for name in job.channels}
     facts = LockFacts(
         inputs=inputs,
@@ -63,26 +63,17 @@ def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_
         local=sorted(solution.pip.local),
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
-        named=_named_packages(solution, spec),
         as_of=group.wanted.as_of,
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.
     channels = [address if address.startswith("$") else name for address, name in channel_names.items()]
-    return render_lock(packages, group.candidate.build.platform, channels, facts)
+    return render_lock(packages, group.candidate.build.platform, channels, sorted_out.recorded_in(facts))
 
 
-def _named_packages(solution: Solution, spec: EnvironmentSpec) -> list[str]:
-    """Return the packages of a solution that the user asked for, by name, by address or by path."""
-    asked = {requirement.name for requirement in (*spec.pip, *spec.conda)} | set(solution.pip.direct)
-    named = {package.name for package in solution.packages if package.name in asked}
-    from_conda = {package.name for package in solution.conda if pypi_name(package.name) in asked}
-    return sorted(named | from_conda | {package.name for package in solution.pip.local})
-
-
-def _as_stored(solution: Solution, job: LockJob) -> list[LockedPackage]:
+def _as_stored(solved: Sequence[LockedPackage], solution: Solution, job: LockJob) -> list[LockedPackage]:
     """Return the packages with the addresses that a lock may hold. One that the user gave stays as it is."""
     packages = []
-    for package in solution.packages:
+    for package in solved:
         if package.manager == "pip" and package.name in solution.pip.direct:
             packages.append(package)
         else:

@@ -35,9 +35,19 @@ def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
         "pythons": constraints.pythons,
         "as_of": constraints.as_of,
         "prefer": sorted(requirement.text for requirement in spec.preferred),
+        "dependency_groups": _texts_by_dependency_group(spec),
     }
     inputs |= {key: value for key, value in later.items() if value}
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _texts_by_dependency_group(spec: EnvironmentSpec) -> Json:
+    if not spec.dependency_groups:
+        return {}
+    return {
+        name: [sorted(each.text for each in asked.pip), sorted(each.text for each in asked.conda)]
+        for name, asked in spec.asked.items()
+    }
 
 
 def constraints_of(spec: EnvironmentSpec, root: Path) -> Constraints:

@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.locking import content
-from envbuilder.locking.facts import LockFacts, require_known_format
-from envbuilder.locking.packages import MAIN_CATEGORY, LockedPackage
+from envbuilder.locking.facts import DependencyChoice, LockFacts, require_known_format
+from envbuilder.locking.packages import LockedPackage
 from envbuilder.machine import described
 from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
@@ -17,6 +17,7 @@ from envbuilder.model.errors import DamagedLockError, NewerFormatError
 from envbuilder.model.kinds import Platform
 from envbuilder.model.stack import PartialStack
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
+from envbuilder.project.manifest import MAIN_GROUP
 from envbuilder.system import generated
 from envbuilder.system.textio import locate, parse_yaml, refuse_conflicts
 
@@ -24,16 +25,21 @@ LOCK_FORMAT = 1
 # Locks are made for this C library unless a target's is older: RHEL 8 has it, and current wheels need it.
 DEFAULT_GLIBC = (2, 28)
 _SMALLEST_RECORDED_SIZE = 5_000_000
+EVERY_DEPENDENCY_GROUP = DependencyChoice()
 _VARIABLE_IN_ADDRESS = r"\$\{(\w+)\}"
 
 
 class Lock:
     """A lock file, for one of its platforms: the one asked for if it has that, or else its first.
 
-    The packages are read on first use, since a command with nothing to do needs only the head.
+    The packages are read on first use, since a command with nothing to do needs only the head. Those of the
+    dependency groups that `choice` leaves out are not among them.
     """
 
-    def __init__(self, text: str, path: Path, platform: Platform | None = None) -> None:
+    def __init__(
+        self, text: str, path: Path, platform: Platform | None = None, choice: DependencyChoice = EVERY_DEPENDENCY_GROUP
+    ) -> None:
+        self.choice = choice
         self.text = text
         self.path = path
         refuse_conflicts(text, str(path))
@@ -43,9 +49,24 @@ class Lock:
             platforms = [cast(Platform, str(name)) for name in metadata["platforms"]]
             self.platform: Platform = platform if platform and platform in platforms else platforms[0]
             self.channels = [str(channel["url"]) for channel in metadata["channels"]]
-            self.facts = LockFacts.from_metadata(metadata.get("custom_metadata"), str(path))
+            self.facts = LockFacts.from_metadata(metadata.get("custom_metadata"), str(path)).within(choice)
         except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
             raise self._damaged(f"its metadata is damaged ({error!r})", "metadata") from None
+
+    def within(self, choice: DependencyChoice) -> "Lock":
+        """Return this lock with only the dependency groups that `choice` takes."""
+        return self if choice == self.choice else Lock(self.text, self.path, self.platform, choice)
+
+    @property
+    def left_out(self) -> list[str]:
+        """The dependency groups that its choice does not take."""
+        return [name for name in self.facts.dependency_groups if not self.choice.takes(name)]
+
+    @property
+    def named(self) -> list[str]:
+        """The packages that the user asked for, but for those of the dependency groups that are left out."""
+        taken = [names for group, names in self.facts.dependency_groups.items() if self.choice.takes(group)]
+        return sorted(set(self.facts.named).union(*taken))
 
     @functools.cached_property
     def digest(self) -> str:
@@ -76,11 +97,18 @@ class Lock:
         entries = self._document.get("package")
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self._damaged("`package` is not a list of packages", "package")
-        packages = []
+        # The other categories of a lock from stock conda-lock are not installed.
+        known = (MAIN_GROUP, *self.facts.dependency_groups)
+        categories: dict[LockedPackage, list[str]] = {}
         for entry in entries:
-            if entry.get("platform") == self.platform and entry.get("category", MAIN_CATEGORY) == MAIN_CATEGORY:
-                packages.append(self._read_package(entry))
-        return packages
+            category = entry.get("category", MAIN_GROUP)
+            if entry.get("platform") == self.platform and category in known:
+                categories.setdefault(self._read_package(entry), []).append(category)
+        packages = [
+            package if MAIN_GROUP in names else package._replace(dependency_groups=tuple(names))
+            for package, names in categories.items()
+        ]
+        return [package for package in packages if self.choice.installs(package.dependency_groups)]
 
     @functools.cached_property
     def _document(self) -> Any:
@@ -133,5 +161,5 @@ def render_lock(
         "sources": [ENVIRONMENT_NAME],
         "custom_metadata": facts._replace(sizes=sizes).to_metadata(),
     }
-    entries = [package.to_entry(platform) for package in ordered]
+    entries = [entry for package in ordered for entry in package.to_entries(platform)]
     return content.stamp(content.dump_lock({"version": LOCK_FORMAT, "metadata": metadata, "package": entries}))

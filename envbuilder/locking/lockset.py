@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from envbuilder.locking import content
+from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.folder import Texts, read_texts, write_texts
 from envbuilder.locking.inputs import inputs_hash
 from envbuilder.locking.lockfile import Lock
@@ -20,7 +21,7 @@ from envbuilder.model.errors import (
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Platform
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME, locks_folder
-from envbuilder.project.manifest import Manifest
+from envbuilder.project.manifest import Manifest, require_dependency_group
 from envbuilder.system import generated
 from envbuilder.system.progress import Progress
 
@@ -64,6 +65,12 @@ class LockSet:
         """Return whether any of its locks has a stack that `earlier` had not."""
         earlier_stacks = {lock.stack for lock in earlier.locks.values()}
         return any(lock.stack not in earlier_stacks for lock in self.locks.values())
+
+    def require_dependency_groups(self, choice: DependencyChoice) -> None:
+        """Raise if a choice names a dependency group that the locks do not have."""
+        known = sorted({name for lock in self.locks.values() for name in lock.facts.dependency_groups})
+        for name in (*(choice.only or ()), *choice.without):
+            require_dependency_group(name, known, self.name)
 
     def stale_finding(self) -> Finding:
         """Return the error that says why the locks are stale."""

@@ -11,8 +11,7 @@ from envbuilder.model.channels import channel_among
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import MANAGERS, Manager, Platform
 from envbuilder.model.stack import ListedPackage
-
-MAIN_CATEGORY = "main"  # conda-lock's other categories, such as "dev", are not installed
+from envbuilder.project.manifest import MAIN_GROUP
 
 _NAME = r"\w[\w.-]*"
 _VERSION = r"[\w.+!-]+"
@@ -31,6 +30,8 @@ class LockedPackage(NamedTuple):
     md5: str = ""
     depends: tuple[str, ...] = ()
     size: int = 0
+    # The dependency groups that need it, which conda-lock calls categories; none if it is always installed.
+    dependency_groups: tuple[str, ...] = ()
 
     @classmethod
     def from_entry(cls, entry: Json) -> LockedPackage | None:
@@ -60,8 +61,11 @@ class LockedPackage(NamedTuple):
             and (self.is_git or re.fullmatch(_FILENAME, self.filename, re.ASCII))
         )
 
-    def to_entry(self, platform: Platform) -> Json:
-        """Return the package as conda-lock's format has it."""
+    def to_entries(self, platform: Platform) -> list[Json]:
+        """Return the package as conda-lock's format has it: once for each category."""
+        return [self._entry(platform, category) for category in self.dependency_groups or [MAIN_GROUP]]
+
+    def _entry(self, platform: Platform, category: str) -> Json:
         dependencies = []
         for spec in self.depends:
             name, _, versions = spec.partition(" ")
@@ -78,7 +82,7 @@ class LockedPackage(NamedTuple):
         }
         if self.is_git:
             entry["source"] = {"type": "url", "url": self.url}
-        return entry | {"category": MAIN_CATEGORY, "optional": False}
+        return entry | {"category": category, "optional": category != MAIN_GROUP}
 
     def as_listed(self) -> ListedPackage:
         return ListedPackage(self.manager, self.name, self.version, self.build, channel_among([channel_of(self.url)]))

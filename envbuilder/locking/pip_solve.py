@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +13,21 @@ from envbuilder.locking.lockfile import DEFAULT_GLIBC, Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.pylock import PipSolution, Pylock, preferring, solution_in
 from envbuilder.locking.source_builds import SourceBuilds
-from envbuilder.model.errors import LoginRefusedError, PackageGoneError, UnresolvableError
+from envbuilder.model.errors import LoginRefusedError, PackageError, PackageGoneError, UnresolvableError
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import with_last_patch
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.registry import failures
 from envbuilder.registry.logins import refusing_index
+from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import date_options
 
 # Left alone, uv takes the newest release of these even where it has no wheel, and the install needs a compiler.
 _COMPILED = "numpy,scipy,pandas,h5py,grpcio,protobuf,ml-dtypes,optree,markupsafe,cffi,cryptography,pillow"
+_NAME = r"[a-z0-9][a-z0-9-]*"
+_NAMED_REQUIREMENT = rf"(?P<name>{_NAME})(==| @ )"
+_ANNOTATED_LINE = r"(?m)^(-e )?(?P<requirement>\S.*?) +# via (?P<parents>.*\S)"
 MANYLINUX2014 = (2, 17)  # the glibc of the oldest wheels that are still widely built
 
 
@@ -68,10 +74,16 @@ class PipRequest(NamedTuple):
 
 
 def solve_pip(request: PipRequest, settings: Settings, builds: SourceBuilds) -> PipSolution:
-    """Return the pip packages that meet the request, each with one file and its hash."""
+    """Return the pip packages that meet the request, each with one file, its hash and what it needs."""
     if not request.requirements:
         return PipSolution(packages=[], local=[], direct=[])
-    return solution_in(resolve(request, settings, builds), request.root, settings)
+    solution = solution_in(resolve(request, settings, builds), request.root, settings)
+    needs = _needs_in(_annotated(solution, request, settings, builds), solution, request.root)
+    packages = [
+        package._replace(depends=tuple(f"{name} *" for name in needs.get(package.name, ())))
+        for package in solution.packages
+    ]
+    return solution._replace(packages=packages, needs=needs)
 
 
 def resolve(request: PipRequest, settings: Settings, builds: SourceBuilds) -> Pylock:
@@ -79,14 +91,33 @@ def resolve(request: PipRequest, settings: Settings, builds: SourceBuilds) -> Py
     return _resolve(request, settings, builds, _wheels_option(request))
 
 
-def required_by(name: str, request: PipRequest, settings: Settings, builds: SourceBuilds) -> list[str]:
-    """Return the packages that pulled `name` in. pylock.toml has no edges, so this solves again."""
+def _annotated(solution: PipSolution, request: PipRequest, settings: Settings, builds: SourceBuilds) -> str:
+    """Return a solution as requirements with "# via" comments. Its pylock.toml has no edges, so uv is asked again."""
     import tempfile
 
+    pins = {each.name: f"=={each.version}" for each in solution.packages if each.name not in solution.direct}
+    pinned = request._replace(bounds={**request.bounds, **pins})
+    options = (_wheels_option(request), "--annotation-style=line")
     with tempfile.TemporaryDirectory() as scratch:
-        text = _compile(request, settings, builds, Path(scratch), _wheels_option(request), "--annotation-style=line")
-    line = re.search(rf"(?m)^{re.escape(name)}[= ].*# via (?P<parents>.*)", text)
-    return [parent for parent in line["parents"].split(", ") if not parent.startswith("-")] if line else []
+        with contextlib.suppress(PackageError):  # its cache has all that it needs, unless the index forbids caching
+            return _compile(pinned, replace(settings, offline=True), builds, Path(scratch), *options)
+        return _compile(pinned, replace(settings, refresh=False), builds, Path(scratch), *options)
+
+
+def _needs_in(annotated: str, solution: PipSolution, root: Path) -> dict[str, list[str]]:
+    """Return what each package needs, from lines such as `six==1.16  # via pandas, tensorflow`."""
+    local_names = {(root / package.path).resolve(): package.name for package in solution.local}
+    needs: dict[str, set[str]] = {}
+    for line in re.finditer(_ANNOTATED_LINE, annotated):
+        if named := re.match(_NAMED_REQUIREMENT, line["requirement"]):
+            name = named["name"]
+        else:  # a local package stands there by its path alone
+            path = re.sub(r"\[.*\]$", "", line["requirement"])
+            name = local_names.get((local_path(path) if path.startswith("file:") else root / path).resolve(), "")
+        for parent in line["parents"].split(", "):
+            if name and parent != name and re.fullmatch(_NAME, parent):  # the others are files, such as -c FILE
+                needs.setdefault(parent, set()).add(name)
+    return {parent: sorted(names) for parent, names in needs.items()}
 
 
 def find_in_index(packages: Sequence[LockedPackage], lock: Lock, settings: Settings) -> dict[LockedPackage, str]:
@@ -117,7 +148,8 @@ def _resolve(request: PipRequest, settings: Settings, builds: SourceBuilds, *opt
         pylock = Path(scratch, "pylock.toml")
         if request.preferred:
             pylock.write_text(preferring(request.preferred), encoding="utf-8")
-        _compile(request, settings, builds, Path(scratch), f"--output-file={pylock}", *options)
+        left_out = [f"--no-emit-package={name}" for name in (*request.provided, *request.stand_ins)]
+        _compile(request, settings, builds, Path(scratch), f"--output-file={pylock}", *left_out, *options)
         return Pylock.read(pylock)
 
 
@@ -148,8 +180,7 @@ def _bounding_options(request: PipRequest, scratch: Path) -> list[str]:
         return []
     constraints = scratch / "constraints.txt"
     constraints.write_text("\n".join(lines), encoding="utf-8")
-    left_out = [f"--no-emit-package={name}" for name in (*request.provided, *request.stand_ins)]
-    return [f"--constraints={constraints.as_uri()}", *left_out]  # as an address, since uv splits a path at spaces
+    return [f"--constraints={constraints.as_uri()}"]  # as an address, since uv splits a path at spaces
 
 
 def _empty_wheel(name: str, version: str, folder: Path) -> Path:

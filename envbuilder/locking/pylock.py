@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 from urllib.parse import quote, unquote
@@ -31,6 +31,8 @@ class PipSolution(NamedTuple):
     packages: list[LockedPackage]
     local: list[LocalPackage]
     direct: list[str]  # names of those that come from an address of their own, not from an index
+    # What each package needs, by name. Local packages and those that conda provides are among them.
+    needs: Mapping[str, Sequence[str]] = {}
 
 
 class PylockSource(TypedDict, total=False):

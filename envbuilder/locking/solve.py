@@ -10,7 +10,7 @@ from envbuilder.locking.conda_solve import CondaRequest, python_packages, solve_
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.packages import LockedPackage, managed_by
-from envbuilder.locking.pip_solve import PipRequest, required_by, solve_pip
+from envbuilder.locking.pip_solve import PipRequest, solve_pip
 from envbuilder.locking.pylock import PipSolution
 from envbuilder.locking.solver_requests import Steering, beside_conda, conda_request, conda_target, pip_request
 from envbuilder.locking.stock import solve_with_conda_lock
@@ -137,7 +137,7 @@ class StackSolver:
             explanation = failures.explanation_in(str(error))
             return Failure(group, "pip", explanation, failures.dependencies_in(explanation))
         if intruders := _intruders(solution.packages, group, recipe):
-            parents = required_by(normalise(intruders[0].name), request, job.settings, job.builds)
+            parents = sorted(name for name, needs in solution.needs.items() if intruders[0].name in needs)
             return _intrusion(intruders, parents, group)
         return solution
 
@@ -184,7 +184,7 @@ def _intruders(packages: Sequence[LockedPackage], group: Group, recipe: Recipe) 
 
 
 def _intrusion_among(packages: Sequence[LockedPackage], group: Group, recipe: Recipe) -> Failure | None:
-    """Look for intruders among packages that list their own dependencies, which uv's do not."""
+    """Return the failure of packages among which is an intruder."""
     intruders = _intruders(packages, group, recipe)
     if not intruders:
         return None

@@ -94,6 +94,18 @@ class UnknownEnvironmentError(InputError):
     code = "environment-unknown"
 
 
+class UnknownDependencyGroupError(InputError):
+    """The environment has no dependency group of that name."""
+
+    code = "dependency-group-unknown"
+
+
+class UnknownPackageError(InputError):
+    """The lock has no package of that name, or the manifest does not ask for it."""
+
+    code = "package-unknown"
+
+
 class AmbiguousEnvironmentError(InputError):
     """The command could mean more than one environment, or another project's."""
 

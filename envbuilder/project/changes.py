@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
-from envbuilder.model.requirements import UserRequirement, as_local_path, parse_conda, parse_pip
+from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip
 from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
-from envbuilder.project.manifest import DEFAULT_TARGET, EnvironmentSpec, Manifest
-from envbuilder.project.stack_packages import refuse_stack_package
+from envbuilder.project.manifest import DEFAULT_TARGET, MAIN_GROUP, Asked, EnvironmentSpec, Manifest
 from envbuilder.selection.constraints import Constraints
 
-CONDA_MARK = "conda:"  # marks a package that is to come from conda
 _KERNEL_PACKAGE = "ipykernel"
 _LOCAL_PATH = r"(?P<editable>(?:-e|--editable)[ =]+)?(?P<path>(?:\.|/|[A-Za-z]:[\\/])[^\[]*)(?P<extras>\[.*\])?"
 
@@ -35,6 +33,8 @@ class ManifestChanges(NamedTuple):
     portable: bool | None = None
     add_target: bool = False
     as_of: str | None = None  # a day; empty lifts the manifest's
+    dependency_group: str = MAIN_GROUP  # to which `pip` and `conda` are added
+    dropped: Mapping[str, Asked] = {}  # by dependency group
 
     @classmethod
     def parse(
@@ -46,12 +46,9 @@ class ManifestChanges(NamedTuple):
     ) -> ManifestChanges:
         """Check what the user typed. Paths in `packages` count from the project."""
         constraints = Constraints.parse(releases, python, source)
-        pip, conda = [], []
-        for text in packages:
-            if text.startswith(CONDA_MARK):
-                conda.append(refuse_stack_package(parse_conda(text.removeprefix(CONDA_MARK))))
-            else:
-                pip.append(refuse_stack_package(parse_pip(text)))
+        parts = [Asked.parse(text) for text in packages]
+        pip = [each for part in parts for each in part.pip]
+        conda = [each for part in parts for each in part.conda]
         # As in the manifest, a later line for a package replaces an earlier one.
         bounds = {(each.name, each.marker): each.bound for each in (*pip, *conda)}
         return cls(constraints._replace(packages=tuple(bounds.values())), releases, python, tuple(pip), tuple(conda))
@@ -113,8 +110,13 @@ def apply_changes(
 
     editor = ManifestEditor(manifest)
     _set_constraints(editor, name, changes, before)
-    editor.add_packages(name, "pip", changes.pip)
-    editor.add_packages(name, "conda", changes.conda)
+    for dependency_group, dropped in changes.dropped.items():
+        editor.drop_packages(name, dependency_group, dropped)
+    if changes.dependency_group == MAIN_GROUP:
+        editor.add_packages(name, "pip", changes.pip)
+        editor.add_packages(name, "conda", changes.conda)
+    else:
+        editor.add_to_dependency_group(name, changes.dependency_group, Asked(changes.pip, changes.conda))
     if new_targets:
         names = [key if key == DEFAULT_TARGET else editor.add_target(key, each) for key, each in new_targets.items()]
         editor.use_targets(name, names, besides=before.targets if before and not takes_first_targets else ())
@@ -122,7 +124,8 @@ def apply_changes(
 
 
 def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
-    has_packages = set(changes.pip) <= set(spec.pip) and set(changes.conda) <= set(spec.conda)
+    asked = spec.asked.get(changes.dependency_group, Asked())
+    has_packages = set(changes.pip) <= set(asked.pip) and set(changes.conda) <= set(asked.conda) and not changes.dropped
     stack_only = changes.constraints._replace(packages=())
     has_constraints = stack_only.over(spec.constraints) == spec.constraints
     has_date = changes.as_of in (None, spec.constraints.as_of)

@@ -8,7 +8,18 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.errors import UnsupportedError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
-from envbuilder.project.manifest import FIRST_FORMAT, KEYS_OF_LATEST_FORMAT, LATEST_FORMAT, PYPROJECT_NAME, Manifest
+from envbuilder.model.specifiers import normalise
+from envbuilder.project.manifest import (
+    CONDA_MARK,
+    DEPENDENCY_GROUPS_KEY,
+    FIRST_FORMAT,
+    KEYS_OF_LATEST_FORMAT,
+    LATEST_FORMAT,
+    MAIN_GROUP,
+    PYPROJECT_NAME,
+    Asked,
+    Manifest,
+)
 from envbuilder.selection.constraints import parse_python_or_range
 from envbuilder.system.textio import parse_toml
 
@@ -56,6 +67,34 @@ class ManifestEditor:
         """Add packages to an environment. One that is there already takes the new constraint, in its old place."""
         parse = parse_pip if manager == "pip" else parse_conda
         self._merge_into_list(environment, manager, requirements, lambda text: parse(text).identity)
+
+    def add_to_dependency_group(self, environment: str, name: str, asked: Asked) -> None:
+        """Add packages to a dependency group, which is made if it is new. They replace earlier lines for them."""
+        items = _list_in(*self._place_of_dependency_group(environment, name))
+        for text in [each.text for each in asked.pip] + [CONDA_MARK + each.text for each in asked.conda]:
+            identities = [_identity_in_group(str(item)) for item in items]
+            if _identity_in_group(text) in identities:
+                items[identities.index(_identity_in_group(text))] = text
+            else:
+                items.append(text)
+        _set_if_different(self._top, "version", LATEST_FORMAT)
+
+    def drop_packages(self, environment: str, dependency_group: str, dropped: Asked) -> None:
+        """Take these very requirements out of a dependency group, or MAIN_GROUP. An emptied list stays."""
+        if dependency_group != MAIN_GROUP:
+            items = _list_in(*self._place_of_dependency_group(environment, dependency_group))
+            singles = [Asked(pip=(each,)) for each in dropped.pip] + [Asked(conda=(each,)) for each in dropped.conda]
+            _remove_from(items, Asked.parse, singles)
+            return
+        if dropped.pip:
+            _remove_from(self._list(environment, "pip"), parse_pip, dropped.pip)
+        if dropped.conda:
+            _remove_from(self._list(environment, "conda"), parse_conda, dropped.conda)
+
+    def _place_of_dependency_group(self, environment: str, name: str) -> tuple[_TomlItem, str]:
+        """Return the table of the dependency groups, and the key that this one has or would have in it."""
+        table = self._table("environments", environment, DEPENDENCY_GROUPS_KEY)
+        return table, next((str(key) for key in table if normalise(key) == name), name)
 
     def prefer(self, environment: str, versions: Sequence[UserRequirement]) -> None:
         """Add preferred versions to an environment. Each replaces an earlier one for its package."""
@@ -145,14 +184,30 @@ class ManifestEditor:
         return _child_table(table, _as_spelt_in(table, inner_key)) if inner_key else table
 
     def _list(self, environment: str, key: str) -> _TomlItem:
-        """Return an environment's list. A single value becomes its first item."""
+        """Return an environment's list."""
         table = self._table("environments", environment)
-        key = _as_spelt_in(table, key)
-        if key not in table:
-            table[key] = []
-        elif not isinstance(table[key], list):
-            table[key] = [table[key]]
-        return table[key]
+        return _list_in(table, _as_spelt_in(table, key))
+
+
+def _list_in(table: _TomlItem, key: str) -> _TomlItem:
+    """Return the list under `key`, which is made if it is missing. A single value becomes its first item."""
+    if key not in table:
+        table[key] = []
+    elif not isinstance(table[key], list):
+        table[key] = [table[key]]
+    return table[key]
+
+
+def _remove_from(items: _TomlItem, parse: Callable[[str], object], unwanted: Sequence[object]) -> None:
+    for place in reversed(range(len(items))):
+        if parse(str(items[place])) in unwanted:
+            del items[place]
+
+
+def _identity_in_group(text: str) -> Hashable:
+    """Return what two lines of a dependency group share if they are for the same package."""
+    [requirement] = Asked.parse(text).requirements
+    return text.startswith(CONDA_MARK), requirement.identity
 
 
 def _list_of_lines(texts: Sequence[str]) -> _TomlItem:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.project.conversion.packages import followed_packages
+from envbuilder.model.specifiers import normalise
+from envbuilder.project.conversion.packages import followed_packages, without_stack
 from envbuilder.project.conversion.stack import draft_with_stack, python_as_written
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.extras import take_extra_with_framework
 from envbuilder.project.importers.imported import DependencyFile
-from envbuilder.project.importers.pyproject import read_pyproject
+from envbuilder.project.importers.pyproject import read_dependency_groups, read_pyproject
 from envbuilder.project.importers.reasons import Changes
 from envbuilder.selection.constraints import Constraints, parse_python_or_range
 
@@ -21,11 +22,14 @@ class Followed(NamedTuple):
     constraints: Constraints  # its release and its Python
     pip: list[UserRequirement]
     changes: Changes  # the lines that are not followed
+    dependency_groups: dict[str, list[UserRequirement]]
 
 
 def read_followed(path: Path, text: str, root: Path, platform: Platform) -> Followed:
     """Read the file's dependencies, its release of the framework and its Python, as they are meant for `platform`."""
-    imported = read_pyproject(DependencyFile(path, text, root, platform))
+    file = DependencyFile(path, text, root, platform)
+    imported = read_pyproject(file)
+    groups = read_dependency_groups(file)
     take_extra_with_framework(imported, platform)
     draft = draft_with_stack(imported, platform)
     python = python_as_written(draft.pythons)
@@ -33,4 +37,5 @@ def read_followed(path: Path, text: str, root: Path, platform: Platform) -> Foll
     pip = followed_packages(imported, draft)
     if imported.as_of:
         draft.changes.add(reasons.DATE_NOT_FOLLOWED, imported.as_of)
-    return Followed(constraints._replace(releases=draft.releases), pip, draft.changes)
+    dependency_groups = {normalise(name): without_stack(lines, draft) for name, lines in groups.items()}
+    return Followed(constraints._replace(releases=draft.releases), pip, draft.changes, dependency_groups)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, TypeVar
 
@@ -18,12 +18,13 @@ from envbuilder.model.errors import (
     CredentialError,
     InputError,
     NewerFormatError,
+    UnknownDependencyGroupError,
     UnknownEnvironmentError,
     did_you_mean,
 )
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
-from envbuilder.model.specifiers import Bound, pinned_version
+from envbuilder.model.specifiers import Bound, normalise, pinned_version
 from envbuilder.project import following
 from envbuilder.project.locating import Locator, parse_located
 from envbuilder.project.stack_packages import refuse_stack_package
@@ -34,12 +35,15 @@ from envbuilder.system.textio import locate, parse_toml, read_project_file
 FIRST_FORMAT = 1
 # A manifest is given this format only when it uses one of its keys, a range for `python`, or a target's traits.
 LATEST_FORMAT = 2
-KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow")
+DEPENDENCY_GROUPS_KEY = "dependency-groups"
+KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow", DEPENDENCY_GROUPS_KEY)
 FILE_NAME = "envbuilder.toml"
 PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
 # The target that stands for "any GPU from Pascal to Hopper", unless the manifest defines its own.
 DEFAULT_TARGET = "default"
+MAIN_GROUP = "main"  # conda-lock's name for what is in no dependency group
+CONDA_MARK = "conda:"  # marks a package that is to come from conda
 
 _TOP_KEYS = ("version", "environments", "targets")
 _FIRST_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
@@ -53,11 +57,37 @@ _CHANNEL = r"(https?://)?\w[\w./:%-]*"
 T = TypeVar("T")
 
 
+class Asked(NamedTuple):
+    """The packages that are asked for in one dependency group, or outside all."""
+
+    pip: tuple[UserRequirement, ...] = ()
+    conda: tuple[UserRequirement, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str, where: str = "") -> Asked:
+        """Parse one package, which is pip's unless it is marked as conda's."""
+        if text.startswith(CONDA_MARK):
+            return cls(conda=(_read_conda_requirement(text.removeprefix(CONDA_MARK), where),))
+        return cls(pip=(_read_pip_requirement(text, where),))
+
+    @classmethod
+    def joined(cls, *parts: Asked) -> Asked:
+        """Return all that the parts ask for, in their order and without repeats."""
+        pip = dict.fromkeys(each for part in parts for each in part.pip)
+        conda = dict.fromkeys(each for part in parts for each in part.conda)
+        return cls(tuple(pip), tuple(conda))
+
+    @property
+    def requirements(self) -> tuple[UserRequirement, ...]:
+        return self.pip + self.conda
+
+
 class EnvironmentSpec(NamedTuple):
     """One environment as the manifest describes it."""
 
     name: str
     constraints: Constraints
+    # These two have the packages of all dependency groups too, since they are solved together.
     pip: tuple[UserRequirement, ...]
     conda: tuple[UserRequirement, ...]
     channels: tuple[str, ...]
@@ -67,6 +97,19 @@ class EnvironmentSpec(NamedTuple):
     has_targets: bool  # False while it only falls back on the default range
     preferred: tuple[UserRequirement, ...] = ()  # exact versions on PyPI, taken where they fit; they install nothing
     follows: str = ""  # the pyproject.toml whose dependencies are among `pip`, relative to the project
+    # The same packages by dependency group, with MAIN_GROUP for those of none. Each is in one of these or in both.
+    own: Mapping[str, Asked] = {}  # from the manifest
+    followed: Mapping[str, Asked] = {}  # from the followed file
+
+    @property
+    def asked(self) -> dict[str, Asked]:
+        """The packages of MAIN_GROUP, and then those of each dependency group."""
+        names = dict.fromkeys([MAIN_GROUP, *self.followed, *self.own])
+        return {name: Asked.joined(self.followed.get(name, Asked()), self.own.get(name, Asked())) for name in names}
+
+    @property
+    def dependency_groups(self) -> list[str]:
+        return [name for name in self.asked if name != MAIN_GROUP]
 
 
 class Manifest(NamedTuple):
@@ -142,6 +185,22 @@ def check_name(name: str, where: str = "") -> str:
     return name
 
 
+def check_dependency_group(name: str, where: str = "") -> str:
+    """Return a dependency group's name in its one spelling, or raise if it cannot be one."""
+    if normalise(check_name(name, where)) == MAIN_GROUP:
+        hint = "that is what the locks call the packages outside all groups"
+        raise InputError(f"a dependency group cannot be called {name!r}", where=where, hint=hint)
+    return normalise(name)
+
+
+def require_dependency_group(name: str, known: Sequence[str], environment: str) -> None:
+    """Raise if `name` is not among an environment's dependency groups."""
+    if name not in known:
+        otherwise = f"its groups are {', '.join(known)}" if known else "`envbuilder add --group NAME PKG` makes one"
+        problem = f"{environment} has no dependency group {name!r}"
+        raise UnknownDependencyGroupError(problem, hint=did_you_mean(name, known, otherwise))
+
+
 def check_variable(name: str, value: str, where: str = "") -> str:
     """Return `value` if a process can have this variable, or raise."""
     if not re.fullmatch(_VARIABLE_NAME, name, re.ASCII) or "\0" in value:
@@ -215,7 +274,10 @@ def _with_followed(spec: EnvironmentSpec, file: UserFile, text: str, where: str)
         raise InputError(f"{spec.follows} does not exist", where=where, hint="restore it, or delete `follow`")
     platform = next(iter(spec.targets.values())).platform
     followed = following.read_followed(path, text if path == file.path else read_project_file(path), root, platform)
-    pip = tuple(dict.fromkeys([*followed.pip, *spec.pip]))
+    asked = {name: Asked(tuple(lines)) for name, lines in followed.dependency_groups.items()}
+    asked[MAIN_GROUP] = Asked.joined(Asked(tuple(followed.pip)), asked.get(MAIN_GROUP, Asked()))
+    spec = spec._replace(followed=asked)
+    pip = Asked.joined(*spec.asked.values()).pip
     constraints = spec.constraints.over(followed.constraints)
     return spec._replace(pip=pip, constraints=constraints._replace(packages=_bounds_of(pip, spec.conda)))
 
@@ -282,6 +344,10 @@ def _read_targets(section: _Table) -> dict[str, Machine]:
 def _read_environment(name: str, table: _Table, project_targets: dict[str, Machine]) -> EnvironmentSpec:
     pip = table.many("pip", _read_pip_requirement)
     conda = table.many("conda", _read_conda_requirement)
+    own = {MAIN_GROUP: Asked(pip, conda)}
+    if dependency_groups := _read_dependency_groups(table.table(DEPENDENCY_GROUPS_KEY)):
+        own |= dependency_groups
+        pip, conda = Asked.joined(*own.values())
     variables = _read_variables(table.table("variables"))
     portable = table.values.get("portable", False)
     if not isinstance(portable, bool):
@@ -306,7 +372,18 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
         has_targets="targets" in table.values or bool(project_targets),
         preferred=table.many("prefer", _read_preference),
         follows=table.one("follow", _read_followed_name) or "",
+        own=own,
     )
+
+
+def _read_dependency_groups(table: _Table) -> dict[str, Asked]:
+    groups = {}
+    for key in table.values:
+        name = check_dependency_group(key, table.at(key))
+        if name in groups:
+            raise InputError(f"the dependency group {name!r} is given twice", where=table.at(key))
+        groups[name] = Asked.joined(*table.many(key, Asked.parse))
+    return groups
 
 
 def _bounds_of(pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> tuple[Bound, ...]:

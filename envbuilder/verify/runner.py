@@ -44,7 +44,7 @@ Outputs = dict[Slot | None, ProbeOutput]  # None stands for the CPU
 
 def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
     """Return the statements that prove each package that the user named. One with no modules has none."""
-    named = generation.lock.facts.named
+    named = generation.lock.named
     statements: dict[str, list[str]] = {}
     if named:
         installed = InstalledModules(generation.prefix, generation.lock)

@@ -11,9 +11,10 @@ from envbuilder.environment import bundle as bundles
 from envbuilder.environment import downloads, installer, local_code, lookup
 from envbuilder.environment.confirmation import confirm_patch
 from envbuilder.environment.generation import Generation, Pending
-from envbuilder.environment.inspection import Inspection, inspect_build
+from envbuilder.environment.inspection import Inspection, inspect_build, remembered_choice
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
+from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
 from envbuilder.locking.match import groups_to_install
@@ -37,6 +38,7 @@ class InstallOptions(NamedTuple):
     offline: bool = False
     no_build: bool = False  # refuse a lock with packages that must be built from source
     no_local: bool = False  # leave the local packages to a later install, which adds them to the same build
+    choice: DependencyChoice | None = None  # of dependency groups; None keeps that of the present build
 
 
 class GroupBuild(NamedTuple):
@@ -55,6 +57,8 @@ class Builder:
         self, lock_set: LockSet, source: MachineSource, targets: Targets, options: InstallOptions, progress: Progress
     ) -> None:
         """Raise if the locks do not suit the targets."""
+        if options.choice:
+            lock_set.require_dependency_groups(options.choice)
         self.lock_set = lock_set
         self.options = options
         self.progress = progress
@@ -90,7 +94,7 @@ class Builder:
         for group, doubts in self.matches:
             reusable, mended = self._inspect(environment, group)
             siblings = [build.installation.generation.prefix for build in builds]
-            generation = reusable or self._install_lock(environment, self.lock_set.locks[group], siblings, bundle)
+            generation = reusable or self._install_lock(environment, self._lock(environment, group), siblings, bundle)
             if self._needs_local_packages(generation):
                 self._add_local_packages(environment, generation)
             generation.record.groups = list(self.lock_set.locks)
@@ -143,9 +147,13 @@ class Builder:
             environment.choose_prefix(self.options.prefix)
         return environment
 
+    def _lock(self, environment: Environment, group: str) -> Lock:
+        """Return a group's lock, without the dependency groups that are to be left out."""
+        return self.lock_set.locks[group].within(self.options.choice or remembered_choice(environment, group))
+
     def _inspect(self, environment: Environment, group: str) -> Inspection:
         """Find the build to keep: one that is as its lock says, and has not failed on this hardware."""
-        reusable, mended = inspect_build(environment, group, self.lock_set.locks[group])
+        reusable, mended = inspect_build(environment, group, self._lock(environment, group))
         proof = self.verifier.earlier_proof(reusable) if reusable else None
         if self.options.rebuild or (proof and not proof.passed):
             return Inspection(None, mended)
@@ -158,6 +166,8 @@ class Builder:
         if self.options.no_build:
             installer.refuse_building(lock)
         self.progress.step(f"Installing {lock.stack}")
+        if lock.left_out:
+            self.progress.note(f"leaving out {', '.join(lock.left_out)}; `install --all-groups` takes every group")
         settings = configuration.load_settings(environment.project, self.options.offline)
         missing = installer.missing_from_cache(lock)
         downloads.check_space(lock.packages, missing, environment.link(""), self.progress)

@@ -24,10 +24,13 @@ from envbuilder.project.conversion.stack import draft_with_stack, python_as_writ
 from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.choosing import read_file_or_folder
+from envbuilder.project.importers.imported import DependencyFile
+from envbuilder.project.importers.pyproject import read_dependency_groups
 from envbuilder.project.manifest import PYPROJECT_NAME, Manifest, check_channel
 from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.listing import Listings, list_releases
 from envbuilder.system.progress import Progress
+from envbuilder.system.textio import read_text
 
 _CONDA_FORGE = "conda-forge"
 _NO_DEFAULTS = "nodefaults"  # a switch that stands among the channels
@@ -122,10 +125,22 @@ class _Importer:
             else:
                 self._editor.set(self._name, **{key: kept})
 
+    def _follow_dependency_groups(self) -> None:
+        """Report the file's dependency groups as taken, since following does not leave them out."""
+        file = DependencyFile(self._path, read_text(self._path), self._manifest.root)
+        groups, changes = read_dependency_groups(file), self._draft.changes
+        changes.withdraw(reasons.OPTIONAL, groups)
+        if any(name in groups for name in changes.by_reason().get(reasons.PART_OF_GROUP, ())):
+            changes.withdraw(reasons.PART_OF_GROUP)
+            changes.withdraw(reasons.REST_OF_GROUP)
+        if groups:
+            self._draft.remarks.append(f"the dependency groups are followed too: {', '.join(groups)}")
+
     def take_packages(self) -> None:
         draft, editor, name = self._draft, self._editor, self._name
         if self._follows:
             draft.pip = followed_packages(self._imported, draft)
+            self._follow_dependency_groups()
             draft.remarks.append(FOLLOWING)
             editor.set(name, follow=PYPROJECT_NAME)
             return

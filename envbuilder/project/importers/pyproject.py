@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from envbuilder.frameworks.tensorflow.in_projects import says_the_release
-from envbuilder.model.errors import InputError
+from envbuilder.model.errors import InputError, did_you_mean
 from envbuilder.model.requirements import UserRequirement, parse_pip
 from envbuilder.model.specifiers import normalise
 from envbuilder.project.importers import reasons
@@ -50,6 +50,32 @@ def read_pyproject(file: DependencyFile) -> ImportedRequirements:
         imported.optional[name] = sources.applied_to(group) if may_be_taken else group
     read_uv_settings(document.table("tool", "uv"), imported)
     return imported
+
+
+def read_dependency_groups(file: DependencyFile) -> dict[str, list[UserRequirement]]:
+    """Return the requirements of each dependency group, but for groups that uv is told conflict with something."""
+    document = Table.of_toml(file.path, file.text)
+    project = document.table("project")
+    table = project.table("optional-dependencies")
+    extras = {name: _requirements(table, name) for name in table.values}
+    sources = _Sources(document, file.root, ImportedRequirements())
+    conflicts = [each for each in document.table("tool", "uv").items("conflicts") if isinstance(each, list)]
+    in_conflict = {normalise(str(side.get("group"))) for each in conflicts for side in each if isinstance(side, dict)}
+    _refuse_unknown_includes(document.table("dependency-groups"))
+    return {
+        name: sources.applied_to(with_own_extras(lines, normalise(project.text("name")), extras))
+        for name, lines in _dependency_groups(document).items()
+        if normalise(name) not in in_conflict
+    }
+
+
+def _refuse_unknown_includes(table: Table) -> None:
+    known = [normalise(key) for key in table.values]
+    for key in table.values:
+        for name in (str(item.get("include-group")) for item in table.items(key) if isinstance(item, dict)):
+            if normalise(name) not in known:
+                problem = f"{key} includes the dependency group {name!r}, which does not exist"
+                raise InputError(problem, where=table.at(key), hint=did_you_mean(name, known))
 
 
 def read_beside(lock: DependencyFile) -> ImportedRequirements | None:

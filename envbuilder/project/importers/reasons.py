@@ -1,5 +1,6 @@
 """Why a line of a dependency file does not reach the manifest as it stands."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +24,12 @@ class Changes:
     def add(self, reason: Reason, line: str) -> None:
         """Record a line, without any credential that it holds."""
         self._lines[reason, redact(line)] = None
+
+    def withdraw(self, reason: Reason, lines: Collection[str] | None = None) -> None:
+        """Forget these lines of a reason, or all of them."""
+        for of_reason, line in list(self._lines):
+            if of_reason == reason and (lines is None or line in lines):
+                del self._lines[of_reason, line]
 
     def by_reason(self) -> dict[Reason, list[str]]:
         grouped: dict[Reason, list[str]] = {}
