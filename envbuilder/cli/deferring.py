@@ -19,6 +19,7 @@ _SCANNING = ("frameworks.tensorflow.installed",)
 _BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
+_CHOOSING_A_LOCK = ("environment.lookup", *_CHOOSING_A_GROUP)
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
 _OTHER_PROJECT_FILES = ("project.following", "locking.local_needs")
 
@@ -27,6 +28,8 @@ SELDOM_NEEDED = {
     "install": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_BUILDING),
     "run": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "shell": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
+    "packages": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
+    "why": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "plan": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES),
     "check": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
 }

@@ -19,13 +19,14 @@ class AddOptions(NamedTuple):
     install: bool = True
     offline: bool = False
     no_build: bool = False
+    verify: bool = True
 
 
 def add(manifest: Manifest, name: str | None, options: AddOptions, progress: Progress) -> Outcome | LockResult:
     """Do what `create` does for an installed environment, and what `lock` does for any other."""
     lock_options = LockOptions(offline=options.offline, no_build=options.no_build)
     if options.install and lookup.environment_of(manifest.root, manifest.name_or_default(name or None)).current():
-        install_options = InstallOptions(offline=options.offline, no_build=options.no_build)
+        install_options = InstallOptions(verify=options.verify, offline=options.offline, no_build=options.no_build)
         create_options = CreateOptions(options.changes, lock_options, install_options)
         return create(manifest, name, MachineSource(), create_options, progress)
     return lock(manifest, name, MachineSource(), LockRequest(options.changes, lock_options), progress)

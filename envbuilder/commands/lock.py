@@ -17,11 +17,13 @@ from envbuilder.system.progress import SILENT, Progress
 class LockRequest(NamedTuple):
     changes: ManifestChanges = ManifestChanges()
     options: LockOptions = LockOptions()
+    dry_run: bool = False  # solve, and write nothing in the project
 
 
 class LockResult(NamedTuple):
     sets: list[LockSet]  # one for each environment
     has_new_stack: bool = False
+    is_dry_run: bool = False  # the sets are as they would be
 
     @property
     def findings(self) -> list[Finding]:
@@ -37,6 +39,7 @@ class LockResult(NamedTuple):
             "files": [str(path) for lock_set in self.sets for path in lock_set.files],
             "pins": locks[0].stack.pins() if locks else None,
             "changed": any(lock_set.is_rewritten for lock_set in self.sets),
+            "dry_run": self.is_dry_run,
             "changes": [line for lock_set in self.sets for line in lock_set.changes],
             "findings": findings_to_json(self.findings),
         }
@@ -57,7 +60,10 @@ def lock(
         return lockset.read_set(changed, environment, forgiving=bool(options.upgrade))
 
     as_found = [read(manifest, each) for each in names]
-    if not options.upgrade and not any(current.stale or current.manifest.has_edits for current in as_found):
+    if request.dry_run:
+        return _dry_run(as_found, options, progress)
+    is_forced = options.upgrade or options.rewrite
+    if not is_forced and not any(current.stale or current.manifest.has_edits for current in as_found):
         return LockResult(as_found)
     # The stacks of first locks are chosen ahead, so that nothing is written if there is none.
     first_plans = {each.name: choose_stacks(each, options, progress) for each in as_found if not each.locks}
@@ -74,6 +80,16 @@ def lock(
             sets.append(locked)
             has_new_stack = has_new_stack or locked.has_other_stacks_than(current)
     return LockResult(sets, has_new_stack)
+
+
+def _dry_run(as_found: list[LockSet], options: LockOptions, progress: Progress) -> LockResult:
+    sets = []
+    for current in as_found:
+        plan = choose_stacks(current, options, progress)
+        with mutex.working_in(current.manifest.root, progress):  # which also keeps `clean` away from the cache
+            sets.append(solve_locks(current, plan, options, progress) if plan else current)
+    has_new_stack = any(new.has_other_stacks_than(old) for new, old in zip(sets, as_found, strict=True))
+    return LockResult(sets, has_new_stack, is_dry_run=True)
 
 
 def check_locks(manifest: Manifest, name: str | None, changes: ManifestChanges) -> LockResult:

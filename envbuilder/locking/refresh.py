@@ -23,7 +23,7 @@ from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry import configuration
 from envbuilder.selection import planner
 from envbuilder.selection.era import with_reachable_date
-from envbuilder.system.progress import Progress
+from envbuilder.system.progress import SILENT, Progress
 
 UPGRADE_ALL = "*"
 
@@ -33,6 +33,7 @@ class LockOptions(NamedTuple):
     solver: Solver = "rattler"
     offline: bool = False
     no_build: bool = False  # run no package's own code to learn what it needs
+    rewrite: bool = False  # solve even if the locks are fresh, and keep their pins
 
 
 def name_taken_by_upgrade(name: str | None, options: LockOptions, manifest: Manifest) -> tuple[str | None, LockOptions]:
@@ -46,7 +47,7 @@ def name_taken_by_upgrade(name: str | None, options: LockOptions, manifest: Mani
 
 def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) -> planner.Plan | None:
     """Return the plan for new locks, which keeps every earlier stack that can stay; None if the locks will do."""
-    if not current.stale and not options.upgrade:
+    if not (current.stale or options.upgrade or options.rewrite):
         return None
     spec = current.manifest.spec(current.name)
     require_replaceable(current.texts, current.folder)
@@ -84,6 +85,15 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
     changes = _changes(_readable_locks(current), locks)
     findings = [*settled.findings, *newer.notes([solved.group for solved in settled.groups])]
     return replace(current, texts=texts, locks=locks, stale=[], findings=findings, changes=changes)
+
+
+def try_upgrading(current: LockSet, options: LockOptions, progress: Progress) -> tuple[job.LockJob, settle.Settled]:
+    """Return what `lock --upgrade` would choose, with the job that found it."""
+    options = options._replace(upgrade=[UPGRADE_ALL])
+    plan = choose_stacks(current, options, SILENT)
+    assert plan, "an upgrade always has a plan"
+    lock_job = _job(current, options, progress)
+    return lock_job, _settle(plan, lock_job)
 
 
 def _settle(plan: planner.Plan, lock_job: job.LockJob) -> settle.Settled:

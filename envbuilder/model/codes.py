@@ -304,6 +304,13 @@ CODES: dict[str, Meaning] = {
     "runtime-dll-missing": Meaning(
         "system-library", "TensorFlow needs the Visual C++ runtime, and cuDNN 8.3 to 9.1 zlibwapi.dll."
     ),
+    "lock-without-edges": Meaning(
+        "lock", "The lock was made before envbuilder recorded which pip package needs which. It installs as before."
+    ),
+    "package-not-compared": Meaning(
+        "unknown", "No registry lists a locked package, so a newer release cannot be seen."
+    ),
+    "package-still-needed": Meaning("lock", "A package that was dropped stays in the lock, since something needs it."),
     "lock-drift": Meaning(
         "python-dependency", "Packages or their files were added, removed or changed after the lock was installed."
     ),

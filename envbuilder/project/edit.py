@@ -70,13 +70,21 @@ class ManifestEditor:
 
     def add_to_dependency_group(self, environment: str, name: str, asked: Asked) -> None:
         """Add packages to a dependency group, which is made if it is new. They replace earlier lines for them."""
-        items = _list_in(*self._place_of_dependency_group(environment, name))
+        import tomlkit
+        from tomlkit.items import InlineTable
+
+        table, key = self._place_of_dependency_group(environment, name)
+        is_new_table = not table
+        items = _list_in(table, key)
         for text in [each.text for each in asked.pip] + [CONDA_MARK + each.text for each in asked.conda]:
             identities = [_identity_in_group(str(item)) for item in items]
             if _identity_in_group(text) in identities:
                 items[identities.index(_identity_in_group(text))] = text
             else:
                 items.append(text)
+        is_followed_by_another = not self._document.as_string().endswith(table.as_string())
+        if is_new_table and is_followed_by_another and not isinstance(table, InlineTable):
+            table.add(tomlkit.nl())
         _set_if_different(self._top, "version", LATEST_FORMAT)
 
     def drop_packages(self, environment: str, dependency_group: str, dropped: Asked) -> None:

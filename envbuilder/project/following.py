@@ -37,5 +37,6 @@ def read_followed(path: Path, text: str, root: Path, platform: Platform) -> Foll
     pip = followed_packages(imported, draft)
     if imported.as_of:
         draft.changes.add(reasons.DATE_NOT_FOLLOWED, imported.as_of)
+    draft.changes.follow_groups(groups)
     dependency_groups = {normalise(name): without_stack(lines, draft) for name, lines in groups.items()}
     return Followed(constraints._replace(releases=draft.releases), pip, draft.changes, dependency_groups)

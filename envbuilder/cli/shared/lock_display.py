@@ -14,7 +14,8 @@ def show_locks(result: LockResult) -> None:
     fresh = [lock_set for lock_set in result.sets if not lock_set.stale]
     for lock_set in fresh:
         for lock in lock_set.locks.values():
-            display.say(f"{os.path.relpath(lock.path)} {_what_became_of(lock_set, lock.path)}: {lock.stack}")
+            fate = _what_became_of(lock_set, lock.path, result.is_dry_run)
+            display.say(f"{os.path.relpath(lock.path)} {fate}: {lock.stack}")
         for line in lock_set.changes:
             display.say(line, label="  ")
     findings = result.findings if result.has_new_stack else without_notes(result.findings)
@@ -24,7 +25,8 @@ def show_locks(result: LockResult) -> None:
         display.show_findings(findings)
 
 
-def _what_became_of(lock_set: LockSet, path: Path) -> str:
+def _what_became_of(lock_set: LockSet, path: Path, is_dry_run: bool) -> str:
     if not lock_set.is_rewritten:
         return "is up to date"
-    return "was updated" if path.relative_to(lock_set.folder).as_posix() in lock_set.as_read else "was created"
+    action = "updated" if path.relative_to(lock_set.folder).as_posix() in lock_set.as_read else "created"
+    return f"would be {action}" if is_dry_run else f"was {action}"

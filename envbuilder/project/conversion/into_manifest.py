@@ -125,22 +125,12 @@ class _Importer:
             else:
                 self._editor.set(self._name, **{key: kept})
 
-    def _follow_dependency_groups(self) -> None:
-        """Report the file's dependency groups as taken, since following does not leave them out."""
-        file = DependencyFile(self._path, read_text(self._path), self._manifest.root)
-        groups, changes = read_dependency_groups(file), self._draft.changes
-        changes.withdraw(reasons.OPTIONAL, groups)
-        if any(name in groups for name in changes.by_reason().get(reasons.PART_OF_GROUP, ())):
-            changes.withdraw(reasons.PART_OF_GROUP)
-            changes.withdraw(reasons.REST_OF_GROUP)
-        if groups:
-            self._draft.remarks.append(f"the dependency groups are followed too: {', '.join(groups)}")
-
     def take_packages(self) -> None:
         draft, editor, name = self._draft, self._editor, self._name
         if self._follows:
             draft.pip = followed_packages(self._imported, draft)
-            self._follow_dependency_groups()
+            file = DependencyFile(self._path, read_text(self._path), self._manifest.root)
+            draft.changes.follow_groups(read_dependency_groups(file))
             draft.remarks.append(FOLLOWING)
             editor.set(name, follow=PYPROJECT_NAME)
             return

@@ -25,11 +25,14 @@ class Changes:
         """Record a line, without any credential that it holds."""
         self._lines[reason, redact(line)] = None
 
-    def withdraw(self, reason: Reason, lines: Collection[str] | None = None) -> None:
-        """Forget these lines of a reason, or all of them."""
-        for of_reason, line in list(self._lines):
-            if of_reason == reason and (lines is None or line in lines):
-                del self._lines[of_reason, line]
+    def follow_groups(self, names: Collection[str]) -> None:
+        """Report these dependency groups as followed, and no longer as left out in whole or in part."""
+        withdrawn = {(reason, name) for reason in (OPTIONAL, PART_OF_GROUP) for name in names}
+        if any((PART_OF_GROUP, name) in self._lines for name in names):
+            withdrawn |= {(REST_OF_GROUP, line) for _, line in self._lines}
+        self._lines = dict.fromkeys(key for key in self._lines if key not in withdrawn)
+        for name in names:
+            self.add(GROUP_FOLLOWED, name)
 
     def by_reason(self) -> dict[Reason, list[str]]:
         grouped: dict[Reason, list[str]] = {}
@@ -45,6 +48,7 @@ OTHER_SYSTEM = Reason("other-system", "left out what is for another system, Pyth
 OPTIONAL = Reason("optional", "left out the optional groups or environments; `envbuilder add` takes their packages")
 EXTRA = Reason("extra", f"took the optional group that holds {TITLE}")
 PART_OF_GROUP = Reason("part-of-group", f"took only {TITLE} and its companions from the developers' group")
+GROUP_FOLLOWED = Reason("group-followed", "the dependency groups are followed too")
 REST_OF_GROUP = Reason("rest-of-group", "left out the rest of that group")
 WIDENED = Reason("alternatives", "made one range of the alternatives in")
 UV_SETTING = Reason("uv-setting", "left out these settings of [tool.uv]")
