@@ -10,7 +10,7 @@ import sys
 _OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
 _INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
 _VERIFYING = (
-    *("environment.cuda_links", "environment.launch"),
+    *("environment.cuda_links", "environment.direct_start", "environment.launch"),
     *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner"),
 )
 _SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
@@ -30,6 +30,7 @@ SELDOM_NEEDED = {
     "shell": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "packages": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "why": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
+    "activate": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_GROUP),
     "plan": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES),
     "check": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
 }

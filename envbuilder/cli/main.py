@@ -25,6 +25,7 @@ COMMANDS = {
     "verify": "Check that an environment computes on each GPU.",
     "run": "Run a command in an environment.",
     "shell": "Start your shell in an environment.",
+    "activate": "Print what activates an environment in the current shell.",
     "list": "List the installed environments.",
     "remove": "Delete an installed environment.",
     "clean": "Free the caches, and builds that are no longer current.",

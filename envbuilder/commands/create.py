@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from envbuilder.project.conversion import into_manifest, report
 from envbuilder.project.importers import choosing
 from envbuilder.project.manifest import Manifest
 from envbuilder.selection import planner
+from envbuilder.system import git_ignore
 from envbuilder.system.progress import SILENT, Progress
 from envbuilder.verify.result import Outcome
 
@@ -110,11 +112,20 @@ def create(
         if options.kernel and not outcome.failed:
             kernel.register(Environment.of(manifest.root, name))
 
+    _ignore_links_in_advance(outcome)
     if not outcome.failed:
         outcome.findings = worst_first(without_settled_note([*outcome.findings, *locked.findings]))
     if locked.has_other_stacks_than(current):
         outcome.chosen_for = [machine for group in parts for machine in locked.locks[group].targets.values()]
     return outcome
+
+
+def _ignore_links_in_advance(outcome: Outcome) -> None:
+    """Keep the project's links to the environment out of a repository that is made later."""
+    for part in (outcome, *outcome.parts.values()):
+        if part.link:
+            with contextlib.suppress(OSError):
+                git_ignore.ignore_in_future_repository(part.link)
 
 
 def _mention_importing(manifest: Manifest, progress: Progress) -> None:

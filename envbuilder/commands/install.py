@@ -1,4 +1,4 @@
-"""`install`: from a lock to a verified environment. It never solves, and never writes in the project."""
+"""`install`: from a lock to a verified environment. It never solves, and adds only a link to the project."""
 
 from __future__ import annotations
 

@@ -19,6 +19,8 @@ OPTIONAL_LIBRARIES = ("cupti", "nvToolsExt", "nvperf", "nvshmem")
 # All that an environment may hold. The driver's own library is never one of them.
 ALL_LIBRARIES = (*NEEDED_LIBRARIES, *HELPER_LIBRARIES, *OPTIONAL_LIBRARIES)
 DRIVER_FILES = {"linux": "libcuda.so.1", "windows": "nvcuda.dll"}
+# The parts of the driver that are opened by name: by a framework, or by the first of them.
+LINUX_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1", "libnvidia-ptxjitcompiler.so.1", "libnvidia-nvvm.so.4")
 ZLIB_DLL = "zlibwapi.dll"
 FIRST_CUDNN_WITH_ZLIB = (8, 3)
 

@@ -1,7 +1,7 @@
 """What an environment needs in its variables, as scripts for conda and as values for `run`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -79,16 +79,26 @@ def program_folders(prefix: Path) -> list[str]:
     return [str(prefix / folder) for folder in folders]
 
 
-def activated(
-    prefix: Path, variables: Mapping[str, str], base: Mapping[str, str], release: Numbers = ()
-) -> dict[str, str]:
-    """Return the variables in `base` as they would be with the prefix activated."""
-    changes = [
+def all_changes(prefix: Path, variables: Mapping[str, str], release: Numbers = ()) -> list[VariableChange]:
+    """Return our changes, and those that conda itself makes."""
+    return [
         *variable_changes(prefix, variables, release),
         VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep),
         VariableChange("set", "CONDA_PREFIX", str(prefix)),
     ]
-    env = {name: value for name, value in base.items() if name != "PYTHONHOME"}
+
+
+def activated(
+    prefix: Path, variables: Mapping[str, str], base: Mapping[str, str], release: Numbers = ()
+) -> dict[str, str]:
+    """Return the variables in `base` as they would be with the prefix activated."""
+    without_home = {name: value for name, value in base.items() if name != "PYTHONHOME"}
+    return applied(all_changes(prefix, variables, release), without_home)
+
+
+def applied(changes: Sequence[VariableChange], base: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables in `base` after these changes."""
+    env = dict(base)
     for change in changes:
         name = change.name.upper() if WINDOWS else change.name
         if not change.for_driver or _is_only_driver(change.for_driver):

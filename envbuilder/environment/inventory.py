@@ -13,6 +13,8 @@ from envbuilder.environment import listings
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import (
     CONDA_META,
+    HOOK_CALL,
+    HOOK_MODULE,
     OWN_FOLDER,
     lock_copy_of,
     read_versioned,
@@ -103,12 +105,12 @@ def _dist_info_name(package: PackageVersion) -> str:
 
 
 def entries_of(prefix: Path) -> list[str]:
-    """Return what now lies directly in conda-meta and site-packages, but for bytecode and hidden files."""
+    """Return what now lies directly in conda-meta and site-packages, but for bytecode, hidden files and our hook."""
     entries = [f"{CONDA_META}/{path.name}" for path in prefix.glob(f"{CONDA_META}/*.json")]
     for site in site_packages_of(prefix):
         folder = site.relative_to(prefix).as_posix()
         for name in os.listdir(site):
-            if name != "__pycache__" and not name.startswith("."):
+            if name not in ("__pycache__", HOOK_MODULE, HOOK_CALL) and not name.startswith("."):
                 entries.append(f"{folder}/{name}")
     return sorted(entries)
 

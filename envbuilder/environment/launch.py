@@ -7,18 +7,21 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuilder.cuda.layout import DEFAULT_JIT_CACHE, JIT_CACHE_VARIABLE
 from envbuilder.environment import activation
+from envbuilder.environment.activation import VariableChange
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.environment.store import Environment
 from envbuilder.model.errors import CommandNotFoundError, NotExecutableError
+from envbuilder.model.versions import Numbers
 from envbuilder.system.templates import fish_text
 
 _FIRST_WITH_BYTECODE_FOLDER = (3, 8)  # the first Python to read PYTHONPYCACHEPREFIX
+ENVIRONMENT_NAME = "ENVBUILDER_ENV"
 # Holds --gpus, which a shell sets again after its start-up files and our activation.
 CHOSEN_GPUS = "_ENVBUILDER_GPUS"
 _FISH_AFTER_START = (
@@ -52,15 +55,23 @@ def _private_temporary_folder(purpose: str) -> Path:
     return base / purpose
 
 
-def variables_for(environment: Environment, generation: Generation, warming: bool = False) -> dict[str, str]:
-    """Return all the variables for a program that runs in a build.
+def variables_for(
+    environment: Environment,
+    generation: Generation,
+    warming: bool = False,
+    *,
+    path: Path | None = None,
+    base: Mapping[str, str] = os.environ,
+) -> dict[str, str]:
+    """Return all the variables for a program that runs in a build, which they name by `path` if that is given.
 
     `warming` lets an old Python, which can keep bytecode only beside the source, write it this once.
     """
-    env = activation.activated(generation.prefix, generation.record.variables, os.environ, generation.stack.release)
-    env["ENVBUILDER_ENV"] = environment.name
+    stack = generation.stack
+    env = activation.activated(path or generation.prefix, generation.record.variables, base, stack.release)
+    env[ENVIRONMENT_NAME] = environment.name
     env.pop(CHOSEN_GPUS, None)  # that of an outer `run`
-    if generation.stack.python >= _FIRST_WITH_BYTECODE_FOLDER:
+    if stack.python >= _FIRST_WITH_BYTECODE_FOLDER:
         # On Windows the longer paths would pass the limit of 260 characters, and no cluster shares the prefix.
         if not WINDOWS and not env.get("PYTHONPYCACHEPREFIX"):
             env["PYTHONPYCACHEPREFIX"] = str(writable(environment.bytecode_folder, "bytecode"))
@@ -72,6 +83,13 @@ def variables_for(environment: Environment, generation: Generation, warming: boo
     return env
 
 
+def bytecode_changes(folder: Path, python: Numbers) -> list[VariableChange]:
+    """Return how `variables_for` keeps bytecode out of a prefix, where the environment's `folder` for it will do."""
+    if python < _FIRST_WITH_BYTECODE_FOLDER:
+        return [VariableChange("default", "PYTHONDONTWRITEBYTECODE", "1")]
+    return [] if WINDOWS else [VariableChange("default", "PYTHONPYCACHEPREFIX", str(folder))]
+
+
 def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours_too: bool = False) -> list[str]:
     """Return `command` with its program found, behind the activation scripts of packages such as GDAL.
 
@@ -79,7 +97,7 @@ def command_line(prefix: Path, command: Sequence[str], env: dict[str, str], ours
     """
     name, *arguments = command
     program = _find_program(name, env["PATH"])
-    scripts = _activation_scripts(prefix, ours_too)
+    scripts = activation_scripts(prefix, ours_too)
     if not scripts:
         return [program, *arguments]
     if WINDOWS:
@@ -102,7 +120,8 @@ def _find_program(name: str, search_path: str) -> str:
     raise NotExecutableError(f"{name} is not executable", hint=hint)
 
 
-def _activation_scripts(prefix: Path, ours_too: bool) -> list[str]:
+def activation_scripts(prefix: Path, ours_too: bool = False) -> list[str]:
+    """Return the scripts that conda would run for the prefix's packages."""
     suffix = "bat" if WINDOWS else "sh"
     scripts = sorted(prefix.glob(f"etc/conda/activate.d/*.{suffix}"))
     return [str(script) for script in scripts if ours_too or script.stem != activation.SCRIPT_STEM]
@@ -126,7 +145,7 @@ def _after_batch_files(scripts: list[str], env: dict[str, str]) -> dict[str, str
 def shell_command(prefix: Path) -> list[str]:
     """Return the command that starts the user's own kind of shell, to be run in the environment."""
     if WINDOWS:
-        return ["powershell", "-NoLogo"] if _is_in_powershell() else [os.environ.get("COMSPEC", "cmd.exe")]
+        return ["powershell", "-NoLogo"] if is_in_powershell() else [os.environ.get("COMSPEC", "cmd.exe")]
     shell = os.environ.get("SHELL") or "/bin/sh"
     # The user's start-up files may put another Python or CUDA first, so each shell activates again after them.
     kind, own_folder = Path(shell).name, prefix / OWN_FOLDER
@@ -140,7 +159,7 @@ def shell_command(prefix: Path) -> list[str]:
     return [shell]
 
 
-def _is_in_powershell() -> bool:
+def is_in_powershell() -> bool:
     """Return whether PowerShell started us. It adds the user's own module folder, and only cmd sets PROMPT."""
     module_folders = os.environ.get("PSMODULEPATH", "").split(";")
     return len(module_folders) > _WINDOWS_MODULE_FOLDERS and "PROMPT" not in os.environ

@@ -1,6 +1,7 @@
 """Where things lie in a prefix, and the JSON files that envbuilder keeps about it."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -14,6 +15,9 @@ STORE_FORMAT = 1
 # Both lie at the top of a prefix.
 OWN_FOLDER = ".envbuilder"
 CONDA_META = "conda-meta"
+# The hook by which a build's Python activates itself. Both lie in site-packages, and the second is written last.
+HOOK_MODULE = "_envbuilder_start.py"
+HOOK_CALL = "envbuilder-start.pth"
 
 
 def python_of(prefix: Path) -> Path:
@@ -25,6 +29,11 @@ def site_packages_of(prefix: Path) -> list[Path]:
     """Return the prefix's site-packages folders, each once. conda links lib/python3.1 to lib/python3.10."""
     found = [*prefix.glob("lib/python*/site-packages"), prefix / "Lib" / "site-packages"]
     return [path for path in found if path.is_dir() and not path.parent.is_symlink()]
+
+
+def has_hook(prefix: Path) -> bool:
+    """Return whether the prefix's Python activates itself. That of a build by release 1 does not."""
+    return all(os.path.exists(site / name) for site in site_packages_of(prefix) for name in (HOOK_MODULE, HOOK_CALL))
 
 
 def lock_copy_of(prefix: Path) -> Path:

@@ -1,12 +1,15 @@
 """Publish a build that had failed verification, once it has passed."""
 
-from envbuilder.environment import mutex
+import contextlib
+
+from envbuilder.environment import mutex, project_links
 from envbuilder.environment.generation import Pending
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.store import Environment
 from envbuilder.locking import lockset
 from envbuilder.locking.folder import are_same_locks, read_texts
 from envbuilder.locking.lockset import LockSet
+from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
 from envbuilder.project.lock_paths import locks_folder
 from envbuilder.project.manifest import find_manifest
@@ -29,6 +32,8 @@ def publish_retried_build(installation: Installation, progress: Progress) -> lis
         pending = generation.record.pending
         findings = _save_pending(environment, pending, progress) if pending else []
         latest.publish(group, generation)
+        with contextlib.suppress(InputError):  # a manifest that cannot be read now
+            project_links.mend(latest, find_manifest(latest.project, climb=False))
     return findings
 
 

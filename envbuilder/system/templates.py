@@ -44,6 +44,19 @@ def powershell_text(text: str) -> str:
     return f"'{doubled}'"
 
 
+def powershell_ascii(text: str) -> str:
+    """Quote for PowerShell in one line of ASCII. It reads a program's output by lines, in the console's code page."""
+
+    def code_units(found: re.Match[str]) -> str:
+        data = found.group().encode("utf-16-be", "surrogatepass")
+        return "".join(f"$([char]0x{data[index : index + 2].hex()})" for index in range(0, len(data), 2))
+
+    if re.fullmatch("[ -~]*", text):
+        return powershell_text(text)
+    escaped = re.sub('[`"$]', r"`\g<0>", text)
+    return '"' + re.sub("[^ -~]+", code_units, escaped) + '"'
+
+
 def fish_text(text: str) -> str:
     """Quote for the fish shell."""
     escaped = text.replace("\\", "\\\\").replace("'", "\\'")
@@ -71,6 +84,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         yaml=yaml_text, comment=comment, sh=shlex.quote, bat=batch_text, ps=powershell_text, fish=fish_text
     )
+    environment.filters["ps_ascii"] = powershell_ascii
     return environment
 
 

@@ -30,6 +30,7 @@ class Outcome:
     log: Path | None = None  # of the verification, if one ran now
     gpus: list[Gpu] = field(default_factory=list)  # that it ran on
     chosen_for: list[Machine] = field(default_factory=list)  # the targets, if the stack was chosen now
+    link: Path | None = None  # in the project, for editors
     # With several lock groups or node kinds, the outcome of each.
     parts: dict[str, Outcome] = field(default_factory=dict)
 
@@ -58,6 +59,7 @@ class Outcome:
         return {
             "name": self.name,
             "prefix": str(self.prefix),
+            "link": str(self.link) if self.link else None,
             "pins": self.stack.pins(),
             "source": self.stack.source,
             "gpu_verified": self.gpu_verified,

@@ -14,7 +14,7 @@ LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__ma
 # These load one command and the API on demand, so that a start pays only for what it uses.
 LOADERS = {"envbuilder.cli.main", "envbuilder.cli.deferring", "envbuilder"}
 MODULES = paths_in("envbuilder")
-PROBES = [name for name in MODULES if name.endswith(".probe")]
+PROBES = [name for name in MODULES if name.endswith((".probe", ".start_hook"))]
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from envbuilder.project.manifest import find_manifest
 from tests.support import release
 from tests.support.files import copy_exactly, write_files
 from tests.support.marks import first_by_default
+from tests.support.real import sh
 from tests.support.release import FORMAT_1, RELEASE_1, read_lines
 from tests.support.scenarios import scenario
 from tests.support.simulator import HALF_FULL_AMPERE
@@ -69,6 +70,14 @@ def test_a_stored_environment_runs_and_is_not_rebuilt(stored, registry, name):
         stored(*command)
     after = stored("run", "--", "python", "-c", "import six, sys; print(sys.prefix)")
     assert (after.out.strip(), after.err, registry.requests) == (str(build), "", [])
+
+
+def test_install_lets_a_stored_builds_python_start_directly(stored):
+    stored.project = stored.folder / "verified"
+    python = [stored.prefix() / "bin/python", "-c", "import os; print(os.environ.get('ENVBUILDER_ENV'))"]
+    assert sh(*python, env={}) == "None\n"
+    assert not stored.install().changed
+    assert (sh(*python, env={}), stored.warning_of_run().err) == ("tf-gpu\n", "")
 
 
 def test_stored_builds_are_listed_with_their_status(stored):

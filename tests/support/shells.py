@@ -63,3 +63,16 @@ def assert_ours_win(variables, prefix):
     assert "/usr/local/cuda/bin" in variables["PATH"] and variables["PATH"].startswith(f"{prefix}/bin:")
     assert variables["LD_LIBRARY_PATH"].startswith(f"{prefix}/.envbuilder/lib:")
     assert f"{prefix}/.envbuilder/cuda" in variables["XLA_FLAGS"].rpartition("--xla")[2]
+
+
+def variables_after_activate(user, program, evaluating, *arguments):
+    """Have a shell evaluate `envbuilder activate` with each of `arguments`, and return its variables throughout.
+
+    `evaluating` is the shell's way of doing that, with {} for the command. The first variables are those it began with.
+    """
+    show = f"{sys.executable} -I -S {write_script(user.folder / 'show.py', SHOW_VARIABLES)}"
+    command = f"{sys.executable} -m envbuilder activate"
+    lines = [show, *(f"{evaluating.format(f'{command} {words}')}; {show}" for words in arguments)]
+    variables = user.variables | bare_variables(program, user.home) | {"SHELL": "/bin/tcsh", "XLA_FLAGS": "--mine"}
+    shown = sh(program, "-c", "; ".join([*lines, "exit 0"]), env=variables, cwd=user.project).splitlines()
+    return [json.loads(line) for line in shown]

@@ -118,4 +118,4 @@ class User:
 
     def copy_project(self, target=None):
         """Copy the project, as a second checkout of it would, and return the copy."""
-        return shutil.copytree(self.project, target or self.folder / "other", dirs_exist_ok=True)
+        return shutil.copytree(self.project, target or self.folder / "other", symlinks=True, dirs_exist_ok=True)

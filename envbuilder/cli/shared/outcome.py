@@ -9,6 +9,8 @@ from pathlib import Path
 import click
 
 from envbuilder.cli.shared import display
+from envbuilder.environment.layout import python_of
+from envbuilder.environment.project_links import USUAL_NAME
 from envbuilder.verify.result import Outcome
 
 _LONGEST_DETAIL = 200
@@ -76,9 +78,19 @@ def _how_to_use(outcome: Outcome) -> Iterator[tuple[str, str]]:
             yield "activate", f"{conda} activate {_quoted(part.prefix)}"
         else:
             yield "folder", str(part.prefix)
+    for part in parts:
+        if part.link:
+            yield "editor", _link_for_editors(part.link)
     if outcome.files:
         folder = os.path.relpath(os.path.commonpath([path.parent for path in outcome.files]))
         yield "commit", f"the manifest and {folder}, whose environment.yml gives each pin's reason"
+
+
+def _link_for_editors(link: Path) -> str:
+    """Return the Python to give to an editor, and say so if the usual link is not this environment's."""
+    python = str(python_of(Path(link.name)))
+    is_passed_over = link.name != USUAL_NAME and os.path.lexists(link.with_name(USUAL_NAME))
+    return f"{python} ({USUAL_NAME} is another environment, and was left alone)" if is_passed_over else python
 
 
 def _users_conda() -> str | None:

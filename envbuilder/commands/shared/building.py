@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.environment import bundle as bundles
-from envbuilder.environment import downloads, installer, local_code, lookup
+from envbuilder.environment import direct_start, downloads, installer, local_code, lookup, project_links
 from envbuilder.environment.confirmation import confirm_patch
 from envbuilder.environment.generation import Generation, Pending
 from envbuilder.environment.inspection import Inspection, inspect_build, remembered_choice
 from envbuilder.environment.installation import Installation
+from envbuilder.environment.layout import has_hook
 from envbuilder.environment.store import Environment
 from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.lockfile import Lock
@@ -50,6 +51,17 @@ class GroupBuild(NamedTuple):
     mended: list[Finding]  # what was wrong with the build that it replaces
 
 
+def _add_missing_hook(build: GroupBuild) -> None:
+    """Have the build's Python activate itself. An older build that cannot be written to goes on without that."""
+    if has_hook(build.installation.generation.prefix):
+        return
+    try:
+        direct_start.add_hook(build.installation)
+    except OSError:
+        if build.is_new:
+            raise
+
+
 class Builder:
     """Installs, verifies and publishes the locks of one environment that suit some targets."""
 
@@ -83,6 +95,7 @@ class Builder:
             parts = self.verify(builds)
         for part in parts.values():
             part.changed = False
+        self._link_project(environment, parts)
         outcome = combine(parts)
         outcome.files = self.lock_set.files
         return outcome
@@ -107,6 +120,7 @@ class Builder:
         parts = {}
         for build in builds:
             generation = build.installation.generation
+            _add_missing_hook(build)
             proof = self.verifier.earlier_proof(generation)
             doubts = confirm_patch(generation, build.doubts, list(self.targets.values()), self.progress)
             is_whole = not local_code.are_left_out(generation)
@@ -135,15 +149,23 @@ class Builder:
             environment.publish(group, generation)
             parts[group].prefix = build.installation.path
             parts[group].findings = [*build.mended, *parts[group].findings]
+        self._link_project(builds[0].installation.environment, parts)
         outcome = combine(parts)
         outcome.files = self.lock_set.files
         return outcome
+
+    def _link_project(self, environment: Environment, parts: dict[str, Outcome]) -> None:
+        """Make the links by which editors find the environment, and name each in its group's outcome."""
+        links = project_links.mend(environment, self.lock_set.manifest)
+        for group, part in parts.items():
+            part.link = links.get(group)
 
     def _settled(self, environment: Environment) -> Environment:
         """Bring the environment's record of its paths up to date, and give it the --prefix that was asked for."""
         with contextlib.suppress(OSError):  # a read-only home
             environment.renew_claims(self.lock_set.manifest.root)
         if self.options.prefix:
+            project_links.make_way(environment, self.options.prefix)
             environment.choose_prefix(self.options.prefix)
         return environment
 

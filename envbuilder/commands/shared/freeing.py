@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment import kernel, usage
+from envbuilder.environment import kernel, project_links, usage
 from envbuilder.environment.store import Environment
 from envbuilder.model.findings import Finding, finding
 
@@ -22,6 +22,7 @@ def split_by_use(builds: list[Path]) -> BuildsByUse:
 
 
 def delete_environment(environment: Environment, builds: list[Path]) -> None:
-    """Delete an environment with these builds of it, and its Jupyter kernel."""
+    """Delete an environment with these builds of it, its links in the project and its Jupyter kernel."""
+    project_links.remove(environment)
     environment.remove(builds)
     kernel.unregister(environment)

@@ -50,10 +50,16 @@ def variables_of(machine: Machine) -> dict[str, str]:
     return variables
 
 
-def rehearse(installation: Installation, scenes: Sequence[Scene], driver: Path) -> Iterator[Report]:
-    """Yield the report for each scene as it ends. `driver` is the folder that `accepting.build` filled."""
+def rehearse(
+    installation: Installation, scenes: Sequence[Scene], driver: Path, unactivated: Mapping[str, str] | None = None
+) -> Iterator[Report]:
+    """Yield the report for each scene as it ends. `driver` is the folder that `accepting.build` filled.
+
+    With `unactivated`, Python is started with those variables in place of the ones that `run` gives it.
+    """
     environment, _, generation = installation
-    variables = launch.variables_for(environment, generation, warming=True) | verification.PROBE_VARIABLES
+    variables = dict(unactivated or launch.variables_for(environment, generation, warming=True))
+    variables |= verification.PROBE_VARIABLES
     variables |= accepting.variables(driver, generation.stack.cuda, variables)
     has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
     command = [str(python_of(generation.prefix)), forking.__file__, probe.__file__]
