@@ -10,7 +10,6 @@ import pytest
 
 from envbuilder.environment import package_scripts, start_hook
 from envbuilder.environment.layout import HOOK_CALL
-from tests.support import working
 from tests.support.files import copy_exactly, write_files
 from tests.support.real import sh
 from tests.support.scenarios import scenario
@@ -20,16 +19,20 @@ from tests.support.wrappers import read_only
 
 AWKWARD = "a 'b' \"c\" $HOME \\ \nsecond line é"
 BARE = {"PATH": os.defpath, "LD_LIBRARY_PATH": "/mine", "XLA_FLAGS": "--mine"}
-IS_LOADED = "print('libcudnn' in open('/proc/self/maps').read())"
+ASK_CUBLAS = """
+import ctypes, importlib.util
+print("libcublas" in open("/proc/self/maps").read())
+importlib.util.find_spec("tensorflow")
+print(ctypes.CDLL("libcublas.so.12").answer())
+"""
 
 
 @scenario
-def prefix(provable):
+def prefix(project):
     variables = f'AWKWARD = {json.dumps(AWKWARD)}\nPYTHONPATH = "/extra"\nCUDA_VISIBLE_DEVICES = "0"'
-    provable.append(MANIFEST, f'conda = ["tool=1.0=h0*"]\n[environments.tf-gpu.variables]\n{variables}\n')
-    provable.variables["ENVBUILDER_HOME"] = str(provable.home / "it's a $home é")
-    del provable.variables["PYTHONPYCACHEPREFIX"]
-    return Path(provable.create().json["prefix"]).resolve()
+    project.append(MANIFEST, f'conda = ["tool=1.0=h0*"]\n[environments.tf-gpu.variables]\n{variables}\n')
+    project.variables["ENVBUILDER_HOME"] = str(project.home / "it's a $home é")
+    return Path(project.create().json["prefix"]).resolve()
 
 
 def directly(user, code, **variables):
@@ -61,11 +64,27 @@ def test_an_editor_that_sets_only_condas_variable_has_not_activated_it(prefix, u
     assert json.loads(directly(user, SHOW_VARIABLES, CONDA_PREFIX=str(prefix)))["AWKWARD"] == AWKWARD
 
 
-def test_the_libraries_are_loaded_with_the_framework_and_only_by_the_hook(prefix, user):
-    code = f"{IS_LOADED}; import importlib.util; importlib.util.find_spec('tensorflow'); {IS_LOADED}"
-    assert directly(user, code).split() == ["False", "True"]
+def build_cublas(folder, answer):
+    """Build a cuBLAS that gets its answer from cuBLASLt, which the loader must search for."""
+    folder.mkdir(exist_ok=True)
+    sources = {
+        "libcublasLt.so.12": (f"int inner(void) {{ return {answer}; }}", []),
+        "libcublas.so.12": ("int inner(void); int answer(void) { return inner(); }", ["libcublasLt.so.12"]),
+    }
+    for name, (source, needed) in sources.items():
+        (folder / name).unlink(missing_ok=True)
+        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", name, "-xc", "-", "-xnone", *needed]
+        sh(*command, input=source, cwd=folder)
+    return folder
+
+
+def test_the_framework_gets_our_libraries_before_a_system_cudas(prefix, user):
+    build_cublas(prefix / ".envbuilder/lib", answer=1)
+    system = {"LD_LIBRARY_PATH": str(build_cublas(user.folder / "system", answer=2))}
     next(prefix.rglob(HOOK_CALL)).unlink()
-    assert directly(user, code).split() == ["False", "False"]
+    assert directly(user, ASK_CUBLAS, **system).split() == ["False", "2"]
+    assert not user.install().changed
+    assert directly(user, ASK_CUBLAS, **system).split() == ["False", "1"]
 
 
 def test_it_imports_nothing_else(prefix, user):
@@ -87,7 +106,7 @@ def test_using_it_is_no_drift(prefix, user):
 def test_a_copy_of_the_home_says_that_it_must_be_installed_again(prefix, user):
     copy = copy_exactly(prefix, user.folder / "copy")
     code = "import importlib.util; importlib.util.find_spec('tensorflow')"
-    done = subprocess.run([copy / "bin/python", "-c", code], env=working.VARIABLES, capture_output=True, text=True)
+    done = subprocess.run([copy / "bin/python", "-c", code], env={}, capture_output=True, text=True)
     assert done.returncode == 0 and "envbuilder install" in done.stderr
 
 
@@ -124,7 +143,7 @@ def test_a_driver_that_the_loader_does_not_know_of_is_loaded(driver, tmp_path, k
     folder, hook = driver["LD_LIBRARY_PATH"], Path(start_hook.__file__)
     write_files(tmp_path, {"hook.py": hook.read_bytes(), "cache": known_to_loader, "framework.py": ""})
     change = ("append", "LD_LIBRARY_PATH", folder, ":", f"{folder}/libcuda.so.1")
-    arguments = (str(tmp_path), [change], "framework", "lib", ["absent.so"], ["libcuda.so.1"], "cache")
+    arguments = (str(tmp_path.parent), [change], "framework", "lib", ["absent.so"], ["libcuda.so.1"], "cache")
     code = (
         f"import hook; hook.start{arguments}; import framework; print('libcuda.so' in open('/proc/self/maps').read())"
     )
