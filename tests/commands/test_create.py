@@ -35,8 +35,8 @@ def test_without_verification_it_claims_nothing(created):
     assert (created.json["gpu_verified"], created.steps) == (False, {})
 
 
-def test_it_writes_only_a_manifest_and_its_locks(created, user):
-    assert sorted(user.tree()) == [MANIFEST, LOCK, ENVIRONMENT_FILE]
+def test_it_writes_only_a_manifest_its_locks_and_what_git_is_to_ignore(created, user):
+    assert sorted(user.tree()) == [".gitignore", MANIFEST, LOCK, ENVIRONMENT_FILE]
 
 
 def test_it_records_the_gpu_as_a_target(created, user):
@@ -175,7 +175,7 @@ def test_an_import_installs_the_projects_release_and_packages(imported, user):
 
 
 def test_an_import_writes_no_make_files(imported, user):
-    assert sorted(user.tree()) == [MANIFEST, LOCK, ENVIRONMENT_FILE, "requirements.txt"]
+    assert sorted(user.tree()) == [".gitignore", MANIFEST, LOCK, ENVIRONMENT_FILE, "requirements.txt"]
 
 
 def test_an_import_reports_to_people_and_to_scripts(imported):

@@ -1,6 +1,7 @@
 """install: exactly the committed lock, or a refusal."""
 
 import shutil
+from unittest import mock
 
 import pytest
 import yaml
@@ -30,7 +31,7 @@ def test_a_lock_that_cannot_run_here_is_refused_before_any_download(for_hopper, 
 def test_a_lock_that_can_run_here_wins(for_hopper, driver):
     committed = for_hopper.tree()
     assert for_hopper.create(env=driver | AMPERE).pins["cudnn"] == "9.29.0.40"
-    assert for_hopper.tree() == committed
+    assert for_hopper.tree() == committed | {".gitignore": mock.ANY}
 
 
 def test_force_installs_a_lock_that_cannot_run_here(for_hopper, driver):

@@ -75,9 +75,9 @@ def test_a_stored_environment_runs_and_is_not_rebuilt(stored, registry, name):
 def test_install_lets_a_stored_builds_python_start_directly(stored):
     stored.project = stored.folder / "verified"
     python = [stored.prefix() / "bin/python", "-c", "import os; print(os.environ.get('ENVBUILDER_ENV'))"]
-    assert sh(*python, env={}) == "None\n"
+    assert sh(*python, env=stored.variables) == "None\n"
     assert not stored.install().changed
-    assert (sh(*python, env={}), stored.warning_of_run().err) == ("tf-gpu\n", "")
+    assert (sh(*python, env=stored.variables), stored.warning_of_run().err) == ("tf-gpu\n", "")
 
 
 def test_stored_builds_are_listed_with_their_status(stored):
