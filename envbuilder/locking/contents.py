@@ -61,7 +61,8 @@ class Contents:
         entries = [self._entry(Node.of(each), each.version, each.dependency_groups) for each in lock.packages]
         for each in facts.local:
             groups = facts.local_dependency_groups.get(each.name, ())
-            entries.append(self._entry(Node(each.name, "local"), each.path, groups))
+            path = each.path if each.path.startswith(".") else f"./{each.path}"
+            entries.append(self._entry(Node(each.name, "local"), path, groups))
         self.entries = {entry.node: entry for entry in sorted(entries)}
 
     def named(self, name: str) -> list[Node]:

@@ -119,6 +119,18 @@ def test_drop_rebuilds_an_installed_environment_and_keeps_the_other_lines(stocke
     assert stocked.can_import("app, six") and not (stocked.site_packages() / "pandas.py").exists()
 
 
+@pytest.mark.slow
+def test_local_packages_have_edges_and_are_dropped_by_name_or_path(project):
+    for name, needs in {"outer": '"inner"', "inner": '"pandas"'}.items():
+        project.write(
+            f"libs/{name}/pyproject.toml", f'[project]\nname = "{name}"\nversion = "1"\ndependencies = [{needs}]'
+        )
+    project("add", "-e", "libs/outer", "./libs/inner")
+    [inner] = project("why", "pandas", "--json").json["packages"][0]["needed_by"]
+    assert (inner["path"], names(inner["needed_by"])) == ("./libs/inner", ["outer"])
+    assert project("drop", "outer", "./libs/inner", "--json").json["changes"] == ["- pandas 2.0"]
+
+
 def test_a_dry_run_tells_the_changes_and_writes_nothing(stocked):
     before = stocked.tree()
     tried = stocked("lock", "--dry-run", "--with", "ipykernel")

@@ -6,8 +6,6 @@ from tests.support.packages import NEWEST_RELEASE, later_release
 from tests.support.scenarios import scenario
 from tests.support.user import MANIFEST
 
-pytestmark = pytest.mark.slow
-
 
 def newer_in(user, *arguments):
     return {each["name"]: each for each in user("outdated", "--json", *arguments).json["packages"]}
@@ -66,6 +64,7 @@ def test_what_holds_a_package_back_is_named(aged, name, kind, holders, evidence)
     assert holder(aged.newer[name]) == (kind, holders) and evidence in aged.newer[name]["held_by"]["evidence"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
