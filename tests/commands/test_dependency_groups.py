@@ -60,6 +60,7 @@ def test_stock_conda_lock_reads_the_groups_as_categories(grouped):
     assert categories(grouped) == {"tester": {"dev"}, "tool": {"dev"}, "writer": {"docs"}, "plugin": {"dev", "docs"}}
 
 
+@pytest.mark.slow
 def test_a_group_is_left_out_but_for_what_others_need_and_nothing_is_behind(without_dev):
     assert present(without_dev) == {"app", "common", "writer", "plugin"}
     assert not (without_dev.prefix() / "share/tool.txt").exists()

@@ -83,6 +83,7 @@ def test_what_holds_the_framework_back_is_named(user, registry, arguments, expec
     assert holders == {"package": ["wants-older-tf"], "manifest": []}.get(kind, ["k80"])
 
 
+@pytest.mark.slow
 def test_a_stale_lock_is_not_compared(locked):
     locked.append(MANIFEST, 'pip = ["pandas"]\n')
     assert locked("outdated", "--json", status=1).code == "lock-stale"
