@@ -7,17 +7,15 @@ from typing import NamedTuple
 import click
 
 from envbuilder.cli.shared import display, options
-from envbuilder.cli.shared.building import BuildFlags, build_options
+from envbuilder.cli.shared.building import BuildFlags, DependencyGroupFlags, build_options, dependency_group_options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.outcome import show_build
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.install import install, locks_in_bundle, locks_in_file, synchronise
 from envbuilder.environment import bundle as bundles
 from envbuilder.environment.stamp import write_stamp
-from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.lockset import read_installable
 from envbuilder.locking.match import targets_named
-from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import Manifest, find_manifest
 
 
@@ -30,23 +28,6 @@ class _LockFlags(NamedTuple):
     offline: bool
     no_build: bool
     no_local: bool
-
-
-class _DependencyGroupFlags(NamedTuple):
-    only: tuple[str, ...]
-    without: tuple[str, ...]
-    no_groups: bool
-    all_groups: bool
-
-    def choice(self) -> DependencyChoice | None:
-        """Return the dependency groups to install; None if the flags do not say."""
-        if sum(map(bool, self)) > 1:
-            raise click.UsageError("give only one of --group, --no-group, --no-groups and --all-groups")
-        if self.only or self.no_groups:
-            return DependencyChoice(only=tuple(map(normalise, self.only)))
-        if self.without or self.all_groups:
-            return DependencyChoice(without=tuple(map(normalise, self.without)))
-        return None
 
 
 @click.command("install")
@@ -72,14 +53,7 @@ class _DependencyGroupFlags(NamedTuple):
     options.no_build,
     click.option("--no-local", is_flag=True, help="Leave out the project's own packages; the next install adds them."),
 )
-@options.gathered(
-    "grouping",
-    _DependencyGroupFlags,
-    click.option("--group", "only", multiple=True, metavar="NAME", help="Take only this dependency group. Repeatable."),
-    click.option("--no-group", "without", multiple=True, metavar="NAME", help="Leave this one out. Repeatable."),
-    click.option("--no-groups", is_flag=True, help="Leave all dependency groups out."),
-    click.option("--all-groups", is_flag=True, help="Take them all again; the last choice is remembered."),
-)
+@dependency_group_options
 @machine_options
 @build_options
 @click.option("--stamp", type=options.FILE, help="Touch this file on success (for make).")
@@ -87,7 +61,7 @@ class _DependencyGroupFlags(NamedTuple):
 def command(
     name: str | None,
     origin: _LockFlags,
-    grouping: _DependencyGroupFlags,
+    grouping: DependencyGroupFlags,
     machine: MachineFlags,
     building: BuildFlags,
     stamp: Path | None,

@@ -41,7 +41,7 @@ COMMANDS = {
     "why": "Show what needs a locked package.",
     "outdated": "Show newer releases, and what holds each back.",
     "lock": "Bring locks/ up to date with the manifest.",
-    "export": "Write the locks for conda, pip, Docker and Slurm.",
+    "export": "Write the locks for conda, pip, containers and Slurm.",
     "bundle": "Pack an environment for a machine with no network.",
     "catalog": "Show or extend what envbuilder knows of each release.",
 }

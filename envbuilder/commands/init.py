@@ -75,6 +75,8 @@ def init(root: Path, name: str | None, source: MachineSource, options: InitOptio
                 result.notes.append(f"{path.relative_to(root)} is yours or was edited, so it was left alone")
             elif scaffold.write_generated(path, body):
                 result.files.append(path)
+        if options.docker and scaffold.would_copy_venv(root):
+            result.notes.append(f"add .venv to your {scaffold.DOCKERIGNORE}; it is of no use in an image")
         if scaffold.include_in_makefile(makefile):
             result.files.append(makefile)
             for goal, ours in goals.items():
@@ -121,5 +123,5 @@ def _generated_files(manifest: Manifest, name: str, goals: dict[str, str], optio
     if options.github:
         bodies[root / ".github" / "workflows" / "envbuilder.yml"] = render("workflow.yml", name=name)
     if options.docker:
-        bodies[root / "Dockerfile"] = render("project.Dockerfile", name=name)
+        bodies |= scaffold.docker_files(root, manifest.spec(name))
     return bodies

@@ -1,11 +1,14 @@
 """A lock in the forms that stock tools take, with every address filled in."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from envbuilder.locking import addresses, content
+from envbuilder.locking.export_pylock import PYLOCK_NAME, render_pylock
 from envbuilder.locking.facts import LockFacts
 from envbuilder.locking.lockfile import Lock, render_lock
-from envbuilder.locking.packages import LockedPackage, channel_of, managed_by
+from envbuilder.locking.packages import LocalPackage, LockedPackage, channel_of, managed_by
 from envbuilder.model.kinds import Platform
 from envbuilder.model.redact import direct_url, public_url
 from envbuilder.project.lock_paths import LOCK_NAME
@@ -14,35 +17,47 @@ from envbuilder.system import generated
 from envbuilder.system.templates import render
 
 EXPLICIT_NAME = "explicit.txt"
-_HASHED_NAME = "requirements.txt"
+HASHED_NAME = "requirements.txt"
 _UNHASHED_NAME = "requirements-unhashed.txt"
 
 
-def plain_files(lock: Lock, settings: Settings, to_root: str) -> dict[str, str]:
-    """Return the bodies of conda-lock.yml, conda's explicit list and pip's requirements. None holds a credential.
+def plain_files(lock: Lock, packages: Sequence[LockedPackage], root: Path, to_root: str) -> dict[str, str]:
+    """Return the bodies of conda-lock.yml, conda's explicit list, pip's requirements and pylock.toml.
 
-    `to_root` leads from the folder that they will lie in to the project's.
+    `packages` are from `with_public_addresses`. `to_root` leads from the files' folder to the project's, `root`.
     """
-    packages = _with_public_addresses(lock, settings)
     channels = list(dict.fromkeys(channel_of(package.url) for package in managed_by("conda", packages)))
     inputs = lock.facts.inputs or content.content_checksum(lock.text) or ""
     facts = LockFacts(inputs=inputs, stack=lock.stack, variables=lock.variables)
-    lock_text = render_lock(packages, lock.platform, channels, facts)
+    # The choice of dependency groups has been made, and each stock tool must install all that is left.
+    always_installed = [package._replace(dependency_groups=()) for package in packages]
+    lock_text = render_lock(always_installed, lock.platform, channels, facts)
 
     pip = managed_by("pip", packages)
     bodies = {
         LOCK_NAME: generated.body_of(lock_text),
         EXPLICIT_NAME: _explicit_list(lock_text, lock.platform),
-        _HASHED_NAME: render(_HASHED_NAME, packages=[package for package in pip if not package.is_git]),
+        HASHED_NAME: render(HASHED_NAME, packages=[package for package in pip if not package.is_git]),
+        PYLOCK_NAME: render_pylock(lock, packages, root, to_root),
     }
-    unhashed = [f"{package.name} @ {package.url}" for package in pip if package.is_git]
-    unhashed += [local.requirement_at(f"{to_root}/{local.path}") for local in lock.facts.local]
+    unhashed = [*git_requirements(packages), *(_local_requirement(local, to_root) for local in lock.facts.local)]
     if unhashed:
         bodies[_UNHASHED_NAME] = render(_UNHASHED_NAME, lines=unhashed)
     return bodies
 
 
-def _with_public_addresses(lock: Lock, settings: Settings) -> list[LockedPackage]:
+def git_requirements(packages: Sequence[LockedPackage]) -> list[str]:
+    """Return the line by which pip installs each package that comes from git, at its commit."""
+    return [f"{package.name} @ {package.url}" for package in packages if package.is_git]
+
+
+def _local_requirement(package: LocalPackage, to_root: str) -> str:
+    location = f"{to_root}/{package.path}"
+    # pip splits a line that starts with an option as a shell would, and takes any other whole.
+    return package.requirement_at(shlex.quote(location) if package.editable else location)
+
+
+def with_public_addresses(lock: Lock, settings: Settings) -> list[LockedPackage]:
     """Return the lock's packages at the addresses that this user would download them from, less any credential."""
     urls = addresses.download_addresses(lock.packages, lock, settings)
     packages = []

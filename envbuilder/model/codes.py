@@ -262,6 +262,9 @@ CODES: dict[str, Meaning] = {
     "local-package-changed": Meaning(
         "lock", "A local package that is not editable is a copy, and its source has changed."
     ),
+    "export-incomplete": Meaning(
+        "lock", "An exported container is built from the export's folder and the registries, and sees no other folder."
+    ),
     "environment-moved": Meaning(
         "lock", "A build holds its own path, so a copied or moved one must be installed again."
     ),

@@ -3,23 +3,33 @@
 import re
 from pathlib import Path
 
+from envbuilder.model.errors import InputError
+from envbuilder.project.manifest import PYPROJECT_NAME, EnvironmentSpec
 from envbuilder.project.userfile import UserFile
+from envbuilder.registry import uv_files
 from envbuilder.system import files, generated
 from envbuilder.system.templates import render
 from envbuilder.system.textio import read_project_file
 
 MAKE_INCLUDE = "envbuilder.mk"
+DOCKERFILE = "Dockerfile"
+DOCKERIGNORE = ".dockerignore"
 _GOALS = ("env", "lock", "verify", "check")
 _NAMES_BEFORE_MAKEFILE = ("GNUmakefile", "makefile")  # in the order in which make looks for them
 _GOALS_OF_RULE = r"(?m)^([^\s#:=][^#:=\n]*):(?!=)"  # all that stands before a colon, but for `NAME := value`
 _INCLUDE_LINE = rb"(?m)^ *-?include .*\b" + re.escape(MAKE_INCLUDE).encode()
+_VERSION_FROM_GIT = r"setuptools[-_](scm|git[-_]versioning)|hatch-vcs|version(eer|ingit)|dynamic-versioning|\"scm\""
+_IGNORED_VENV = r"(?m)^\s*(/|\./|\*\*/)?(\.venv\*?|\*venv\*?|\.?\*\*?)/?\s*$"
 
 
 def is_users(path: Path) -> bool:
     """Return whether replacing the file would lose something that a person wrote."""
-    if path.is_file():
+    if not path.is_file():
+        return path.exists()
+    try:
         return not generated.is_intact(read_project_file(path))
-    return path.exists()
+    except InputError:  # it is not text
+        return True
 
 
 def write_generated(path: Path, body: str) -> bool:
@@ -70,3 +80,30 @@ def include_in_makefile(makefile: Path) -> bool:
         content += line_end  # an empty line before ours
     file.save_bytes(content + f"include {MAKE_INCLUDE}".encode() + line_end)
     return True
+
+
+def docker_files(root: Path, spec: EnvironmentSpec) -> dict[Path, str]:
+    """Return the bodies of the Dockerfile and of its .dockerignore. The user's own Dockerfile is not given one."""
+    index_file = uv_files.file_naming_indexes(root)
+    has_gpu_target = bool(spec.targets)
+    bodies = {
+        root / DOCKERFILE: render(
+            "project.Dockerfile", name=spec.name, index_file=index_file, has_gpu_target=has_gpu_target
+        )
+    }
+    if not is_users(root / DOCKERFILE):
+        bodies[root / DOCKERIGNORE] = render("dockerignore", name=spec.name, needs_history=_has_version_from_git(root))
+    return bodies
+
+
+def _has_version_from_git(root: Path) -> bool:
+    paths = [root / name for name in (PYPROJECT_NAME, "setup.py", "setup.cfg")]
+    return any(re.search(_VERSION_FROM_GIT, read_project_file(path)) for path in paths if path.is_file())
+
+
+def would_copy_venv(root: Path) -> bool:
+    """Return whether our Dockerfile would copy .venv into the image, because the user's .dockerignore lets it."""
+    ignore_file = root / DOCKERIGNORE
+    if is_users(root / DOCKERFILE) or not ignore_file.is_file():
+        return False
+    return not re.search(_IGNORED_VENV, read_project_file(ignore_file))

@@ -14,6 +14,7 @@ from envbuilder.system.textio import read_text
 _TEXTS = ("index-url", "index-strategy", "keyring-provider", "http-proxy", "https-proxy")
 _LISTS = ("extra-index-url", "find-links", "allow-insecure-host", "no-proxy")
 _TABLES = ("index", "proxy-index")
+_INDEX_KEYS = (*_TABLES, "index-url", "extra-index-url", "find-links")
 _IN_PIP_TABLE = ("index-url", "extra-index-url", "find-links", "no-index", "index-strategy", "keyring-provider")
 
 
@@ -34,6 +35,15 @@ def read_layers(project: Path) -> list[Layer]:
         pip_layers.append(Layer(for_pip, path.parent))
         top_layers.append(Layer(table, path.parent))
     return pip_layers + top_layers
+
+
+def file_naming_indexes(project: Path) -> str:
+    """Return the name of the project's own file that says where packages come from; empty if it has none."""
+    path = _nearest_file(project)
+    if not path or path.parent != project:
+        return ""
+    table = _read_table(path)
+    return path.name if any(key in table or key in table.get("pip", {}) for key in _INDEX_KEYS) else ""
 
 
 def _config_files(project: Path) -> list[Path]:

@@ -48,15 +48,6 @@ def test_the_refusal_of_a_broken_driver_points_to_it(locked, driver):
     assert "--target" in locked.install(env=driver | BROKEN_DRIVER, status=1).error
 
 
-def test_the_generated_dockerfile_installs_without_a_driver(locked, driver):
-    locked("init", "--docker")
-    dockerfile = locked.read("Dockerfile")
-    line = re.search(r"RUN envbuilder install (.*) &&", dockerfile)[1]
-    default = re.search(r"ARG TARGET=(.*)", dockerfile)[1]
-    locked.install(*line.replace('"$TARGET"', default).split(), env=driver | BROKEN_DRIVER)
-    assert locked.can_import()
-
-
 def test_it_is_verified_on_the_cpu_where_the_driver_is_broken(verified, driver):
     result = verified("install", "--target", "default", "--rebuild", "--json", env=driver | BROKEN_DRIVER)
     assert (result.steps["convolution"], result.json["gpu_verified"]) == ("passed", False)

@@ -1,20 +1,13 @@
 """Packages that come from no index: the project's own folders, git, and archives at an address."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.local import make_package
+from tests.support.local import commit_all, make_package
 from tests.support.scenarios import scenario
 from tests.support.user import LOCK, MANIFEST
-
-
-def commit_all(repository):
-    author = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
-    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "c"]):
-        subprocess.run(["git", *command], cwd=repository, check=True)
 
 
 @scenario

@@ -1,5 +1,7 @@
 """A Python project that builds with no tool from an index."""
 
+import subprocess
+
 BACKEND = """
 import os, zipfile
 def build_wheel(folder, *_, **__):
@@ -21,3 +23,9 @@ def make_package(folder, name):
     folder.mkdir(parents=True, exist_ok=True)
     for file, text in {"backend.py": BACKEND, "pyproject.toml": PYPROJECT, f"{name}.py": "value = 1"}.items():
         (folder / file).write_text(text.replace("NAME", name))
+
+
+def commit_all(repository):
+    author = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "c"]):
+        subprocess.run(["git", *command], cwd=repository, check=True)

@@ -7,6 +7,8 @@ import click
 
 from envbuilder.cli.shared import options
 from envbuilder.commands.shared.building import InstallOptions
+from envbuilder.locking.facts import DependencyChoice
+from envbuilder.model.specifiers import normalise
 
 
 class BuildFlags(NamedTuple):
@@ -40,4 +42,31 @@ build_options = options.gathered(
     click.option("--force", is_flag=True, help="Install a lock that does not suit this machine."),
     click.option("--rebuild", is_flag=True, help="Build anew even if nothing changed."),
     options.timeout,
+)
+
+
+class DependencyGroupFlags(NamedTuple):
+    only: tuple[str, ...]
+    without: tuple[str, ...]
+    no_groups: bool
+    all_groups: bool
+
+    def choice(self) -> DependencyChoice | None:
+        """Return the dependency groups to install; None if the flags do not say."""
+        if sum(map(bool, self)) > 1:
+            raise click.UsageError("give only one of --group, --no-group, --no-groups and --all-groups")
+        if self.only or self.no_groups:
+            return DependencyChoice(only=tuple(map(normalise, self.only)))
+        if self.without or self.all_groups:
+            return DependencyChoice(without=tuple(map(normalise, self.without)))
+        return None
+
+
+dependency_group_options = options.gathered(
+    "grouping",
+    DependencyGroupFlags,
+    click.option("--group", "only", multiple=True, metavar="NAME", help="Take only this dependency group. Repeatable."),
+    click.option("--no-group", "without", multiple=True, metavar="NAME", help="Leave this one out. Repeatable."),
+    click.option("--no-groups", is_flag=True, help="Leave all dependency groups out."),
+    click.option("--all-groups", is_flag=True, help="Take them all; `install` otherwise keeps its last choice."),
 )
