@@ -85,6 +85,7 @@ def create(
     current, plan = _choose(manifest, name, targets, options, progress)
     has_nothing_to_write = not (plan or options.kernel or current.manifest.has_edits)
     if has_nothing_to_write and (outcome := Builder(current, source, targets, options.install, progress).reuse()):
+        _ignore_links_in_advance(outcome)
         return outcome
 
     with mutex.working_in(manifest.root, progress):

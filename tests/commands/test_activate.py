@@ -1,6 +1,7 @@
 """`activate` prints what the running shell needs. tests/real/test_shells.py has the other shells."""
 
 import json
+import os
 
 import pytest
 
@@ -56,6 +57,7 @@ def test_a_spoilt_record_of_the_earlier_values_is_refused(cli, monkeypatch, stor
     assert cli("activate", "--undo", "--shell", "bash", "--json", status=2).code == "bad-input"
 
 
+@pytest.mark.skipif(os.pathsep != ":", reason="the lists are written with colons")
 def test_undoing_keeps_what_the_user_has_changed_since():
     active = current_shell.with_undo({"PATH": "/bin"}, {"PATH": "/env:/bin", "MODE": "ours", "LIBS": "/env/lib"})
     later = active | {"PATH": "/new:/env:/bin", "MODE": "yours", "LIBS": "/env/lib:/mine"}

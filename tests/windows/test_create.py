@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import simulator
 from tests.support.properties import awkward_text, share_of_examples
+from tests.support.real import sh
 from tests.support.shells import SHOW_VARIABLES, script_that_sets
 from tests.support.wine import AWKWARD, COMPILER, DEEP_HEADER, GTX_1650, windows_path
 
@@ -58,6 +59,14 @@ def test_our_libraries_come_before_a_system_toolkits(small, under_run, system_to
 def test_run_sets_the_variables(small, under_run):
     assert (under_run["AWKWARD"], under_run["TF_FORCE_GPU_ALLOW_GROWTH"]) == (AWKWARD, "true")
     assert under_run["XLA_FLAGS"] == f"--xla_gpu_cuda_data_dir='Z:{small.build}/.envbuilder/cuda'"
+
+
+def test_python_started_directly_has_the_variables_and_the_libraries(small, under_run):
+    code = f"import ctypes; ctypes.CDLL('cudart64_110.dll'); {SHOW_VARIABLES}"
+    direct = json.loads(sh("wine", small.build / "python.exe", "-c", code, env=small.variables, input=""))
+    names = ("AWKWARD", "XLA_FLAGS", "CONDA_PREFIX")
+    assert [direct[name] for name in names] == [under_run[name] for name in names]
+    assert windows_path(small.build / "Library/bin") in direct["PATH"].split(";")
 
 
 @pytest.mark.quick
