@@ -22,6 +22,7 @@ def stable_path(project):
     return project.create().json["prefix"]
 
 
+@pytest.mark.slow
 def test_bash_gets_the_variables_of_run_and_its_own_back(stable_path, user):
     before, active, after = shells.variables_after_activate(user, "/bin/bash", 'eval "$({})"', "", "--undo")
     under_run = json.loads(user.python(shells.SHOW_VARIABLES, env={"XLA_FLAGS": "--mine", "PATH": before["PATH"]}))
@@ -30,6 +31,7 @@ def test_bash_gets_the_variables_of_run_and_its_own_back(stable_path, user):
     assert after == before
 
 
+@pytest.mark.slow
 def test_activating_again_changes_nothing(stable_path, user):
     first = user("activate", "--shell", "fish", "--json").json
     assert (first["prefix"], first["shell"], first["variables"]["AWKWARD"]) == (stable_path, "fish", AWKWARD)

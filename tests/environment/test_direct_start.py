@@ -56,6 +56,7 @@ def test_a_child_inherits_them_and_what_its_parent_changed(prefix, user):
     assert (child["AWKWARD"], child["LD_LIBRARY_PATH"]) == ("new", f"{prefix}/.envbuilder/lib:/mine")
 
 
+@pytest.mark.slow
 def test_the_gpus_that_run_chose_stay(prefix, user):
     assert user("run", "--gpus", "1", "--", "python", "-c", SHOW_VARIABLES).json["CUDA_VISIBLE_DEVICES"] == "1"
 
@@ -103,6 +104,7 @@ def test_using_it_is_no_drift(prefix, user):
     assert user.warning_of_run().err == ""
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_home_says_that_it_must_be_installed_again(prefix, user):
     copy = copy_exactly(prefix, user.folder / "copy")
     code = "import importlib.util; importlib.util.find_spec('tensorflow')"
