@@ -10,9 +10,11 @@ from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.environment.mutex import using_cache
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_BUILDS, PACKAGED_DATES, packaged_dates, packaged_scans
+from envbuilder.frameworks.tensorflow.cpu_releases import CPU_PACKAGES_OF, PACKAGED_CPU_RELEASES, rows_from
 from envbuilder.frameworks.tensorflow.harvest import Harvest, release_dates
 from envbuilder.model.versions import numbers
 from envbuilder.registry.configuration import load_settings
+from envbuilder.registry.listing import list_releases
 
 
 def main() -> None:
@@ -28,6 +30,7 @@ def main() -> None:
     if found.libraries:
         write_scans(PACKAGED_LIBRARIES, Scans([], current.libraries))
     write_dates()
+    write_cpu_releases()
     for row in (*found.builds, *found.libraries):
         print(row["file"])
 
@@ -37,6 +40,13 @@ def write_dates() -> None:
     dates = packaged_dates() | release_dates(load_settings())
     in_order = dict(sorted(dates.items(), key=lambda item: numbers(item[0])))
     PACKAGED_DATES.write_text(json.dumps(in_order, indent=0) + "\n")
+
+
+def write_cpu_releases() -> None:
+    """Write what the index has for CPU targets."""
+    packages = {package for of_platform in CPU_PACKAGES_OF.values() for package in of_platform}
+    rows = rows_from(list_releases(packages, load_settings()))
+    PACKAGED_CPU_RELEASES.write_text(json.dumps({"version": 1, "releases": rows}, indent=0) + "\n")
 
 
 if __name__ == "__main__":

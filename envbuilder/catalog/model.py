@@ -18,8 +18,8 @@ from envbuilder.model.versions import Numbers, numbers, show
 # How a fact is known: read from the binary, or taken from someone's word.
 Grade = Literal["scanned", "documented", "reported"]
 # Where an environment's CUDA comes from. "wheels": NVIDIA's wheels, beside a build from PyPI. "classic": conda's
-# toolkit, beside a build from PyPI. "conda": conda, like the build itself.
-RecipeKind = Literal["wheels", "classic", "conda"]
+# toolkit, beside a build from PyPI. "conda": conda, like the build itself. "cpu": nowhere.
+RecipeKind = Literal["wheels", "classic", "conda", "cpu"]
 
 
 class GpuCode(NamedTuple):
@@ -67,6 +67,8 @@ class Build(NamedTuple):
     def recipe(self) -> RecipeKind:
         if self.source == "conda":
             return "conda"
+        if not self.code and not self.cuda:
+            return "cpu"
         return "wheels" if self.cuda >= (12,) else "classic"
 
     @property
@@ -103,6 +105,10 @@ class Library(NamedTuple):
     @property
     def evidence(self) -> str:
         return f"{self.grade}: {self.origin}"
+
+
+# What a stack for a CPU target has in place of its toolkit and its cuDNN.
+NO_LIBRARY = Library("cublas", "", "", None, None, (), "documented", "", GpuCode())
 
 
 class Candidate(NamedTuple):

@@ -40,7 +40,8 @@ def _show_plan(result: PlanResult) -> None:
         if index:
             click.echo()
         _show_group(group, result.recipe_of(group), with_facts=why)
-        _show_rehearsals(result.rehearsed_for(group))
+        if not group.stack.is_cpu_only:
+            _show_rehearsals(result.rehearsed_for(group))
     if why:
         for losses in result.losses():
             _show_losses(losses)

@@ -36,6 +36,6 @@ def command(
         else:
             verifier = Verifier(machine.source(), timeout, progress)
             outcome = verify(find_manifest(), name, verifier, allow_no_gpu)
-            exit_code = outcome.exit_code(needs_gpu=not allow_no_gpu)
+            exit_code = outcome.exit_code(needs_gpu=not allow_no_gpu and not outcome.stack.is_cpu_only)
     display.show(outcome, as_json, show_verification)
     return exit_code

@@ -14,7 +14,7 @@ from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, Verdict, finding, findings_to_json, verdict, without_notes, worst_first
-from envbuilder.model.kinds import system_of_platform
+from envbuilder.model.kinds import nearest_with_gpus, system_of_platform
 from envbuilder.model.stack import BuildSource, PartialStack
 from envbuilder.model.versions import parse_cuda, parse_cudnn
 from envbuilder.project.importers import declared
@@ -78,7 +78,7 @@ def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckR
             machines = list(lock.targets.values()) or [Machine(os=system_of_platform(lock.platform))]
         stack, findings = _stack_of_lock(lock), _if_for_another_system(lock, machines)
     else:
-        stack, findings = declared.declared_stack(path, text, platform, given, load_catalog())
+        stack, findings = declared.declared_stack(path, text, nearest_with_gpus(platform), given, load_catalog())
     stack = stack.overridden_by(given)
     if not stack.has_gpu_parts:
         raise InputError(f"names no {TITLE}, CUDA or cuDNN for {machines[0].platform}", where=str(path))
@@ -88,7 +88,7 @@ def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckR
 def _stack_of_lock(lock: Lock) -> PartialStack:
     """Return the stack of the lock's packages themselves, so that an edit of them is judged too."""
     stack = identify(package.as_listed() for package in lock.packages)
-    return stack._replace(cuda=lock.stack.cuda, is_activated=lock.is_ours)
+    return stack._replace(cuda=lock.stack.cuda, is_activated=lock.is_ours, is_cpu_only=lock.stack.is_cpu_only)
 
 
 def _if_for_another_system(lock: Lock, machines: list[Machine]) -> list[Finding]:
@@ -102,7 +102,7 @@ def _judge_on(machines: Iterable[Machine], stack: PartialStack) -> Iterator[Find
     for machine in map(Machine.with_hidden_gpus, machines):
         yield from without_notes(machine.findings)
         yield from judge(machine, stack, load_catalog())
-        if not machine.gpus:
+        if not machine.gpus and not machine.is_cpu_only:
             yield finding("gpu-not-checked", "note", "no GPU was given or found, so none was checked", "give --gpu")
 
 

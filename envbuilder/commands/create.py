@@ -20,6 +20,7 @@ from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import EditedLockError, WrongHostError
 from envbuilder.model.findings import worst_first
+from envbuilder.model.kinds import nearest_with_gpus
 from envbuilder.project.changes import ManifestChanges, apply_changes, is_untargeted
 from envbuilder.project.conversion import into_manifest, report
 from envbuilder.project.importers import choosing
@@ -77,7 +78,8 @@ def create(
     _mention_importing(manifest, progress)
 
     # 1. Detect the GPU.
-    targets = detect_targets(source, name in manifest.environments or bool(manifest.targets), progress)
+    has_targets = name in manifest.environments or bool(manifest.targets)
+    targets = detect_targets(source, has_targets, progress, manifest.targets.values())
     if not manifest.targets and is_untargeted(manifest, name):
         targets = first_targets(targets, host_of(source))
 
@@ -131,7 +133,7 @@ def _ignore_links_in_advance(outcome: Outcome) -> None:
 
 def _mention_importing(manifest: Manifest, progress: Progress) -> None:
     """Say so, before anything is downloaded, if a project without a manifest has dependency files."""
-    if not manifest.text and (names := choosing.importable_in(manifest.root, host_platform())):
+    if not manifest.text and (names := choosing.importable_in(manifest.root, nearest_with_gpus(host_platform()))):
         progress.note(f"the packages in {', '.join(names)} are left out; `envbuilder create --import .` takes them")
 
 
@@ -147,7 +149,7 @@ def _choose(
         hint = f"put the change in the manifest; `envbuilder lock {name}` then writes the file anew and keeps a copy"
         raise EditedLockError(f"{current.folder / edited[0]} was edited by hand", hint=hint)
     plan = choose_stacks(current, options.lock, progress)
-    if plan and all(group.platform != host_platform() for group in plan.groups):
+    if plan and all(group.platform != host_platform() for group in plan.locked_groups):
         hint = "write its locks here with `envbuilder lock`, then run `envbuilder install` there"
         raise WrongHostError(f"this is a {host_platform()} machine, and the target is not", hint=hint)
     return current, plan

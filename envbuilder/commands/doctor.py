@@ -12,6 +12,7 @@ from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.diagnosis.reader import read_log
 from envbuilder.diagnosis.rebuild import rebuild_advice
+from envbuilder.environment.generation import Generation
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
@@ -26,6 +27,7 @@ from envbuilder.system.progress import Progress
 from envbuilder.system.templates import render
 
 _OLDEST_PYTHON_FOR_THE_PROBE = (3, 6)
+_CAUSES_ON_A_CPU = ("python-dependency", "system-library", "lock")
 _HEADING_LENGTH = 20  # the bytes that every report starts with
 
 
@@ -103,6 +105,11 @@ def diagnose_machine(name_or_path: str | None, progress: Progress) -> DoctorResu
         message = "no environment is active, so only the machine was examined"
         findings.append(finding("tensorflow-absent", "note", message, "give --env"))
     findings += run_machine_checks(machine)
+    generation = Generation.read(found.environment.prefix) if found else None
+    if generation and generation.stack.is_cpu_only:
+        note = finding("cpu-target", "note", "this is a CPU target's environment, so GPUs were left out", "")
+        findings = [*(item for item in findings if item.cause in _CAUSES_ON_A_CPU), note]
+        stack = generation.stack
     return _result_of(Diagnosis(machine, stack, worst_first(findings)), details, found.own_name if found else None)
 
 

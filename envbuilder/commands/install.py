@@ -32,7 +32,8 @@ def install(
     bundle: bundles.Bundle | None = None,
 ) -> Outcome:
     """Install the locks that suit the machine, as they are, and verify them."""
-    targets = detect_targets(source, project_has_targets=True, progress=progress)
+    cpu_targets = [each for lock in lock_set.locks.values() if lock.stack.is_cpu_only for each in lock.targets.values()]
+    targets = detect_targets(source, project_has_targets=True, progress=progress, own_targets=cpu_targets)
     builder = Builder(lock_set, source, targets, options, progress)
     if outcome := builder.reuse():
         return outcome

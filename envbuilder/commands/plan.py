@@ -27,7 +27,7 @@ class PlanResult(NamedTuple):
 
     @property
     def groups(self) -> list[Group]:
-        return self.plan.groups
+        return self.plan.locked_groups
 
     @property
     def findings(self) -> list[Finding]:

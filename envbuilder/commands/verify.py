@@ -11,6 +11,7 @@ from envbuilder.environment.store import Environment
 from envbuilder.locking.match import best_stack
 from envbuilder.machine import cluster
 from envbuilder.machine.cluster import SlurmOptions
+from envbuilder.machine.model import Machine
 from envbuilder.machine.slurm import JobSize, NodeKind
 from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding
 from envbuilder.project.manifest import Manifest
@@ -82,6 +83,8 @@ def _verify_best_group(
     group, doubts = best_stack({group: generation.stack for group, generation in builds.items()}, machine)
     installation = Installation(environment, group, builds[group])
 
+    if installation.stack.is_cpu_only:  # whatever the driver is like
+        machine, allow_no_gpu = Machine(), True
     if errors_in(machine.findings) and (machine.has_hardware or not allow_no_gpu):
         return _not_run(installation, list(machine.findings))
     if not machine.gpus and not allow_no_gpu:

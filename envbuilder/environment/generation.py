@@ -86,7 +86,7 @@ class Record:
     def from_json(cls, stored: Json) -> Record:
         return cls(
             lock_digest=stored["lock"],
-            stack=PartialStack.from_pins(stored["pins"], stored["source"]),
+            stack=PartialStack.from_pins(stored["pins"], stored["source"], stored.get("cpu_only", False)),
             platform=stored["platform"],
             variables=stored["variables"],
             local_code=stored.get("local_code"),
@@ -102,6 +102,7 @@ class Record:
             "lock": self.lock_digest,
             "pins": self.stack.pins(),
             "source": self.stack.source,
+            "cpu_only": self.stack.is_cpu_only,
             "platform": self.platform,
             "variables": self.variables,
             "local_code": self.local_code,

@@ -15,6 +15,8 @@ from envbuilder.registry.settings import Settings
 
 # conda's pip brings these along; where pip's side wants other versions, it may replace them.
 _TOOLS = ("pip", "setuptools", "wheel", "packaging")
+_PROCESSORS: dict[Platform, str] = {"linux-aarch64": "aarch64", "osx-arm64": "arm64"}
+_OLDEST_MACOS = "13.0"  # as uv assumes too
 _NEEDS_PYTHON = r"python( |$)"
 
 
@@ -34,9 +36,13 @@ class CondaTarget(NamedTuple):
     cuda: Numbers
 
     def virtual_packages(self) -> list[VirtualPackage]:
-        packages = [VirtualPackage("__cuda", show(self.cuda)), VirtualPackage("__archspec", "1", "x86_64")]
+        packages = [VirtualPackage("__archspec", "1", _PROCESSORS.get(self.platform, "x86_64"))]
+        if self.cuda:
+            packages.append(VirtualPackage("__cuda", show(self.cuda)))
         if self.platform == "win-64":
             return [*packages, VirtualPackage("__win", "10")]
+        if self.platform == "osx-arm64":
+            return [*packages, VirtualPackage("__unix", "0"), VirtualPackage("__osx", _OLDEST_MACOS)]
         return [
             *packages,
             VirtualPackage("__unix", "0"),

@@ -17,6 +17,7 @@ from envbuilder.project.manifest import check_variable
 from envbuilder.system.textio import parse_json
 
 FACTS_FORMAT = 1
+LATEST_FACTS_FORMAT = 2  # only for a lock that an earlier release would install wrongly
 ONLY_GROUP = ""  # the name of the group in a set of locks that has just one
 _KEY_PREFIX = "envbuilder."
 
@@ -95,7 +96,7 @@ class LockFacts(NamedTuple):
             channel_names={address: str(name) for address, name in parsed("channels", {}).items()},
             sizes={name: int(size) for name, size in parsed("sizes", {}).items()},
             target_tables={name: cast(TargetTable, dict(table)) for name, table in parsed("targets", {}).items()},
-            stack=_read_stack(parsed("stack", None)),
+            stack=_read_stack(parsed("stack", None), parsed("cpu_only", False) is True),
             named=[str(name) for name in parsed("named", [])],
             as_of=parse_date(texts["as_of"], where) if "as_of" in texts else "",
             pinned={name: str(spec) for name, spec in parsed("pinned", {}).items()},
@@ -107,7 +108,8 @@ class LockFacts(NamedTuple):
     def to_metadata(self) -> dict[str, str]:
         """Return the facts as conda-lock allows them, which is as text. Empty ones are left out."""
         values = {
-            "format": str(FACTS_FORMAT),
+            "format": str(LATEST_FACTS_FORMAT if self.stack and self.stack.is_cpu_only else FACTS_FORMAT),
+            "cpu_only": self.stack.is_cpu_only if self.stack else False,
             "inputs": self.inputs,
             "stack": {**self.stack.pins(), "source": self.stack.source} if self.stack else None,
             "targets": self.target_tables,
@@ -136,8 +138,8 @@ class LockFacts(NamedTuple):
 def require_known_format(custom_metadata: object, where: str) -> None:
     """Raise if the facts are in a format that this release does not know."""
     stated = _texts_by_key(custom_metadata).get("format", str(FACTS_FORMAT))
-    if stated != str(FACTS_FORMAT):
-        raise NewerFormatError("envbuilder lock", stated, FACTS_FORMAT, where=where)
+    if stated not in (str(FACTS_FORMAT), str(LATEST_FACTS_FORMAT)):
+        raise NewerFormatError("envbuilder lock", stated, LATEST_FACTS_FORMAT, where=where)
 
 
 def _texts_by_key(custom_metadata: object) -> dict[str, str]:
@@ -146,8 +148,8 @@ def _texts_by_key(custom_metadata: object) -> dict[str, str]:
     return {key.removeprefix(_KEY_PREFIX): text for key, text in custom_metadata.items()}
 
 
-def _read_stack(stored: Json | None) -> PartialStack | None:
+def _read_stack(stored: Json | None, is_cpu_only: bool) -> PartialStack | None:
     if not stored:
         return None
     pins = {name: str(version) if version else None for name, version in stored.items()}
-    return PartialStack.from_pins(pins, stored["source"])
+    return PartialStack.from_pins(pins, stored["source"], is_cpu_only)

@@ -35,7 +35,15 @@ def texts_of(solved: Sequence[Solved], job: LockJob) -> Texts:
 
 
 def group_names(groups: Sequence[Group]) -> list[str]:
-    """Return each group's folder name, such as linux-tf2.11. Where two would share one, each adds a target's name."""
+    """Return each group's folder name, such as linux-tf2.11. Where two would share one, each adds a target's name.
+
+    A lone GPU group needs none, and stays where it is when CPU targets join it.
+    """
+    gpu_names = iter(_names_of_gpu_groups([group for group in groups if not group.stack.is_cpu_only]))
+    return [f"cpu-{group.platform}" if group.stack.is_cpu_only else next(gpu_names) for group in groups]
+
+
+def _names_of_gpu_groups(groups: Sequence[Group]) -> list[str]:
     if len(groups) == 1:
         return [ONLY_GROUP]
     builds = [group.candidate.build for group in groups]

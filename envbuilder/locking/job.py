@@ -38,7 +38,10 @@ class LockJob(NamedTuple):
 
     def packages_to_keep(self, group: Group) -> list[LockedPackage]:
         """Return the pins of an earlier lock for this platform, by preference one of the same release."""
-        same_platform = [lock for lock in self.earlier if lock.platform == group.platform]
+        alike = [lock for lock in self.earlier if lock.stack.is_cpu_only == group.stack.is_cpu_only]
+        same_platform = [lock for lock in alike if lock.platform == group.platform]
+        if not alike and not group.stack.is_cpu_only:  # so far the project had only CPU targets
+            same_platform = list(self.earlier)
         if not same_platform:
             return []
         same_release = (lock for lock in same_platform if lock.stack.tensorflow == group.stack.tensorflow)

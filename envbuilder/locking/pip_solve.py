@@ -49,12 +49,15 @@ class PipTarget(NamedTuple):
         """Return uv's name for the system. It knows manylinux for glibc 2.17, 2.28, and 2.31 to 2.40."""
         if self.platform == "win-64":
             return "x86_64-pc-windows-msvc"
+        if self.platform == "osx-arm64":
+            return "aarch64-apple-darwin"
+        processor = "aarch64" if self.platform == "linux-aarch64" else "x86_64"
         if self.glibc <= (2, 17):
-            return "x86_64-manylinux_2_17"
+            return f"{processor}-manylinux_2_17"
         if self.glibc <= (2, 28):
-            return "x86_64-manylinux_2_28"
+            return f"{processor}-manylinux_2_28"
         _, minor, *_ = self.glibc
-        return f"x86_64-manylinux_2_{min(max(minor, 31), 40)}"
+        return f"{processor}-manylinux_2_{min(max(minor, 31), 40)}"
 
 
 class PipRequest(NamedTuple):

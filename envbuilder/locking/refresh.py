@@ -63,7 +63,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     plan = planner.make_plan(spec.targets, wanted, load_catalog(), earlier_stacks)
     if not plan.groups:
         raise errors.no_stack_error(plan, _job(current, options, progress))
-    for group in plan.groups:
+    for group in plan.locked_groups:
         progress.note(str(group.stack))
     return plan
 
@@ -78,7 +78,7 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
         if solved.group.stack != planned.stack:
             progress.note(f"the packages choose {solved.group.stack}")
 
-    texts = groups.texts_of(settled.groups, lock_job)
+    texts = groups.texts_of(settled.locked, lock_job)
     if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
@@ -172,11 +172,12 @@ def _refuse_unknown_upgrades(upgrade: Sequence[str], earlier: list[Lock], spec: 
 
 
 def _changes(before: list[Lock], after: dict[str, Lock]) -> list[str]:
-    """Return a line for each package that changed. A new group is compared with the first earlier one."""
+    """Return a line for each package that changed. A new GPU group is compared with the first earlier one."""
     lines = []
     for group, lock in after.items():
         same_file = [old for old in before if old.path == lock.path]
-        counterpart = next(iter(same_file or before), None)
+        for_gpus = [old for old in before if not (old.stack.is_cpu_only or lock.stack.is_cpu_only)]
+        counterpart = next(iter(same_file or for_gpus), None)
         if counterpart:
             prefix = f"{group}: " if group else ""
             lines += [prefix + line for line in _package_changes(counterpart, lock)]

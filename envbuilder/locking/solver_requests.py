@@ -31,6 +31,7 @@ class Steering(NamedTuple):
     preferred: Mapping[str, str] = {}
     wheels_only: frozenset[str] = frozenset()
     other_releases: Sequence[str] = ()  # of the framework, for which a conda package may ask instead
+    conda_bounds: Mapping[str, str] = {}  # on conda's packages, by their names on PyPI
     conda_delay: int = 0  # the days by which conda's packages may be younger than `as_of`
 
 
@@ -42,7 +43,7 @@ def conda_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob
     releases = list(dict.fromkeys([group.stack.tensorflow, *steering.other_releases]))
     return CondaRequest(
         specs=of_stack + [requirement.text for requirement in job.spec.conda],
-        bounds=bounds,
+        bounds={**bounds, **steering.conda_bounds},
         channels=job.channels,
         target=conda_target(group),
         keep=managed_by("conda", job.packages_to_keep(group)),
@@ -69,7 +70,7 @@ def pip_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob) 
         requirements=[pin.spec for pin in recipe.pip] + request.requirements,
         bounds=bounds,
         stand_ins=dict.fromkeys(other_names, group.stack.tensorflow),
-        undated=sorted({*request.undated, *of_cuda}),
+        undated=sorted({*request.undated, *of_cuda, *(names.CPU_PACKAGES if build.recipe == "cpu" else ())}),
     )
 
 

@@ -2,16 +2,24 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import Final, Literal, TypedDict
 
 from envbuilder.machine import drivers, names
-from envbuilder.machine.model import COMPUTE_MODES, NAMELESS, Gpu, Machine
+from envbuilder.machine.model import COMPUTE_MODES, NAMELESS, Gpu, Machine, standard_arch
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError, did_you_mean
 from envbuilder.model.kinds import SYSTEMS, System
 from envbuilder.model.versions import Driver, Numbers, is_device_manager_version, parse_capability, parse_version, show
 
 TARGET_KEYS = ("gpus", "driver", "max_cuda", "os", "arch", "glibc", "avx", "nvml")
+NO_GPU: Final = "none"
+# The processors that a CPU target can have, the usual one first.
+_CPU_ARCHES: dict[System, tuple[str, ...]] = {
+    "linux": ("x86_64", "aarch64"),
+    "wsl": ("x86_64", "aarch64"),
+    "windows": ("x86_64",),
+    "macos": ("aarch64",),
+}
 _GPU_KEYS = (
     *("name", "compute_capability", "memory_mib", "uuid", "driver_model"),
     *("used_mib", "multiprocessors", "vmm", "compute_mode"),
@@ -21,9 +29,11 @@ _GPU_KEYS = (
 PlaceOfKey = Callable[[str], str]
 
 
-def describe(gpus: str | Sequence[str] = (), driver: str | None = None, os: str | None = None) -> Machine:
-    """Return a machine of which only this much is known. Each GPU is a name or a compute capability."""
-    table = {"gpus": gpus if isinstance(gpus, str) else list(gpus), "driver": driver, "os": os}
+def describe(
+    gpus: str | Sequence[str] = (), driver: str | None = None, os: str | None = None, arch: str | None = None
+) -> Machine:
+    """Return a machine of which only this much is known. Each GPU is a name or a compute capability, or "none"."""
+    table = {"gpus": gpus if isinstance(gpus, str) else list(gpus), "driver": driver, "os": os, "arch": arch}
     machine = from_table(table, lambda key: "")
     return machine._replace(max_cuda=drivers.max_cuda(machine))
 
@@ -34,23 +44,45 @@ def from_table(table: Json, where: PlaceOfKey) -> Machine:
     system = _text_at(table, "os", where)
     max_cuda = _text_at(table, "max_cuda", where)
     glibc = _text_at(table, "glibc", where)
-    return Machine(
+    is_cpu_only = _says_no_gpu(table, where)
+    machine = Machine(
         os=_system_implied_by(driver) if system is None else parse_os(system, where("os")),
-        gpus=_gpus_at(table, "gpus", where),
+        gpus=() if is_cpu_only else _gpus_at(table, "gpus", where),
         driver=None if driver is None else Driver.parse(driver, where("driver")),
         max_cuda=_parse_max_cuda(max_cuda, where("max_cuda")) if max_cuda else None,
-        arch=(_text_at(table, "arch", where) or "").lower() or None,
+        arch=standard_arch((_text_at(table, "arch", where) or "").lower()) or None,
         glibc=parse_version(glibc, "glibc", "2.17", where("glibc")) if glibc else None,
         avx=_truth_at(table, "avx", where),
         has_nvml=_truth_at(table, "nvml", where),
         hidden_gpus=_gpus_at(table, "hidden_gpus", where),
     )
+    is_mac = machine.os == "macos" and not machine.gpus and not machine.driver
+    return _as_cpu_target(machine, where) if is_cpu_only or is_mac else machine
+
+
+def _says_no_gpu(table: Json, where: PlaceOfKey) -> bool:
+    """Return whether the table says, in so many words, that the machine is to do without a GPU."""
+    value = table.get("gpus")
+    words = [str(each).strip().lower() for each in (value if isinstance(value, list) else [value or ""])]
+    if NO_GPU in words and (len(words) > 1 or table.get("driver")):
+        raise InputError(f"{NO_GPU!r} goes with no other GPU and no driver", where=where("gpus"))
+    return NO_GPU in words or table.get("cpu_only") is True
+
+
+def _as_cpu_target(machine: Machine, where: PlaceOfKey) -> Machine:
+    """Return the machine as a CPU target, if its system and its processor have builds."""
+    system = machine.os or "linux"
+    usual, *others = _CPU_ARCHES[system]
+    if machine.arch not in (None, usual, *others):
+        hint = f"on {system}, choose {' or '.join([usual, *others])}"
+        raise InputError(f"a CPU target cannot be {system} on {machine.arch}", where=where("arch"), hint=hint)
+    return machine._replace(os=system, arch=machine.arch or usual, is_cpu_only=True)
 
 
 class TargetTable(TypedDict, total=False):
     """A machine as a manifest or a lock spells it."""
 
-    gpus: list[str]
+    gpus: list[str] | Literal["none"]
     driver: str
     max_cuda: str
     os: System
@@ -62,7 +94,7 @@ class TargetTable(TypedDict, total=False):
 
 def to_table(machine: Machine) -> TargetTable:
     """Return what a manifest or a lock records of a machine: only what can change the choice of a stack."""
-    table: TargetTable = {"gpus": spell_gpus(machine.gpus)}
+    table: TargetTable = {"gpus": NO_GPU if machine.is_cpu_only else spell_gpus(machine.gpus)}
     implied_cuda = None
     if machine.driver:
         table["driver"] = machine.driver.text
@@ -91,7 +123,7 @@ def spell_gpus(gpus: Sequence[Gpu]) -> list[str]:
 
 def needs_second_format(table: TargetTable) -> bool:
     """Return whether a target says something that a manifest's first format has no way to."""
-    return "nvml" in table or any(map(names.has_traits, table["gpus"]))
+    return "nvml" in table or table["gpus"] == NO_GPU or any(map(names.has_traits, table["gpus"]))
 
 
 def refuse_unknown_keys(table: Json, known: Sequence[str], where: PlaceOfKey) -> None:
@@ -105,7 +137,7 @@ def parse_os(text: str, where: str = "") -> System:
     """Parse the name of a system, in any case. WSL2 is "wsl"."""
     name = text.strip().lower().removesuffix("2")
     if name not in SYSTEMS:
-        hint = did_you_mean(name, SYSTEMS, "choose linux, windows or wsl")
+        hint = did_you_mean(name, SYSTEMS, "choose linux, windows, wsl or macos")
         raise InputError(f"unknown operating system {text!r}", where=where, hint=hint)
     return name
 

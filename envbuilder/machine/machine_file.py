@@ -65,7 +65,7 @@ def _from_json(document: Json, text: str, where: str) -> Machine:
         raise NewerFormatError(
             "machine file", document["version"], MACHINE_FORMAT, where=locate(text, where, "version")
         )
-    known = (*TARGET_KEYS, "version", "hidden_gpus", "findings", "files")
+    known = (*TARGET_KEYS, "version", "cpu_only", "hidden_gpus", "findings", "files")
     refuse_unknown_keys(document, known, lambda key: locate(text, where, key))
     machine = from_table(document, lambda key: locate(text, where, key))
     findings = [*_stored_findings(document.get("findings")), *names.warn_of_unidentified(machine.gpus)]

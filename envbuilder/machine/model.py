@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, findings_to_json
-from envbuilder.model.kinds import Platform, System
+from envbuilder.model.kinds import Platform, System, nearest_with_gpus, platform_of_system
 from envbuilder.model.versions import Driver, Numbers, show
 
 MACHINE_FORMAT = 1  # the version of `detect --json`
@@ -86,6 +86,7 @@ class Machine(NamedTuple):
     avx: bool | None = None
     findings: tuple[Finding, ...] = ()
     has_nvml: bool | None = None  # whether the driver's management library works
+    is_cpu_only: bool = False  # the user has said that it is to do without a GPU; no probe says that
     # Only a probe knows the rest.
     probed: bool = False
     hidden_gpus: tuple[Gpu, ...] = ()  # those that CUDA_VISIBLE_DEVICES leaves out
@@ -94,8 +95,9 @@ class Machine(NamedTuple):
 
     @property
     def platform(self) -> Platform:
-        """The conda platform whose GPU packages the machine would take."""
-        return "win-64" if self.os == "windows" else "linux-64"
+        """The conda platform whose packages the machine would take."""
+        own = platform_of_system(self.os, self.arch)
+        return own if self.is_cpu_only else nearest_with_gpus(own)
 
     def with_hidden_gpus(self) -> Machine:
         """Return the machine as it is to be judged: where a variable hides every GPU, with those GPUs."""
@@ -116,14 +118,14 @@ class Machine(NamedTuple):
             cuda = f" (made for CUDA {show(self.max_cuda)})" if self.max_cuda else ""
             parts.append(f"driver {self.driver}{cuda}")
         if self.os:
-            parts.append(self.os)
+            parts.append(f"{self.os} on {self.arch}" if self.is_cpu_only and self.arch else self.os)
         return ", ".join(parts)
 
     def _gpus_in_words(self) -> str:
         """Return the GPUs as a short list, in which equal ones are counted: "2 x Tesla T4 (...)"."""
         names = [str(gpu) for gpu in self.gpus]
         if not names:
-            return "no GPU"
+            return "CPU only" if self.is_cpu_only else "no GPU"
         if len(names) > 2 and all(name.startswith(NAMELESS) for name in names):
             return "compute capabilities " + " ".join(show(gpu.capability or ()) for gpu in self.gpus)
         return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in Counter(names).items())
@@ -136,6 +138,7 @@ class Machine(NamedTuple):
             "glibc": show(self.glibc) if self.glibc else None,
             "avx": self.avx,
             "nvml": self.has_nvml,
+            "cpu_only": self.is_cpu_only,
             "driver": self.driver.text if self.driver else None,
             "max_cuda": show(self.max_cuda) if self.max_cuda else None,
             "gpus": [gpu.to_json() for gpu in self.gpus],

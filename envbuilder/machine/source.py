@@ -6,7 +6,7 @@ import functools
 import shlex
 
 from envbuilder.machine import live, remote
-from envbuilder.machine.described import spell_gpus
+from envbuilder.machine.described import NO_GPU, spell_gpus
 from envbuilder.machine.model import NAMELESS, Machine
 from envbuilder.machine.readings import parse_readings
 from envbuilder.machine.target_names import slug
@@ -104,15 +104,23 @@ def machine_flags(machine: Machine) -> str:
     identified = sorted((gpu for gpu in machine.gpus if gpu.capability), key=lambda gpu: gpu.capability or ())
     nameless = [gpu._replace(name=f"{NAMELESS} {show(gpu.capability or ())}") for gpu in identified]
     flags = "".join(f' --gpu "{text}"' if " " in text else f" --gpu {text}" for text in spell_gpus(nameless))
+    if machine.is_cpu_only:
+        flags += f" --gpu {NO_GPU}"
     if machine.driver:
         flags += f" --driver {machine.driver}"
     if machine.os:
         flags += f" --os {machine.os}"
+    if machine.is_cpu_only and machine.platform == "linux-aarch64":
+        flags += f" --arch {machine.arch}"
     return flags
 
 
 def corrected_by(machine: Machine, flags: Machine) -> Machine:
     """Return a machine from a file, with what the flags beside the file say in place of its own."""
+    if flags.is_cpu_only:
+        return flags._replace(glibc=machine.glibc if flags.os == machine.os else None)
+    if flags.arch:
+        machine = machine._replace(arch=flags.arch)
     if flags.os:
         machine = machine._replace(os=flags.os)
     if flags.gpus:

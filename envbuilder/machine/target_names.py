@@ -7,12 +7,15 @@ from envbuilder.machine.described import to_table
 from envbuilder.machine.model import Machine
 
 LONGEST_NAME = 56  # before `free_name` adds a number
+_CPU_NAMES = {"linux-64": "cpu", "win-64": "cpu-windows", "linux-aarch64": "cpu-aarch64", "osx-arm64": "mac"}
 _MOST_WORDS = 5
 _WORDS_LEFT_OUT = ("nvidia", "geforce", "tesla", "compute")
 
 
 def slug(machine: Machine) -> str:
     """Return a short name for a machine, such as rtx-3060-windows."""
+    if machine.is_cpu_only:
+        return _CPU_NAMES[machine.platform]
     gpu_names = " ".join(dict.fromkeys(gpu.name for gpu in machine.gpus))
     words = [word for word in re.findall(r"[a-z\d]+", gpu_names.lower()) if word not in _WORDS_LEFT_OUT]
     words = words[:_MOST_WORDS] or ["any-gpu"]

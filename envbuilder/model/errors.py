@@ -88,6 +88,12 @@ class CredentialError(InputError):
     code = "credential-in-address"
 
 
+class UnknownTargetError(InputError):
+    """No target has that name."""
+
+    code = "no-such-target"
+
+
 class UnknownEnvironmentError(InputError):
     """No environment has that name."""
 

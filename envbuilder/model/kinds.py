@@ -3,8 +3,8 @@
 from typing import Literal
 
 System = Literal["linux", "windows", "wsl", "macos"]
-# conda's name for a system and a processor. GPU builds exist only for these two.
-Platform = Literal["linux-64", "win-64"]
+# conda's name for a system and a processor. GPU builds exist only for the first two.
+Platform = Literal["linux-64", "win-64", "linux-aarch64", "osx-arm64"]
 # Who compiled a build: its makers, for PyPI, or conda-forge.
 Source = Literal["pypi", "conda"]
 # The tool that installs a package.
@@ -15,10 +15,25 @@ Solver = Literal["rattler", "conda-lock"]
 LibraryKind = Literal["cudnn", "cublas"]
 
 SYSTEMS: tuple[System, ...] = ("linux", "windows", "wsl", "macos")
-PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")
+PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")  # those with GPU builds
+ALL_PLATFORMS: tuple[Platform, ...] = (*PLATFORMS, "linux-aarch64", "osx-arm64")
 MANAGERS: tuple[Manager, ...] = ("conda", "pip")
 
 
 def system_of_platform(platform: Platform) -> System:
     """Return the system that a platform's packages run on."""
+    if platform == "osx-arm64":
+        return "macos"
     return "windows" if platform == "win-64" else "linux"
+
+
+def platform_of_system(system: System | None, arch: str | None) -> Platform:
+    """Return the platform whose packages run on a system and a processor. What is unknown is taken to be a Linux PC."""
+    if system in ("windows", "macos"):
+        return "win-64" if system == "windows" else "osx-arm64"
+    return "linux-aarch64" if arch == "aarch64" else "linux-64"
+
+
+def nearest_with_gpus(platform: Platform) -> Platform:
+    """Return the platform with GPU builds that is most like this one, for which a project's files are read."""
+    return platform if platform in PLATFORMS else "linux-64"

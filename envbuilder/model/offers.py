@@ -16,7 +16,12 @@ from envbuilder.model.versions import Numbers, show
 #   "unfit"     only on an earlier Python, or on another platform
 Fit = Literal["built", "source", "compiled", "too-new", "unfit"]
 
-_PLATFORM_TAGS: dict[Platform, str] = {"linux-64": r"any|.*linux\w*_x86_64.*", "win-64": r"any|.*win_amd64.*"}
+_PLATFORM_TAGS: dict[Platform, str] = {
+    "linux-64": r"any|.*linux\w*_x86_64.*",
+    "win-64": r"any|.*win_amd64.*",
+    "linux-aarch64": r"any|.*linux\w*_aarch64.*",
+    "osx-arm64": r"any|.*macosx\w*_(arm64|universal2).*",
+}
 _PYTHON_TAG = r"(?P<kind>cp|py)3(?P<minor>\d*)"
 
 

@@ -16,6 +16,18 @@ from envbuilder.model.versions import Numbers, numbers, show
 _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
     "win-64": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"},
+    "linux-aarch64": {
+        "os_name": "posix",
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_machine": "aarch64",
+    },
+    "osx-arm64": {
+        "os_name": "posix",
+        "sys_platform": "darwin",
+        "platform_system": "Darwin",
+        "platform_machine": "arm64",
+    },
 }
 _EXTRA_MARKER = r"""extra == ["'](?P<extra>[a-z]+(?:-[a-z]+)*)["']"""
 _CLAUSE = r"[<>=!~]{1,2}[0-9]+(?:\.[0-9]+)*(?:\.\*)?"

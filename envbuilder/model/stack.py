@@ -17,7 +17,7 @@ _TITLES = {"tensorflow": "TensorFlow", "python": "Python", "cuda": "CUDA", "cudn
 
 
 class Stack(NamedTuple):
-    """A stack that envbuilder has chosen. Every version is known."""
+    """A stack that envbuilder has chosen. Every version is known; one for a CPU target has no CUDA and no cuDNN."""
 
     tensorflow: str
     python: Numbers
@@ -35,9 +35,14 @@ class Stack(NamedTuple):
         """The framework and its version, for a message."""
         return self.as_partial().title
 
+    @property
+    def is_cpu_only(self) -> bool:
+        return not self.cuda
+
     def as_partial(self) -> PartialStack:
         """Return the stack as the rules take it, in an environment that envbuilder activates."""
-        return PartialStack(self.tensorflow, self.python, self.cuda, self.cudnn, self.source, is_activated=True)
+        parts = self.tensorflow, self.python, self.cuda, self.cudnn, self.source
+        return PartialStack(*parts, is_activated=True, is_cpu_only=self.is_cpu_only)
 
     def pins(self) -> Pins:
         """Return the versions as JSON gives them."""
@@ -61,9 +66,10 @@ class PartialStack(NamedTuple):
     # Of a conda build that was found somewhere. Where there is no channel, conda-forge's build is meant.
     channel: Channel | None = None
     conda_build: str = ""
+    is_cpu_only: bool = False  # by choice: it was locked for a CPU target
 
     @classmethod
-    def from_pins(cls, pins: Pins, source: BuildSource | None) -> PartialStack:
+    def from_pins(cls, pins: Pins, source: BuildSource | None, is_cpu_only: bool = False) -> PartialStack:
         """Return the stack that a lock or a build's record has stored."""
         return cls(
             tensorflow=pins["tensorflow"] or "",
@@ -72,6 +78,7 @@ class PartialStack(NamedTuple):
             cudnn=numbers(pins["cudnn"] or ""),
             source=source,
             is_activated=True,
+            is_cpu_only=is_cpu_only,
         )
 
     @property
@@ -117,6 +124,8 @@ class PartialStack(NamedTuple):
 
     def __str__(self) -> str:
         known = ", ".join(f"{_TITLES[name]} {version}" for name, version in self.pins().items() if version)
+        if self.is_cpu_only:
+            return f"{known}, CPU only"
         if self.source != "conda":
             return known
         return f"{known} (conda-forge's build)" if self.is_from_conda_forge else f"{known} (a conda build)"

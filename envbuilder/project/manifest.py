@@ -22,6 +22,7 @@ from envbuilder.model.errors import (
     UnknownEnvironmentError,
     did_you_mean,
 )
+from envbuilder.model.kinds import nearest_with_gpus
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import Bound, normalise, pinned_version
@@ -272,7 +273,7 @@ def _with_followed(spec: EnvironmentSpec, file: UserFile, text: str, where: str)
     path = root / spec.follows
     if not path.is_file():
         raise InputError(f"{spec.follows} does not exist", where=where, hint="restore it, or delete `follow`")
-    platform = next(iter(spec.targets.values())).platform
+    platform = nearest_with_gpus(next(iter(spec.targets.values())).platform)
     followed = following.read_followed(path, text if path == file.path else read_project_file(path), root, platform)
     asked = {name: Asked(tuple(lines)) for name, lines in followed.dependency_groups.items()}
     asked[MAIN_GROUP] = Asked.joined(Asked(tuple(followed.pip)), asked.get(MAIN_GROUP, Asked()))

@@ -27,8 +27,11 @@ from envbuilder.selection.choose import (
 from envbuilder.selection.companions import Limit, crossed_limits, warnings_about
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.cover import partition
+from envbuilder.selection.cpu_targets import cpu_candidates, differences_finding, no_cpu_release, stack_differences
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.refusal import explain_refusal
+
+MODEL_TARGET = "any-gpu"
 
 
 class Group(NamedTuple):
@@ -75,6 +78,12 @@ class Plan(NamedTuple):
     groups: list[Group]
     findings: list[Finding]
     contests: Sequence[Contest] = ()
+    cpu_groups: Sequence[Group] = ()  # one for each platform; each follows one of `groups`
+    is_model_only: bool = False  # there is no GPU target, so `groups` are solved for others to follow, and not locked
+
+    @property
+    def locked_groups(self) -> list[Group]:
+        return [*(() if self.is_model_only else self.groups), *self.cpu_groups]
 
 
 class _Kind(NamedTuple):
@@ -105,6 +114,48 @@ class _Kind(NamedTuple):
 
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
     """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
+    with_gpus = {name: machine for name, machine in given.items() if not machine.is_cpu_only}
+    plan = _plan_for_gpus(with_gpus, wanted, catalog, earlier) if with_gpus else _model_plan(wanted, catalog, earlier)
+    if len(with_gpus) == len(given) or not plan.groups:
+        return plan
+    wanted, _ = with_reachable_date(wanted, catalog)
+    cpu_groups, findings = [], list(plan.findings)
+    for platform in sorted({machine.platform for machine in given.values() if machine.is_cpu_only}):
+        members = {name: each for name, each in given.items() if each.is_cpu_only and each.platform == platform}
+        model = model_for(platform, plan.groups).stack
+        candidates = cpu_candidates(platform, model, wanted, catalog)
+        if not candidates:
+            return Plan([], [no_cpu_release(list(members), platform, model, wanted)])
+        cpu_groups.append(group_of(members, Choice(candidates[0], []), wanted, catalog))
+        if with_gpus:
+            own = candidates[0].stack
+            findings += differences_finding(list(members), own, model, stack_differences(own, model))
+    return plan._replace(findings=worst_first(findings), cpu_groups=cpu_groups)
+
+
+def model_for(platform: Platform, groups: Sequence[Group]) -> Group:
+    """Return the GPU group that a CPU target follows: by preference one of its own platform, and then the newest."""
+    return max(groups, key=lambda group: (group.platform == platform, group.stack.release))
+
+
+def _model_plan(wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
+    """Plan for any common GPU, so that a project with only CPU targets has a stack to follow. An earlier one stays."""
+    targets = {MODEL_TARGET: Machine(os="linux")}
+    wanted = wanted._replace(source="pypi")
+    kept = [
+        wanted._replace(releases=both(wanted.releases, f"=={stack.tensorflow}"), python=wanted.python or stack.python)
+        for stack in earlier
+        if wanted.allows_python(stack.python[:2])
+    ]
+    for narrowed in (*kept, wanted):
+        plan = _plan_for_gpus(targets, narrowed, catalog, ())
+        if plan.groups:
+            leeway, notes = with_reachable_date(wanted, catalog)
+            return Plan([group._replace(wanted=leeway) for group in plan.groups], notes, is_model_only=True)
+    return plan
+
+
+def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
     wanted, notes = with_reachable_date(wanted, catalog)
     targets = {
         name: with_default_gpus(machine._replace(os=machine.os or "linux"), wanted, catalog)
@@ -154,7 +205,8 @@ def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, ca
         return plan.findings
     findings = [item for item in plan.findings if item.code in ("as-of-moved", "package-holds-back")]
     for group in groups:
-        findings += [*group.findings, *_assumptions(group, given, catalog)]
+        if not plan.is_model_only:
+            findings += [*group.findings, *_assumptions(group, given, catalog)]
     return worst_first(findings)
 
 

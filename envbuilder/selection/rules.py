@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda import code_rules, driver_rules
-from envbuilder.frameworks.tensorflow import hardware_rules, known_faults, release_rules
+from envbuilder.frameworks.tensorflow import cpu_releases, hardware_rules, known_faults, release_rules
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.machine.model import Machine
-from envbuilder.model.findings import Finding, errors_in, worst_first
+from envbuilder.model.findings import Finding, errors_in, finding, worst_first
 from envbuilder.model.stack import PartialStack
 
 # Findings of one severity come in this order, so causes stand before their consequences.
@@ -31,12 +31,23 @@ _RULES: tuple[Callable[[Case], Iterator[Finding]], ...] = (
     release_rules.unknown_parts,
 )
 
+_LEAVES_GPUS_UNUSED = finding(
+    "cpu-target",
+    "warning",
+    "this stack is for a CPU target, and leaves this machine's GPUs unused",
+    "envbuilder install",
+)
+
 
 def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Finding]:
     """Return what the rules find about running `stack` on `machine`, the worst first.
 
     It does no I/O. A rule whose facts are unknown says nothing.
     """
+    if machine.is_cpu_only:
+        return list(cpu_releases.release_exists(machine.platform, stack))
+    if stack.is_cpu_only:
+        return [_LEAVES_GPUS_UNUSED] if machine.gpus else []
     case = Case(machine, stack, catalog)
     findings = _findings_in(case)
     if case.is_borrowed:

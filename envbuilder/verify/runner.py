@@ -143,6 +143,8 @@ def request_for(generation: Generation, slot: Slot | None, slots: Sequence[Slot]
     Any of the machine's capabilities will do, since nvidia-smi alone does not tell the order in which CUDA lists GPUs.
     """
     stack = generation.stack
+    if stack.is_cpu_only:
+        return json.dumps({"is_cpu_only": True, "gpu": None})
     locked = _locked_versions(generation)
     opened = library_files(stack.cuda, stack.cudnn, system_of_platform(generation.record.platform))
     request = {

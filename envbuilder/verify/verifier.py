@@ -101,6 +101,8 @@ class Verifier(NamedTuple):
 
     def _slots(self, generation: Generation) -> Sequence[Slot]:
         """Return the GPUs to prove a build on: none if the driver is broken, or if they are not those described."""
+        if generation.stack.is_cpu_only:
+            return ()
         host = self.source.execution_host
         if errors_in(host.findings):
             return ()
@@ -115,6 +117,9 @@ class Verifier(NamedTuple):
     def not_verified(self, installation: Installation, has_run: bool) -> list[Finding]:
         """Return the warning that no GPU was verified here, after the reason if a variable hid the GPUs."""
         name = installation.name
+        if installation.stack.is_cpu_only:
+            proved = "it was verified on the CPU" if has_run else "no check was run"
+            return [finding("cpu-target", "note", f"{name} is installed for a CPU target, with no CUDA; {proved}", "")]
         message = f"GPU not verified: {'the checks ran on the CPU' if has_run else 'no check was run'}"
         if elsewhere := installation.generation.verified_on():
             message += f" here; it has passed on {'; '.join(map(str, elsewhere))}"

@@ -12,6 +12,8 @@ from envbuilder.cli.shared import options
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
 from envbuilder.machine import cluster, machine_file, remote
 from envbuilder.machine.described import describe
+from envbuilder.machine.live import host_system
+from envbuilder.machine.model import Machine
 from envbuilder.machine.source import QUEUE_SECONDS, MachineSource, corrected_by
 from envbuilder.model.errors import InputError
 from envbuilder.system.processes import Background
@@ -21,20 +23,31 @@ class MachineFlags(NamedTuple):
     gpus: tuple[str, ...] = ()
     driver: str | None = None
     system: str | None = None
+    arch: str | None = None
     file: Path | None = None
     via: str | None = None
     wait: float = QUEUE_SECONDS
 
     @property
     def describes(self) -> bool:
-        return bool(self.gpus or self.driver or self.system)
+        return bool(self.gpus or self.driver or self.system or self.arch)
+
+    def _described(self) -> Machine:
+        """Return the machine of the flags. `--gpu none` by itself means one like this."""
+        described = describe(self.gpus, self.driver, self.system, self.arch)
+        if described.is_cpu_only and not self.system and not self.arch and not self.file:
+            host = host_system()
+            return describe(self.gpus, os="linux" if host.os == "wsl" else host.os, arch=host.arch)
+        return described
 
     def source(self) -> MachineSource:
         """Return the machines that the flags name. Flags beside a file fill in or replace what the file says."""
-        described = describe(self.gpus, self.driver, self.system)
+        described = self._described()
         if self.via is not None:
             if self.describes or self.file:
-                raise InputError("--via reads the machine itself", hint="leave out --gpu, --driver, --os and --from")
+                raise InputError(
+                    "--via reads the machine itself", hint="leave out --gpu, --driver, --os, --arch and --from"
+                )
             return MachineSource(via=remote.parse_via(self.via), wait=self.wait)
         if self.file:
             machines = machine_file.read_machine_file(self.file, [gpus_in_log])
@@ -67,10 +80,15 @@ class SlurmFlags(NamedTuple):
 
 _HARDWARE = (
     click.option(
-        "--gpu", "gpus", multiple=True, metavar="NAME|CC", help="Describe a GPU, such as 'RTX 3060' or 8.6. Repeatable."
+        "--gpu",
+        "gpus",
+        multiple=True,
+        metavar="NAME|CC|none",
+        help="Describe a GPU, such as 'RTX 3060' or 8.6; `none` for a CPU machine. Repeatable.",
     ),
     click.option("--driver", metavar="VERSION", help="Describe its driver, such as 550.54.14."),
-    click.option("--os", "system", metavar="linux|windows|wsl", help="Describe its system."),
+    click.option("--os", "system", metavar="linux|windows|wsl|macos", help="Describe its system."),
+    click.option("--arch", type=click.Choice(["x86_64", "aarch64", "arm64"]), help="Describe its processor."),
 )
 _FILE = click.option(
     "--from",

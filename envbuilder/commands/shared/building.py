@@ -76,7 +76,7 @@ class Builder:
         self.progress = progress
         self.targets = targets
         self.verifier = Verifier(source, options.timeout, progress)
-        self.matches = groups_to_install(lock_set, source, targets, options.force)
+        self.matches = groups_to_install(lock_set, source, targets, options.force, self._has_cpu_build())
 
     def reuse(self) -> Outcome | None:
         """Return the outcome if nothing must be built or published. This takes no lock, so a read-only home will do."""
@@ -110,7 +110,7 @@ class Builder:
             generation = reusable or self._install_lock(environment, self._lock(environment, group), siblings, bundle)
             if self._needs_local_packages(generation):
                 self._add_local_packages(environment, generation)
-            generation.record.groups = list(self.lock_set.locks)
+            generation.record.groups = self._groups_beside(group)
             installation = Installation(environment, group, generation)
             builds.append(GroupBuild(installation, is_new=not reusable, doubts=doubts, mended=mended))
         return builds
@@ -159,6 +159,20 @@ class Builder:
         links = project_links.mend(environment, self.lock_set.manifest)
         for group, part in parts.items():
             part.link = links.get(group)
+
+    def _has_cpu_build(self) -> bool:
+        """Return whether a CPU target is what is installed, and the locks still have one."""
+        if not any(lock.stack.is_cpu_only for lock in self.lock_set.locks.values()):
+            return False
+        current = lookup.environment_of(self.lock_set.manifest.root, self.lock_set.name).current()
+        return any(generation.stack.is_cpu_only for generation in current.values())
+
+    def _groups_beside(self, group: str) -> list[str]:
+        """Return the groups that can be current together with this one. A CPU target's is alone."""
+        locks = self.lock_set.locks
+        if locks[group].stack.is_cpu_only:
+            return [group]
+        return [name for name, lock in locks.items() if not lock.stack.is_cpu_only]
 
     def _settled(self, environment: Environment) -> Environment:
         """Bring the environment's record of its paths up to date, and give it the --prefix that was asked for."""

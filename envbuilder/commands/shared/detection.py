@@ -1,7 +1,10 @@
 """Find the machines that an environment is to be built for."""
 
+from collections.abc import Iterable
+
 from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.locking.lockfile import DEFAULT_GLIBC
+from envbuilder.machine.host import host_platform
 from envbuilder.machine.live import host_system
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource
@@ -12,12 +15,18 @@ from envbuilder.selection.rules import judge
 from envbuilder.system.progress import Progress
 
 
-def detect_targets(source: MachineSource, project_has_targets: bool, progress: Progress) -> dict[str, Machine]:
-    """Return the machines to build for; none where there is no GPU. Refuses a host that can hold no GPU build."""
+def detect_targets(
+    source: MachineSource, project_has_targets: bool, progress: Progress, own_targets: Iterable[Machine] = ()
+) -> dict[str, Machine]:
+    """Return the machines to build for; none where there is no GPU.
+
+    A host that can hold no GPU build is refused, unless the source or `own_targets` has a CPU target for it.
+    """
     progress.step("Detecting the GPU")
     load_catalog()  # while the driver is still being asked
     host = host_of(source)
-    _refuse_unfit_host(host)
+    if not _is_served_by(host, [*source.described.values(), *own_targets]):
+        _refuse_unfit_host(host)
     targets = source.targets(project_has_targets)
     for machine in (targets or source.all_machines).values():
         progress.note(str(machine))
@@ -48,9 +57,16 @@ def first_targets(detected: dict[str, Machine], host: Machine) -> dict[str, Mach
     return {"any-gpu": Machine(os="linux", glibc=host.glibc)}
 
 
+def _is_served_by(host: Machine, targets: Iterable[Machine]) -> bool:
+    """Return whether one of the targets is a CPU target with the host's system and processor."""
+    return any(each.is_cpu_only and (each.platform, each.arch) == (host_platform(), host.arch) for each in targets)
+
+
 def _refuse_unfit_host(host: Machine) -> None:
     """Raise if no GPU build exists for this system, since a CPU build is never installed in its place."""
     system_alone = host.with_any_driver()._replace(gpus=())
     if errors := errors_in(judge(system_alone, PartialStack(), load_catalog())):
         hint = "`plan`, `lock`, `check`, `export`, `bundle` and `doctor --log` all work here, for other machines"
+        if host.arch == "aarch64":
+            hint = f"to work on the CPU here: envbuilder create --gpu none --add-target\n{hint}"
         raise WrongHostError("an environment cannot be built on this machine", hint=hint, findings=errors)

@@ -14,11 +14,12 @@ CUDA_EXTRA = "and-cuda"
 # Where several are installed, the first of these speaks for the environment.
 GPU_PACKAGES = (GPU_PACKAGE, "tf-nightly-gpu", PACKAGE, NIGHTLY_PACKAGE, CONDA_CONTENTS)
 # On Windows, ARM and macOS the plain name is a label on one of these.
-_CONTENTS_ELSEWHERE = ("tensorflow-intel", "tensorflow-cpu-aws", "tensorflow-macos")
-CPU_PACKAGES = (CPU_PACKAGE, *_CONTENTS_ELSEWHERE, "tf-nightly-cpu")
+MAC_PACKAGE = "tensorflow-macos"
+CONTENTS_ELSEWHERE = ("tensorflow-intel", "tensorflow-cpu-aws", MAC_PACKAGE)
+CPU_PACKAGES = (CPU_PACKAGE, *CONTENTS_ELSEWHERE, "tf-nightly-cpu")
 # Any two of these write over each other's files.
 RIVAL_PACKAGES = tuple(
-    name for name in (*GPU_PACKAGES, *CPU_PACKAGES) if name not in (CONDA_CONTENTS, *_CONTENTS_ELSEWHERE)
+    name for name in (*GPU_PACKAGES, *CPU_PACKAGES) if name not in (CONDA_CONTENTS, *CONTENTS_ELSEWHERE)
 )
 # Other vendors' builds, which the catalogue does not describe.
 _OTHER_BUILDS = ("tensorflow-rocm", "tensorflow-directml", "intel-tensorflow", "nvidia-tensorflow", r"tf-nightly-\w+")

@@ -255,11 +255,12 @@ class Probe:
 
         if tf.__version__.startswith("1."):
             tf.compat.v1.enable_eager_execution()
-        if not tf.test.is_built_with_cuda():
+        needs_cuda = not self.request.get("is_cpu_only")
+        if needs_cuda and not tf.test.is_built_with_cuda():
             raise Failure("TensorFlow {} is a CPU-only build".format(tf.__version__))
         self._require_own(tf.__file__)
         self.tf = tf
-        return "TensorFlow {}, built with CUDA".format(tf.__version__)
+        return "TensorFlow {}, {}".format(tf.__version__, "built with CUDA" if needs_cuda else "for a CPU target")
 
     def _require_own(self, path: str) -> None:
         prefix = os.path.normcase(os.path.realpath(sys.prefix)) + os.sep
@@ -268,6 +269,8 @@ class Probe:
 
     def step_libraries(self) -> str:
         """Through TensorFlow's own dlopen, whose search path is not Python's."""
+        if self.request.get("is_cpu_only"):
+            raise NotTried("skipped", "a CPU target has no CUDA")
         problems, versions = [], []
         for stem, name, locked in self.request["libraries"]:
             try:

@@ -42,6 +42,9 @@ class Recipe(NamedTuple):
         return [bound_of(pin.spec).name for pin in self.pip]
 
 
+_VISUAL_RUNTIME = Pin("vs2015_runtime", "the Visual C++ runtime (msvcp140_1.dll) that TensorFlow needs")
+
+
 def recipe_for(candidate: Candidate, catalog: Catalog, waived: Collection[str] = ()) -> Recipe:
     """Return the requirements that give exactly this candidate. The side pins in `waived` are left out."""
     stack, build = candidate.stack, candidate.build
@@ -54,6 +57,8 @@ def recipe_for(candidate: Candidate, catalog: Catalog, waived: Collection[str] =
     beside_build.append(_tensorflow_pin(candidate))
     if build.recipe == "wheels":
         pip += _cuda_wheels(candidate, catalog)
+    elif build.recipe == "cpu":
+        conda += [_VISUAL_RUNTIME] if build.platform == "win-64" else []
     else:
         conda += _cuda_from_conda(candidate)
         if candidate.toolkit.cuda[0] == 11:
@@ -69,6 +74,8 @@ def _has_code_for(code: GpuCode | None) -> str:
 
 def _tensorflow_pin(candidate: Candidate) -> Pin:
     build, version = candidate.build, candidate.stack.tensorflow
+    if build.recipe == "cpu":
+        return Pin(f"{build.package}=={version}", f"the build for CPUs on {build.platform}")
     why = _has_code_for(build.code)
     if build.recipe == "conda":
         return Pin(f"{names.PACKAGE}={version}={build.conda_build}", f"the GPU build; {why}", build.code)
@@ -107,7 +114,7 @@ def _cuda_from_conda(candidate: Candidate) -> list[Pin]:
         pins = [Pin(f"{CONDA_MARKER}={show(toolkit.cuda)}", why_toolkit, toolkit.code)]
     pins.append(Pin(f"cudnn={cudnn.version}", _why_cudnn(candidate), cudnn.code))
     if build.platform == "win-64":
-        pins.append(Pin("vs2015_runtime", "the Visual C++ runtime (msvcp140_1.dll) that TensorFlow needs"))
+        pins.append(_VISUAL_RUNTIME)
         if needs_zlibwapi(cudnn.release):
             pins.append(Pin("libzlib-wapi", "zlibwapi.dll, which this cuDNN loads"))
     return pins
@@ -124,6 +131,8 @@ def is_foreign_part(candidate: Candidate, recipe: Recipe, manager: Manager, name
     if has_compiler and manager == "conda" and name in (CONDA_COMPILER, CONDA_RUNTIME):  # of the stack's own CUDA
         return False
     build = candidate.build
+    if build.recipe == "cpu":  # it has no CUDA that another could write over
+        return names.is_tensorflow(name) and name not in (*recipe.pip_names, *names.CONTENTS_ELSEWHERE)
     if manager == "pip":
         return name not in recipe.pip_names and not (build.recipe == "wheels" and is_wheel_for(name, build.cuda[0]))
     if build.recipe == "conda":

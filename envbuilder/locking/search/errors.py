@@ -39,6 +39,8 @@ def conflict_error(history: Sequence[Failure], job: LockJob) -> PackageError:
         problem = f"the index does not say when its files came out, so it cannot be read as of {spec.constraints.as_of}"
         return UnresolvableError(problem, hint="use --as-of none, or an index that gives upload times")
 
+    if failure.group.stack.is_cpu_only:
+        return _cpu_target_error(history[0])
     if job.builds.is_forbidden and failures.is_about_building(failure.explanation):
         hint = "--no-build forbids source packages; without it, envbuilder names each one that it builds"
     elif failure.involves(spec):
@@ -50,6 +52,16 @@ def conflict_error(history: Sequence[Failure], job: LockJob) -> PackageError:
     else:
         hint = "your registry may lack these builds; `envbuilder catalog list` shows other releases for --tf"
     return UnresolvableError(describe(failure, history, job), hint=hint)
+
+
+def _cpu_target_error(failure: Failure) -> UnresolvableError:
+    group = failure.group
+    problem = f"{', '.join(group.targets)} cannot be locked with {group.stack}, on {group.platform}"
+    hint = (
+        "keep a pip package off that platform with a marker, as in \"cupy; sys_platform == 'linux'\", "
+        "or give that target an environment of its own"
+    )
+    return UnresolvableError(f"{problem}\n{failure.explanation}", hint=hint)
 
 
 def no_stack_error(plan: Plan, job: LockJob) -> NoStackError:

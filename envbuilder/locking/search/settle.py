@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.locking.job import LockJob
+from envbuilder.locking.pylock import PipSolution
+from envbuilder.locking.search.cpu_targets import differences_from, solve_like
 from envbuilder.locking.search.findings import findings_about, to_be_compiled
 from envbuilder.locking.search.loop import Search, Solved, Unsolved, first_steering
 from envbuilder.locking.search.named import NamedPackages
-from envbuilder.locking.solve import Failure, StackSolver, solve_with_stock_tool
+from envbuilder.locking.solve import Failure, Solution, StackSolver, solve_with_stock_tool
 from envbuilder.model.errors import PackageError
 from envbuilder.model.findings import Finding, warnings_in, worst_first
 from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.registry import failures
 from envbuilder.registry.uv import local_extras_may_have, without_local_extras
-from envbuilder.selection.planner import Group, Plan, findings_after_moves
+from envbuilder.selection.planner import Group, Plan, findings_after_moves, model_for
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.templates import load_template
 
@@ -25,6 +27,7 @@ class Settled(NamedTuple):
 
     groups: Sequence[Solved]
     findings: list[Finding]
+    locked: Sequence[Solved] = ()  # those that become locks: the CPU targets' too, and not one that was only a model
 
 
 def settle(plan: Plan, job: LockJob) -> Settled | Unsolved:
@@ -33,12 +36,39 @@ def settle(plan: Plan, job: LockJob) -> Settled | Unsolved:
     groups: list[Solved] = []
     of_packages: list[Finding] = []
     for result in gather([Background(_settle_group, group, job) for group in plan.groups]):
+        if isinstance(result, Settled):
+            groups += result.groups
+            of_packages += result.findings
+        elif plan.is_model_only:  # what fails for Linux with a GPU may still do for the real targets
+            groups.append(Solved(plan.groups[0], Solution([], PipSolution([], [], []))))
+        else:
+            return result
+    of_stacks = findings_after_moves(plan, [each.group for each in groups], job.spec.targets, job.catalog)
+    findings = [item for item in (*of_packages, *of_stacks) if item.code != "cpu-target-differs"]
+    return _with_cpu_targets(Settled(groups, findings), plan, job)
+
+
+def _with_cpu_targets(for_gpus: Settled, plan: Plan, job: LockJob) -> Settled | Unsolved:
+    """Solve each CPU group after the GPU group that it follows, and name what it cannot share with that."""
+    solved_groups = [each.group for each in for_gpus.groups]
+    models = [for_gpus.groups[solved_groups.index(model_for(each.platform, solved_groups))] for each in plan.cpu_groups]
+    remote = job._replace(settings=without_local_extras(job.settings))
+    solving = [Background(_solve_cpu_group, *pair, remote, job) for pair in zip(plan.cpu_groups, models, strict=True)]
+    locked = [] if plan.is_model_only else list(for_gpus.groups)
+    findings = list(for_gpus.findings)
+    for model, result in zip(models, gather(solving), strict=True):
         if isinstance(result, Unsolved):
             return result
-        groups += result.groups
-        of_packages += result.findings
-    of_stacks = findings_after_moves(plan, [each.group for each in groups], job.spec.targets, job.catalog)
-    return Settled(groups, worst_first([*of_packages, *of_stacks]))
+        locked.append(result)
+        if not plan.is_model_only:
+            findings += differences_from(model, result, job)
+    return Settled(for_gpus.groups, worst_first(findings), locked)
+
+
+def _solve_cpu_group(planned: Group, model: Solved, remote: LockJob, job: LockJob) -> Solved | Unsolved:
+    result = solve_like(planned, model, remote)
+    has_local_wheels = remote.settings != job.settings
+    return solve_like(planned, model, job) if isinstance(result, Unsolved) and has_local_wheels else result
 
 
 def _settle_group(planned: Group, job: LockJob) -> Settled | Unsolved:

@@ -10,7 +10,7 @@ from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import PackageError
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import Platform, nearest_with_gpus
 from envbuilder.model.specifiers import overlap
 from envbuilder.model.versions import show
 from envbuilder.project.changes import ManifestChanges, default_targets
@@ -50,7 +50,7 @@ class ImportRequest(NamedTuple):
 def platform_of(source: MachineSource, manifest: Manifest) -> Platform:
     """Return the system that a file's selectors and markers are read for. No hardware is probed."""
     machines = source.described or manifest.targets or default_targets()
-    return next(iter(machines.values())).platform
+    return nearest_with_gpus(next(iter(machines.values())).platform)
 
 
 def import_into(
