@@ -9,6 +9,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from envbuilder.model.kinds import ALL_PLATFORMS
 from tests.support.archives import conda_package, source_archive, wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)  # the one that its channel can really install
@@ -23,7 +24,8 @@ class Registry:
 
     def reset(self, packages=None):
         """Offer what the registry `packages` does, behave well, and forget all requests."""
-        self.files, self.records, self.wheels = {}, {"linux-64": {}, "win-64": {}, "noarch": {}}, {}
+        self.files, self.wheels = {}, {}
+        self.records = {subdir: {} for subdir in (*ALL_PLATFORMS, "noarch")}
         self.facts = {}  # for a file's name, what the index says of it besides its hash
         self.requests = []
         self.faults = {}  # for a file's name, what goes wrong with each request for it in turn

@@ -29,9 +29,12 @@ def _library(stem, version, folder):
 def offer_stand_in(registry, version, more_files=None):
     """Offer the TensorFlow that computes as `version`, with the CUDA extra of the newest release."""
     build = next(build for build in load_catalog().builds if build.platform == "linux-64")
-    source = Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")
     requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
-    registry.replace_wheel("tensorflow", version, requires, {"tensorflow/__init__.py": source} | (more_files or {}))
+    registry.replace_wheel("tensorflow", version, requires, tensorflow_files() | (more_files or {}))
+
+
+def tensorflow_files():
+    return {"tensorflow/__init__.py": Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")}
 
 
 def working(standard, scratch):
