@@ -72,6 +72,6 @@ def test_a_merge_conflict_is_named_with_its_line(locked):
 
 
 def test_a_lock_of_a_later_format_is_not_replaced_even_on_request(locked):
-    locked.replace(LOCK, "envbuilder.format: '1'", "envbuilder.format: '2'")
+    locked.replace(LOCK, "envbuilder.format: '1'", "envbuilder.format: '3'")
     refused = locked("lock", "--upgrade", "--json", status=2)
-    assert refused.code == "format-unsupported" and "format 2" in refused.error
+    assert refused.code == "format-unsupported" and "format 3" in refused.error
