@@ -12,6 +12,8 @@ from envbuilder.locking.holds import Hold, Holds
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.refresh import LockOptions, try_upgrading
+from envbuilder.locking.search.loop import Solved
+from envbuilder.locking.search.settle import Settled
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import StaleLockError
 from envbuilder.model.findings import Finding, finding, findings_to_json
@@ -23,6 +25,7 @@ from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.listing import list_releases
 from envbuilder.registry.settings import Settings
+from envbuilder.selection.planner import model_for
 from envbuilder.system.processes import Background
 from envbuilder.system.progress import Progress
 
@@ -140,15 +143,31 @@ def _is_newer(version: str, package: LockedPackage) -> bool:
     return not satisfies(package.version, f">={version.partition('+')[0]}")
 
 
+def _by_listing(solved: Solved) -> dict[tuple[str, str], LockedPackage]:
+    return {_listed_as(package): package for package in solved.solution.packages}
+
+
+def _followed_by(solved: Solved, settled: Settled) -> Solved:
+    """Return the GPU group whose versions a CPU group follows; any other group follows only itself."""
+    for_gpus = [each for each in settled.locked if not each.group.stack.is_cpu_only]
+    if not solved.group.stack.is_cpu_only or not for_gpus:
+        return solved
+    model = model_for(solved.group.platform, [each.group for each in for_gpus])
+    return next(each for each in for_gpus if each.group is model)
+
+
 def _try_upgrades(
     behind: dict[LockedPackage, Offer], opened: OpenLock, no_build: bool, progress: Progress
 ) -> list[Newer]:
     progress.step("Trying an upgrade")
     job, settled = try_upgrading(opened.lock_set, LockOptions(no_build=no_build), progress)
     targets = opened.lock.facts.target_tables.keys()
-    solved = max(settled.groups, key=lambda each: len(targets & each.group.targets.keys()))
-    upgraded = {_listed_as(package): package for package in solved.solution.packages}
+    solved = max(settled.locked, key=lambda each: len(targets & each.group.targets.keys()))
+    upgraded = _by_listing(solved)
     holds = Holds(solved, job, settled.findings)
+    model = _followed_by(solved, settled)
+    of_model = _by_listing(model)
+    model_holds = holds if model is solved else Holds(model, job, settled.findings)
     found = []
     for package, offer in behind.items():
         after = upgraded.get(_listed_as(package))
@@ -157,6 +176,8 @@ def _try_upgrades(
         elif not _is_newer(offer.version, after):
             found.append(Newer(package, offer.version, after.version, "available"))
         else:
-            hold = holds.on(after, offer)
+            # A CPU target keeps to the GPU's version, so what holds that one back holds both.
+            twin = of_model.get(_listed_as(package))
+            hold = model_holds.on(twin, offer) if twin and twin.version == after.version else holds.on(after, offer)
             found.append(Newer(package, offer.version, after.version, "held-back" if hold else "on-request", hold))
     return found

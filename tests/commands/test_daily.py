@@ -71,8 +71,8 @@ def test_why_leads_up_to_what_was_asked_for(here):
     ("line", "code", "hint"),
     [
         ("why midle", "package-unknown", "did you mean 'middle'?"),
-        ("why six --target defalt", "bad-input", "did you mean 'default'?"),
-        ("outdated --target defalt", "bad-input", "did you mean 'default'?"),
+        ("why six --target defalt", "no-such-target", "did you mean 'default'?"),
+        ("outdated --target defalt", "no-such-target", "did you mean 'default'?"),
         ("packages tf-gp", "environment-unknown", "did you mean 'tf-gpu'?"),
         ("drop six ap", "package-unknown", "did you mean 'app'?"),
         ("drop leaf", "package-unknown", "envbuilder why leaf"),

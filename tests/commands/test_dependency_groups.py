@@ -9,6 +9,7 @@ from envbuilder.project.manifest import find_manifest
 from tests.support.archives import wheel
 from tests.support.files import write_files
 from tests.support.locks import as_conda_lock_reads
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.scenarios import scenario
 from tests.support.user import LOCK, MANIFEST
 
@@ -144,6 +145,17 @@ def test_a_local_package_and_what_it_needs_follow_their_group(project, registry)
 def test_what_pip_needs_of_a_groups_conda_package_is_always_installed(project):
     project("add", "--conda", "six", "--group", "dev")
     assert categories(project) == {}  # TensorFlow needs it
+
+
+@pytest.mark.slow
+def test_a_cpu_lock_has_the_same_groups(grouped, registry):
+    registry.add_wheel("tensorflow-cpu", NEWEST_RELEASE, ["numpy>=1.20", "six"])
+    grouped("lock", "--gpu", "none")
+    assert grouped("packages", "--json").pins["cuda"]
+    grouped.install("--target", "cpu", "--no-group", "dev")
+    assert present(grouped) == {"app", "common", "writer", "plugin"}
+    [six] = grouped("why", "six", "--json").json["packages"]  # of the installed lock
+    assert [each["name"] for each in six["needed_by"]] == ["tensorflow-cpu"]
 
 
 def test_a_followed_file_gives_its_groups_with_those_that_they_include():

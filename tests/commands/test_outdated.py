@@ -84,6 +84,17 @@ def test_what_holds_the_framework_back_is_named(user, registry, arguments, expec
 
 
 @pytest.mark.slow
+def test_a_cpu_target_is_held_by_what_holds_the_gpu_target_that_it_follows(user, registry):
+    for release in ("2.11.0", "2.11.1"):
+        registry.add_wheel("tensorflow-cpu", release, ["numpy>=1.20", "six"])
+    user("lock", "--python", "3.10", "--gpu", "Tesla K80", "--driver", "470.82", "--tf", "!=2.12.*,!=2.13.*,!=2.14.*")
+    user("lock", "--gpu", "none")
+    registry.add_wheel("six", "2.0")
+    newer = newer_in(user, "--target", "cpu")
+    assert holder(newer["tensorflow-cpu"])[1] == ["k80"] and newer["six"]["status"] == "available"
+
+
+@pytest.mark.slow
 def test_a_stale_lock_is_not_compared(locked):
     locked.append(MANIFEST, 'pip = ["pandas"]\n')
     assert locked("outdated", "--json", status=1).code == "lock-stale"

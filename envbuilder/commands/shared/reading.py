@@ -9,7 +9,7 @@ from envbuilder.locking.lockset import LockSet
 from envbuilder.machine import live
 from envbuilder.machine.host import host_platform
 from envbuilder.model.documents import Json
-from envbuilder.model.errors import InputError, MissingLockError, did_you_mean
+from envbuilder.model.errors import InputError, MissingLockError
 from envbuilder.model.findings import Finding, errors_as_warnings
 from envbuilder.project.manifest import Manifest
 
@@ -48,8 +48,11 @@ def open_lock(manifest: Manifest, name: str | None, target: str | None) -> OpenL
         if not lock:
             raise InputError(f"no lock of {name} is for this machine", hint=f"choose one with --target; {listed}")
         return OpenLock(lock_set, lock)
-    if target not in by_target:
-        raise InputError(f"the locks of {name} have no target {target!r}", hint=did_you_mean(target, by_target, listed))
+    if target not in by_target:  # it may be a word such as "cpu"; otherwise this raises
+        meant = match.targets_named(lock_set, [target])
+        if len({by_target[each] for each in meant}) > 1:
+            raise InputError(f"--target {target} means several locks", hint=f"name one target; {listed}")
+        target = next(iter(meant))
     return OpenLock(lock_set, by_target[target])
 
 
@@ -59,7 +62,7 @@ def _lock_for_here(lock_set: LockSet) -> Lock | None:
     if len(locks) > 1:
         installed = lookup.environment_of(lock_set.manifest.root, lock_set.name).current()
         of_platform = {group: lock for group, lock in locks.items() if lock.platform == host_platform()}
-        for_gpus = {group: lock for group, lock in of_platform.items() if lock.stack.cuda}
+        for_gpus = {group: lock for group, lock in of_platform.items() if not lock.stack.is_cpu_only}
         locks = {group: lock for group, lock in locks.items() if group in installed} or for_gpus or of_platform
     if len(locks) > 1:
         return locks[match.best_lock(locks, live.detect()).group]
