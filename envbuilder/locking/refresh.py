@@ -64,7 +64,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     if not plan.groups:
         raise errors.no_stack_error(plan, _job(current, options, progress))
     for group in plan.locked_groups:
-        progress.note(str(group.stack))
+        progress.note(f"{group.stack}, {group.platform}" if group.stack.is_cpu_only else str(group.stack))
     return plan
 
 

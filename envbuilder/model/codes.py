@@ -92,7 +92,7 @@ CODES: dict[str, Meaning] = {
     ),
     "cpu-target": Meaning("advice", "This lock was made for a machine without an NVIDIA GPU, and has no CUDA."),
     "cpu-target-differs": Meaning(
-        "advice", "A CPU target gets the GPU targets' versions, except where its platform does not have them."
+        "lock", "A CPU target gets the GPU targets' versions, except where its platform does not have them."
     ),
     "gpu-busy": Meaning(
         "hardware-or-driver-state", "Other programs hold this GPU or its memory. That says nothing of an environment."

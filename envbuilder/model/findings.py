@@ -50,6 +50,11 @@ def warnings_in(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.severity == "warning"]
 
 
+def without_repeated_notes(findings: Iterable[Finding]) -> list[Finding]:
+    """Leave out the notes that were given before. One about the lock tells what this very command did to it."""
+    return [item for item in findings if item.severity != "note" or item.cause == "lock"]
+
+
 def without_notes(findings: Iterable[Finding]) -> list[Finding]:
     return [item for item in findings if item.severity != "note"]
 

@@ -70,6 +70,10 @@ def test_each_difference_is_named(team):
     assert team.with_mac.finding("cpu-target-differs")["message"].endswith(": fast 1.0 in place of 2.0")
 
 
+def test_a_difference_is_printed_even_though_no_stack_is_new(team):
+    assert "[cpu-target-differs]" in team("lock", "--upgrade").out
+
+
 def test_only_what_is_new_has_the_second_format(team):
     assert "version = 2" in team.read(MANIFEST)
     assert ["envbuilder.format: '2'" in team.read(name) for name in (LOCK, CPU_LOCK)] == [False, True]

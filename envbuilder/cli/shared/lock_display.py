@@ -6,7 +6,7 @@ from pathlib import Path
 from envbuilder.cli.shared import display
 from envbuilder.commands.lock import LockResult
 from envbuilder.locking.lockset import LockSet
-from envbuilder.model.findings import without_notes
+from envbuilder.model.findings import without_repeated_notes
 
 
 def show_locks(result: LockResult) -> None:
@@ -18,7 +18,7 @@ def show_locks(result: LockResult) -> None:
             display.say(f"{os.path.relpath(lock.path)} {fate}: {lock.stack}")
         for line in lock_set.changes:
             display.say(line, label="  ")
-    findings = result.findings if result.has_new_stack else without_notes(result.findings)
+    findings = result.findings if result.has_new_stack else without_repeated_notes(result.findings)
     if fresh:
         display.show_findings_after_result(findings)
     else:

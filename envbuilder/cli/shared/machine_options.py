@@ -10,9 +10,8 @@ import click
 
 from envbuilder.cli.shared import options
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
-from envbuilder.machine import cluster, machine_file, remote
+from envbuilder.machine import cluster, live, machine_file, remote
 from envbuilder.machine.described import describe
-from envbuilder.machine.live import host_system
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import QUEUE_SECONDS, MachineSource, corrected_by
 from envbuilder.model.errors import InputError
@@ -36,7 +35,7 @@ class MachineFlags(NamedTuple):
         """Return the machine of the flags. `--gpu none` by itself means one like this."""
         described = describe(self.gpus, self.driver, self.system, self.arch)
         if described.is_cpu_only and not self.system and not self.arch and not self.file:
-            host = host_system()
+            host = live.host_system()
             return describe(self.gpus, os="linux" if host.os == "wsl" else host.os, arch=host.arch)
         return described
 

@@ -11,6 +11,7 @@ import click
 from envbuilder.cli.shared import display
 from envbuilder.environment.layout import python_of
 from envbuilder.environment.project_links import USUAL_NAME
+from envbuilder.model.findings import without_repeated_notes
 from envbuilder.verify.result import Outcome
 
 _LONGEST_DETAIL = 200
@@ -35,8 +36,7 @@ def show_build(outcome: Outcome, with_notes: bool = True) -> None:
     _show_steps(outcome)
     findings = outcome.findings
     if not with_notes or not (outcome.changed or outcome.log):
-        # A note about the lock tells what this very command mended, and so is never a repeat.
-        findings = [item for item in findings if item.severity != "note" or item.cause == "lock"]
+        findings = without_repeated_notes(findings)
     display.show_findings_after_result(findings)
 
 
