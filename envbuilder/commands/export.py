@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.environment import activation, mutex
-from envbuilder.locking.containers import ARCHITECTURES, CUDA_SCRIPT, container_files
+from envbuilder.locking.containers import ARCHITECTURES, CUDA_SCRIPT, VARIABLES_SCRIPT, container_files
 from envbuilder.locking.export import EXPLICIT_NAME, plain_files, with_public_addresses
 from envbuilder.locking.facts import DependencyChoice
 from envbuilder.locking.lockfile import Lock
@@ -74,7 +74,8 @@ def _batch_script(lock_set: LockSet, folder: Path) -> dict[Path, str]:
     linux_locks = [lock for lock in lock_set.locks.values() if lock.platform in ARCHITECTURES]
     if not linux_locks:
         return {}
-    return {folder / "job.sbatch": render("job.sbatch", name=lock_set.name, has_cuda=True)}
+    has_cuda = any(not lock.stack.is_cpu_only for lock in linux_locks)
+    return {folder / "job.sbatch": render("job.sbatch", name=lock_set.name, has_cuda=has_cuda)}
 
 
 def _files_of_lock(lock_set: LockSet, lock: Lock, packages: Sequence[LockedPackage], folder: Path) -> dict[Path, str]:
@@ -89,7 +90,11 @@ def _files_of_lock(lock_set: LockSet, lock: Lock, packages: Sequence[LockedPacka
 
 def _scripts_of(lock: Lock) -> dict[str, str]:
     """Return the shell script that gives a stock tool's prefix what activation would, if there is anything."""
-    return {CUDA_SCRIPT: activation.stock_script(lock.variables)} if lock.platform == "linux-64" else {}
+    if lock.platform == "win-64":
+        return {}
+    if not lock.stack.is_cpu_only:
+        return {CUDA_SCRIPT: activation.stock_script(lock.variables)}
+    return {VARIABLES_SCRIPT: render(VARIABLES_SCRIPT, variables=lock.variables)} if lock.variables else {}
 
 
 def _gaps_in_images(lock: Lock, packages: Sequence[LockedPackage]) -> Iterator[Finding]:

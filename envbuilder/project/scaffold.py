@@ -85,7 +85,7 @@ def include_in_makefile(makefile: Path) -> bool:
 def docker_files(root: Path, spec: EnvironmentSpec) -> dict[Path, str]:
     """Return the bodies of the Dockerfile and of its .dockerignore. The user's own Dockerfile is not given one."""
     index_file = uv_files.file_naming_indexes(root)
-    has_gpu_target = bool(spec.targets)
+    has_gpu_target = any(not machine.is_cpu_only for machine in spec.targets.values())
     bodies = {
         root / DOCKERFILE: render(
             "project.Dockerfile", name=spec.name, index_file=index_file, has_gpu_target=has_gpu_target

@@ -13,6 +13,7 @@ from uv import find_uv_bin
 from tests.support.archives import wheel
 from tests.support.local import commit_all, make_package
 from tests.support.real import sh
+from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.user import LOCK, MANIFEST
 
@@ -162,3 +163,39 @@ def test_every_file_has_the_same_dependency_groups(with_groups, flags, has_panda
 def test_an_unknown_dependency_group_writes_nothing(with_groups):
     assert "dev" in with_groups("export", "--no-group", "deb", "--json", status=2).error
     assert not (with_groups.project / "export").exists()
+
+
+@scenario
+def for_cpus(project, registry):
+    """The export of a project that has only CPU targets, on three platforms."""
+    for platform in ("linux-aarch64", "osx-arm64"):
+        registry.add_conda("python", f"{PYTHON}.1", platform)
+        registry.add_conda("pip", "25.0", platform, ["python"])
+    systems = {"pc": 'os = "linux"', "arm": 'os = "linux"\narch = "aarch64"', "mac": 'os = "macos"'}
+    project.append(MANIFEST, """variables = { GREETING = "it's $HOME" }\n""")
+    project.append(MANIFEST, "".join(f'[targets.{name}]\ngpus = "none"\n{rest}\n' for name, rest in systems.items()))
+    project("lock")
+    project("export")
+    return project.project / "export/tf-gpu"
+
+
+def test_nothing_for_a_cpu_target_asks_for_a_gpu(for_cpus, user):
+    written = user.tree(user.project / "export")
+    assert {"tf-gpu/cpu-linux-64/apptainer.def", "tf-gpu/job.sbatch"} <= written.keys()
+    assert [name for name, data in written.items() if re.search(rb"NVIDIA|--nv|--gpus|--gres|link-cuda", data)] == []
+
+
+def test_only_linux_gets_containers_and_each_for_its_own_processor(for_cpus, user):
+    assert {path.name for path in (for_cpus / "cpu-osx-arm64").iterdir()} == {*FOR_ANY_SYSTEM, "variables.sh"}
+    assert "--platform=linux/arm64" in (for_cpus / "cpu-linux-aarch64/Dockerfile").read_text()
+    assert "--platform=linux/amd64" in (for_cpus / "cpu-linux-64/Dockerfile").read_text()
+
+
+def test_a_pylock_is_for_its_own_platform_only(for_cpus, user):
+    mac = {"sys_platform": "darwin", "platform_machine": "arm64"}
+    markers = {path.parent.name: read_pylock(path).environments[0] for path in for_cpus.glob("*/pylock.toml")}
+    assert [name for name, marker in markers.items() if marker.evaluate(mac)] == ["cpu-osx-arm64"]
+
+
+def test_the_manifests_variables_reach_a_cpu_target_as_text(for_cpus, user):
+    assert sh("sh", "-c", '. ./variables.sh; echo "$GREETING"', cwd=for_cpus / "cpu-linux-64") == "it's $HOME\n"

@@ -11,10 +11,12 @@ import yaml
 
 from tests.support.files import write_files
 from tests.support.local import make_package
+from tests.support.packages import NEWEST_RELEASE
 from tests.support.real import sh
 from tests.support.registry import PYTHON
 from tests.support.simulator import AMPERE
 from tests.support.user import MANIFEST
+from tests.support.working import tensorflow_files
 
 # In a container build, the card is there and the driver is not.
 BROKEN_DRIVER = AMPERE | {"SIM_FAULT": "mismatch"}
@@ -101,6 +103,12 @@ def test_the_users_dockerignore_stays_and_should_name_the_venv(cli, ignored, is_
     assert (Path(".dockerignore").read_text(), any(".venv" in note for note in notes)) == (ignored, is_advised)
 
 
+@pytest.mark.parametrize(("gpu", "has_nvidia"), [("T4", True), ("none", False)])
+def test_the_image_asks_for_gpus_only_if_a_target_has_one(cli, gpu, has_nvidia):
+    cli("init", "--docker", "--gpu", gpu)
+    assert bool(re.search("NVIDIA|--gpus", Path("Dockerfile").read_text())) == has_nvidia
+
+
 def job_of(user):
     return yaml.safe_load(user.read(".github/workflows/envbuilder.yml"))["jobs"]["locks"]
 
@@ -111,6 +119,18 @@ def play_job(user):
     for step in job["steps"]:
         if "envbuilder " in step.get("run", ""):
             shell(user, step["run"], user.project, **job["env"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("needs_cuda", [True, False], ids=["GPUs only", "a CPU target"])
+def test_the_job_takes_a_cpu_target_that_came_after_init(provable, registry, needs_cuda):
+    registry.replace_wheel("tensorflow-cpu", NEWEST_RELEASE, ["numpy"], tensorflow_files())
+    provable("init", "--github", "--gpu", "T4")
+    provable("lock", *([] if needs_cuda else ["--gpu", "none", "--os", "linux"]))
+    registry.requests.clear()
+    play_job(provable)
+    assert bool(registry.downloads("nvidia")) == needs_cuda
+    assert [row["status"] for row in provable.environments()] == ["verified"]
 
 
 @pytest.mark.slow
@@ -127,3 +147,11 @@ def test_the_job_downloads_nothing_with_only_what_it_caches(provable, registry):
     play_job(provable)
     assert unwanted and registry.downloads() == []
     assert list(provable.project.glob(re.search(r"hashFiles\('(.*)'\)", settings["key"])[1]))
+
+
+@pytest.mark.slow
+def test_the_job_fails_if_the_cpu_target_does(project):
+    project("init", "--github", "--gpu", "none")
+    project("lock")
+    with pytest.raises(AssertionError, match="failed verification"):
+        play_job(project)
