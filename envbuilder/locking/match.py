@@ -59,6 +59,8 @@ def groups_to_install(
     name, platform = lock_set.name, host_platform()
     if any(machine.os and machine.platform != platform for machine in targets.values()):
         hint = f"write its locks here with `envbuilder lock {name}{source.flags()}`, and install them there"
+        if all(_made_for(target, machine, lock_set.locks) for target, machine in targets.items()):
+            hint = f"its locks are there already; run `envbuilder install {name}` on that machine"
         raise WrongHostError(f"this is a {platform} machine, and the one described is not", hint=hint)
 
     add_target = f"add this machine as a target: envbuilder create {name} --add-target{source.flags()}"
@@ -127,7 +129,8 @@ def _no_lock(lock_set: LockSet, of_platform: Mapping[str, Lock], add_target: str
     if of_platform:
         return finding("lock-unsuited", "error", f"{name} has no CPU target for this system", add_target)
     platforms = ", ".join(sorted({lock.platform for lock in lock_set.locks.values()}))
-    return finding("lock-unsuited", "error", f"the locks of {name} are for {platforms} only", add_target)
+    fix = f"{add_target}\nor do without a GPU: envbuilder create {name} --add-target --gpu none"
+    return finding("lock-unsuited", "error", f"the locks of {name} are for {platforms} only", fix)
 
 
 def _unsuited(name: str, lock: Lock, fix: str) -> Finding:

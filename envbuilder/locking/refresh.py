@@ -154,6 +154,8 @@ def _refuse_what_the_solver_cannot_do(spec: EnvironmentSpec, options: LockOption
         return
     if any(not requirement.name for requirement in spec.pip):
         raise UnsupportedError("conda-lock cannot lock local paths or bare addresses", hint="use the default solver")
+    if any(machine.is_cpu_only for machine in spec.targets.values()):
+        raise UnsupportedError("--solver conda-lock does not lock CPU targets", hint="use the default solver")
     if spec.constraints.as_of or spec.preferred or options.no_build:
         raise UnsupportedError("conda-lock knows no `as_of`, `prefer` or --no-build", hint="use the default solver")
 

@@ -140,7 +140,7 @@ def _identify(text: str, where: str) -> Gpu:
     if capability := capability_of(text):
         return Gpu(text, capability)
 
-    hint = _GIVE_CAPABILITY
+    hint = f"{_GIVE_CAPABILITY}. For a machine without a GPU, give --gpu none"
     if not matches(text) and (similar := _names_like(text)):
         hint = f"did you mean {' or '.join(map(repr, similar))}? Or {_GIVE_CAPABILITY}"
     raise InputError(_why_unidentified(text), where=where, hint=hint)

@@ -91,6 +91,7 @@ CODES: dict[str, Meaning] = {
         "no-device-visible", "CUDA_VISIBLE_DEVICES filters what CUDA sees. Empty, -1 or a wrong index hides every GPU."
     ),
     "cpu-target": Meaning("advice", "This lock was made for a machine without an NVIDIA GPU, and has no CUDA."),
+    "cpu-target-has-cuda": Meaning("advice", "A package other than TensorFlow needs CUDA even on a CPU target."),
     "cpu-target-differs": Meaning(
         "lock", "A CPU target gets the GPU targets' versions, except where its platform does not have them."
     ),

@@ -1,5 +1,6 @@
 """The stacks that a CPU target can have, the most like the GPU targets' first."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from envbuilder.catalog.model import NO_LIBRARY, Candidate, Catalog
@@ -8,9 +9,9 @@ from envbuilder.frameworks.tensorflow.cpu_releases import CpuRelease, cpu_releas
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Platform
-from envbuilder.model.specifiers import satisfies
+from envbuilder.model.specifiers import pinned_version, satisfies
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Numbers, age_of, show
+from envbuilder.model.versions import Numbers, age_of, numbers, show
 from envbuilder.selection.constraints import Constraints
 
 
@@ -61,14 +62,25 @@ def _candidate(release: CpuRelease, python: Numbers, platform: Platform, catalog
         yield Candidate(Stack(release.version, python, (), (), "pypi"), build, NO_LIBRARY, NO_LIBRARY)
 
 
-def no_cpu_release(names: Sequence[str], platform: Platform, model: Stack, wanted: Constraints) -> Finding:
+def lacks_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> bool:
+    """Return whether a platform has no release within the constraints. A patch that it does not know may exist."""
+    pinned = numbers(pinned_version(wanted.releases) or "0")
+    return not any(
+        (_is_wanted(release, wanted, catalog) or release.release[:2] == pinned[:2])
+        and any(map(wanted.allows_python, release.pythons))
+        for release in cpu_releases(platform)
+    )
+
+
+def no_cpu_release(names: Sequence[str], platform: Platform, wanted: Constraints) -> Finding:
     """Return the error for targets whose platform has no release within the constraints."""
     in_range = [
         each for each in cpu_releases(platform) if not wanted.releases or satisfies(each.version, wanted.releases)
     ]
     asked = f"{TITLE}{wanted.releases}"
     if not in_range:
-        fix = f"the nearest that it has are {nearest_minors(platform, model.tensorflow)}"
+        first_bound = re.findall(r"\d+(?:\.\d+)*", wanted.releases)[0]
+        fix = f"the nearest that it has are {nearest_minors(platform, first_bound)}"
     elif wanted.python or wanted.pythons:
         asked += f" with Python {show(wanted.python) if wanted.python else wanted.pythons}"
         pythons = sorted({python for each in in_range for python in each.pythons})
@@ -80,14 +92,14 @@ def no_cpu_release(names: Sequence[str], platform: Platform, model: Stack, wante
     return finding("no-such-release", "error", f"{', '.join(names)}: PyPI has no {asked} for {platform}", fix)
 
 
-def stack_differences(own: Stack, model: Stack) -> list[str]:
-    """Name each way in which a CPU target's stack is not the GPU targets'."""
+def stack_differences(own: Stack, model: Stack, wanted: Constraints) -> list[str]:
+    """Name each way in which a CPU target's stack is not the model's, or not the build that was asked for."""
     differences = []
     if own.tensorflow != model.tensorflow:
         differences.append(f"{own.title} in place of {model.tensorflow}")
     if own.python != model.python:
         differences.append(f"Python {show(own.python)} in place of {show(model.python)}")
-    if own.source != model.source:
+    if "conda" in (model.source, wanted.source):
         differences.append("PyPI's build in place of conda-forge's")
     return differences
 
@@ -96,7 +108,8 @@ def differences_finding(names: Sequence[str], own: Stack, model: Stack, differen
     """Return the finding that lists the differences, if there are any. Another minor release is worth a warning."""
     if not differences:
         return []
-    message = f"{', '.join(names)} cannot have just what the GPU targets have: {'; '.join(differences)}"
+    others = "the rest of the project has" if model.is_cpu_only else "the GPU targets have"
+    message = f"{', '.join(names)} cannot have just what {others}: {'; '.join(differences)}"
     is_same_minor = own.release[:2] == model.release[:2]
     fix = (
         "none needed"

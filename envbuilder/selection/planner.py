@@ -27,7 +27,13 @@ from envbuilder.selection.choose import (
 from envbuilder.selection.companions import Limit, crossed_limits, warnings_about
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.cover import partition
-from envbuilder.selection.cpu_targets import cpu_candidates, differences_finding, no_cpu_release, stack_differences
+from envbuilder.selection.cpu_targets import (
+    cpu_candidates,
+    differences_finding,
+    lacks_release,
+    no_cpu_release,
+    stack_differences,
+)
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.refusal import explain_refusal
 
@@ -115,22 +121,46 @@ class _Kind(NamedTuple):
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
     """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
     with_gpus = {name: machine for name, machine in given.items() if not machine.is_cpu_only}
-    plan = _plan_for_gpus(with_gpus, wanted, catalog, earlier) if with_gpus else _model_plan(wanted, catalog, earlier)
+    if not with_gpus:
+        return _plan_without_gpus(given, wanted, catalog, earlier)
+    plan = _plan_for_gpus(with_gpus, wanted, catalog, earlier)
     if len(with_gpus) == len(given) or not plan.groups:
         return plan
+    return _with_cpu_groups(plan, given, wanted, catalog)
+
+
+def _cpu_targets_by_platform(given: Targets) -> dict[Platform, dict[str, Machine]]:
+    found: dict[Platform, dict[str, Machine]] = {}
+    for name, machine in given.items():
+        if machine.is_cpu_only:
+            found.setdefault(machine.platform, {})[name] = machine
+    return dict(sorted(found.items()))
+
+
+def _with_cpu_groups(plan: Plan, given: Targets, wanted: Constraints, catalog: Catalog) -> Plan:
+    """Add a group for each platform of the CPU targets, and name what it cannot share with the others."""
     wanted, _ = with_reachable_date(wanted, catalog)
     cpu_groups, findings = [], list(plan.findings)
-    for platform in sorted({machine.platform for machine in given.values() if machine.is_cpu_only}):
-        members = {name: each for name, each in given.items() if each.is_cpu_only and each.platform == platform}
+    for platform, members in _cpu_targets_by_platform(given).items():
         model = model_for(platform, plan.groups).stack
         candidates = cpu_candidates(platform, model, wanted, catalog)
         if not candidates:
-            return Plan([], [no_cpu_release(list(members), platform, model, wanted)])
+            return Plan([], [no_cpu_release(list(members), platform, wanted)])
         cpu_groups.append(group_of(members, Choice(candidates[0], []), wanted, catalog))
-        if with_gpus:
-            own = candidates[0].stack
-            findings += differences_finding(list(members), own, model, stack_differences(own, model))
+    for group in cpu_groups:
+        model_group = model_for(group.platform, plan.groups)
+        other = leader_of(cpu_groups, model_group) if plan.is_model_only else model_group
+        differences = stack_differences(group.stack, other.stack, wanted)
+        findings += differences_finding(list(group.targets), group.stack, other.stack, differences)
     return plan._replace(findings=worst_first(findings), cpu_groups=cpu_groups)
+
+
+def leader_of(cpu_groups: Sequence[Group], model: Group) -> Group:
+    """Return the CPU group that the others are compared with where there is no GPU target: the most like the model."""
+    return max(
+        cpu_groups,
+        key=lambda group: (group.stack.tensorflow == model.stack.tensorflow, group.platform == model.platform),
+    )
 
 
 def model_for(platform: Platform, groups: Sequence[Group]) -> Group:
@@ -138,21 +168,36 @@ def model_for(platform: Platform, groups: Sequence[Group]) -> Group:
     return max(groups, key=lambda group: (group.platform == platform, group.stack.release))
 
 
-def _model_plan(wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
-    """Plan for any common GPU, so that a project with only CPU targets has a stack to follow. An earlier one stays."""
-    targets = {MODEL_TARGET: Machine(os="linux")}
-    wanted = wanted._replace(source="pypi")
-    kept = [
-        wanted._replace(releases=both(wanted.releases, f"=={stack.tensorflow}"), python=wanted.python or stack.python)
-        for stack in earlier
+def _plan_without_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
+    """Plan CPU targets after a model for any common GPU. The model that keeps the most of `earlier` wins."""
+    leeway, notes = with_reachable_date(wanted._replace(source="pypi"), catalog)
+
+    def following(narrowed: Constraints) -> Plan:
+        model = _plan_for_gpus({MODEL_TARGET: Machine(os="linux")}, narrowed._replace(source="pypi"), catalog, ())
+        if not model.groups:
+            return model
+        groups = [group._replace(wanted=leeway) for group in model.groups]
+        return _with_cpu_groups(Plan(groups, notes, is_model_only=True), given, wanted, catalog)
+
+    def stacks_kept(plan: Plan) -> int:
+        planned = {(group.stack.tensorflow, group.stack.python[:2]) for group in plan.cpu_groups}
+        return sum((stack.tensorflow, stack.python[:2]) in planned for stack in earlier)
+
+    like_earlier = [
+        following(
+            wanted._replace(
+                releases=both(wanted.releases, f"=={stack.tensorflow}"), python=wanted.python or stack.python
+            )
+        )
+        for stack in dict.fromkeys(earlier)
         if wanted.allows_python(stack.python[:2])
     ]
-    for narrowed in (*kept, wanted):
-        plan = _plan_for_gpus(targets, narrowed, catalog, ())
-        if plan.groups:
-            leeway, notes = with_reachable_date(wanted, catalog)
-            return Plan([group._replace(wanted=leeway) for group in plan.groups], notes, is_model_only=True)
-    return plan
+    if possible := [plan for plan in like_earlier if plan.groups]:
+        return max(possible, key=stacks_kept)
+    for platform, members in _cpu_targets_by_platform(given).items():
+        if lacks_release(platform, leeway, catalog):
+            return Plan([], [no_cpu_release(list(members), platform, leeway)])
+    return following(wanted)
 
 
 def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:

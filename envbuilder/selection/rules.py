@@ -37,6 +37,12 @@ _LEAVES_GPUS_UNUSED = finding(
     "this stack is for a CPU target, and leaves this machine's GPUs unused",
     "envbuilder install",
 )
+_LEAVES_CUDA_UNUSED = finding(
+    "cpu-target",
+    "warning",
+    "a CPU target uses no CUDA or cuDNN, so their versions were not checked",
+    "describe a GPU with --gpu, or leave those versions out",
+)
 
 
 def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Finding]:
@@ -45,7 +51,8 @@ def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Findi
     It does no I/O. A rule whose facts are unknown says nothing.
     """
     if machine.is_cpu_only:
-        return list(cpu_releases.release_exists(machine.platform, stack))
+        unused = [_LEAVES_CUDA_UNUSED] if stack.cuda or stack.cudnn else []
+        return [*cpu_releases.release_exists(machine.platform, stack), *unused]
     if stack.is_cpu_only:
         return [_LEAVES_GPUS_UNUSED] if machine.gpus else []
     case = Case(machine, stack, catalog)

@@ -173,3 +173,28 @@ def test_a_mac_without_a_target_is_told_how_to_get_one(mac):
     with pytest.raises(WrongHostError) as refusal:
         detection.detect_targets(mac, True, SILENT)
     assert "--gpu none --add-target" in refusal.value.hint
+
+
+def test_a_package_that_brings_cuda_along_is_named(offered, registry):
+    registry.add_wheel("nvidia-nccl-cu12", "2.27.7")
+    registry.add_wheel("boosting", "1.0", ["nvidia-nccl-cu12"])
+    warning = offered("lock", "--gpu", "none", "--with", "boosting", "--json").finding("cpu-target-has-cuda")
+    assert warning["message"].endswith("for boosting") and warning["evidence"] == ["nvidia-nccl-cu12"]
+
+
+def test_differences_among_cpu_targets_are_named_too(cpu_alone):
+    result = cpu_alone("lock", "--os", "macos", "--with", "fast", "--json")
+    assert result.finding("cpu-target-differs")["message"].endswith(": fast 1.0 in place of 2.0")
+
+
+def test_a_mistyped_package_is_not_blamed_on_the_platform(cpu_alone):
+    refused = cpu_alone("add", "pandsa", "--json", status=1)
+    assert "pandsa" in refused.error and "marker" not in refused.json["hint"]
+
+
+def test_the_stock_solver_is_refused(cpu_alone):
+    assert "CPU targets" in cpu_alone("lock", "--upgrade", "--solver", "conda-lock", "--json", status=1).error
+
+
+def test_another_systems_target_is_to_be_installed_there(team):
+    assert "on that machine" in team("install", "--target", "mac", "--json", status=1).json["hint"]

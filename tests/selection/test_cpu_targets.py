@@ -92,3 +92,27 @@ def test_a_release_that_the_platform_lacks_is_refused_with_the_nearest(cli, argu
 @pytest.mark.parametrize(("release", "verdict"), [("2.16", "ok"), ("2.4", "broken")])
 def test_check_says_whether_the_platform_has_a_release(release, verdict):
     assert envbuilder.check(MAC, tf=release).verdict == verdict
+
+
+@pytest.mark.parametrize("releases", ["==2.10.*", ">=2.4,<2.6", "==2.13.*"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_planning_again_without_gpus_keeps_every_stack(catalog, releases, order):
+    targets = {"mac": MAC, "windows": envbuilder.describe("none", os="windows"), "linux": LINUX}
+    stacks = [group.stack for group in make_plan(targets, Constraints(releases=releases), catalog).cpu_groups]
+    earlier = [stack.as_partial() for stack in stacks][::order]
+    assert [group.stack for group in make_plan(targets, Constraints(), catalog, earlier).cpu_groups] == stacks
+
+
+def test_a_build_from_conda_that_cannot_be_had_is_named(cli):
+    result = cli("plan", "--gpu", "none", "--source", "conda", "--tf", "2.18", "--json")
+    assert "conda-forge" in result.finding("cpu-target-differs")["message"]
+
+
+@pytest.mark.parametrize("asked", [["--tf", "2.13", "--python", "3.7"], ["--tf", "2.99"]], ids=" ".join)
+def test_a_refusal_speaks_of_the_real_platform(cli, asked):
+    result = cli("plan", "--os", "macos", *asked, "--json", status=1)
+    assert result.codes() == ["no-such-release"] and "osx-arm64" in result.finding("no-such-release")["message"]
+
+
+def test_cuda_is_not_called_right_for_a_mac(cli):
+    assert cli("check", "--os", "macos", "--tf", "2.16", "--cuda", "12.3", "--json").codes() == ["cpu-target"]

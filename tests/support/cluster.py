@@ -22,6 +22,7 @@ NODES = [
     ("hung", "rtx", AMPERE | {"SIM_FAULT": "hang"}),
     ("dead", "a100", None),
 ]
+KINDS_THAT_COUNT_MEMORY = ("k80", "h100")  # the others claim 1 MB, as Slurm does by default
 CONFIGURATION = """ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={port}
@@ -66,7 +67,9 @@ class Cluster:
         text = CONFIGURATION.format(folder=folder, port=free_port(), host=socket.gethostname().partition(".")[0])
         prolog = f'#!/bin/sh\necho "$SLURMD_NODENAME" >> {folder}/jobs\ncase $SLURMD_NODENAME in\n'
         for name, kind, machine in NODES:
-            text += f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} Gres=gpu:{kind}:1\n"
+            memory_mb = 32000 if kind in KINDS_THAT_COUNT_MEMORY else 1
+            address = f"NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()}"
+            text += f"NodeName={name} {address} Gres=gpu:{kind}:1 RealMemory={memory_mb}\n"
             lines = (
                 f"echo {shlex.quote(f'export {key}={value}')}; "
                 for key, value in (self.driver | (machine or {})).items()

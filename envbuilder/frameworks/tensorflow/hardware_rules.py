@@ -85,6 +85,7 @@ def platform_has_builds(case: Case) -> Iterator[Finding]:
     else:
         where = f"{machine.arch} processors"
         fix += "; here, use NVIDIA's own TensorFlow container or JetPack wheel"
+    fix += "\nor do without a GPU, with --gpu none"
     message = f"neither PyPI nor conda-forge has a TensorFlow with NVIDIA GPU code for {where}"
     is_built_elsewhere = machine.os != "macos" and case.stack.channel in ("other", "unknown")
     yield finding("platform-without-gpu-build", "warning" if is_built_elsewhere else "error", message, fix)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envbuilder.cuda.packages import is_cuda_package
 from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.locking.conda_solve import python_packages
 from envbuilder.locking.job import LockJob
@@ -9,7 +10,7 @@ from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.search.loop import Solved, Unsolved
 from envbuilder.locking.solve import Failure, Solution, StackSolver
 from envbuilder.locking.solver_requests import Steering
-from envbuilder.model.findings import Finding
+from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import normalise
 from envbuilder.selection.choose import Choice
 from envbuilder.selection.cpu_targets import cpu_candidates, differences_finding, stack_differences
@@ -71,8 +72,26 @@ def _comparable_versions(conda: list[LockedPackage], job: LockJob) -> dict[str, 
 def differences_from(model: Solved, solved: Solved, job: LockJob) -> list[Finding]:
     """Return the finding that names each version in which a CPU group differs from its model."""
     own, theirs = solved.group.stack, model.group.stack
-    differences = [*stack_differences(own, theirs), *_package_differences(model, solved, job)]
+    differences = [*stack_differences(own, theirs, solved.group.wanted), *_package_differences(model, solved, job)]
     return differences_finding(list(solved.group.targets), own, theirs, differences)
+
+
+def cuda_brought_in(solved: Solved) -> list[Finding]:
+    """Return a warning if the project's packages bring CUDA's libraries into a CPU target's lock."""
+    packages = [*solved.solution.conda, *solved.solution.pip.packages]
+    libraries = {each.name for each in packages if is_cuda_package(each.name)}
+    if not libraries:
+        return []
+    needers = sorted(
+        each.name
+        for each in packages
+        if not is_cuda_package(each.name) and any(is_cuda_package(need.split()[0]) for need in each.depends)
+    )
+    megabytes = sum(each.size for each in packages if each.name in libraries) / 1e6
+    targets, reason = ", ".join(solved.group.targets), ", ".join(needers) or "the manifest"
+    message = f"{targets} gets {megabytes:.0f} MB of CUDA libraries, for {reason}"
+    fix = "take that package's build for the CPU, such as xgboost-cpu, or put it in a dependency group to leave out"
+    return [finding("cpu-target-has-cuda", "warning", message, fix, *sorted(libraries))]
 
 
 def _package_differences(model: Solved, solved: Solved, job: LockJob) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.pylock import PipSolution
-from envbuilder.locking.search.cpu_targets import differences_from, solve_like
+from envbuilder.locking.search.cpu_targets import cuda_brought_in, differences_from, solve_like
 from envbuilder.locking.search.findings import findings_about, to_be_compiled
 from envbuilder.locking.search.loop import Search, Solved, Unsolved, first_steering
 from envbuilder.locking.search.named import NamedPackages
@@ -17,7 +17,7 @@ from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.registry import failures
 from envbuilder.registry.uv import local_extras_may_have, without_local_extras
-from envbuilder.selection.planner import Group, Plan, findings_after_moves, model_for
+from envbuilder.selection.planner import Group, Plan, findings_after_moves, leader_of, model_for
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.templates import load_template
 
@@ -35,17 +35,21 @@ def settle(plan: Plan, job: LockJob) -> Settled | Unsolved:
     # The solvers are other processes, so they run side by side.
     groups: list[Solved] = []
     of_packages: list[Finding] = []
+    unsolved_model = None
     for result in gather([Background(_settle_group, group, job) for group in plan.groups]):
         if isinstance(result, Settled):
             groups += result.groups
             of_packages += result.findings
         elif plan.is_model_only:  # what fails for Linux with a GPU may still do for the real targets
+            unsolved_model = result
             groups.append(Solved(plan.groups[0], Solution([], PipSolution([], [], []))))
         else:
             return result
     of_stacks = findings_after_moves(plan, [each.group for each in groups], job.spec.targets, job.catalog)
     findings = [item for item in (*of_packages, *of_stacks) if item.code != "cpu-target-differs"]
-    return _with_cpu_targets(Settled(groups, findings), plan, job)
+    settled = _with_cpu_targets(Settled(groups, findings), plan, job)
+    # What fails everywhere is no fault of a platform, and the model's search tells it better.
+    return unsolved_model if unsolved_model and isinstance(settled, Unsolved) else settled
 
 
 def _with_cpu_targets(for_gpus: Settled, plan: Plan, job: LockJob) -> Settled | Unsolved:
@@ -54,14 +58,18 @@ def _with_cpu_targets(for_gpus: Settled, plan: Plan, job: LockJob) -> Settled | 
     models = [for_gpus.groups[solved_groups.index(model_for(each.platform, solved_groups))] for each in plan.cpu_groups]
     remote = job._replace(settings=without_local_extras(job.settings))
     solving = [Background(_solve_cpu_group, *pair, remote, job) for pair in zip(plan.cpu_groups, models, strict=True)]
-    locked = [] if plan.is_model_only else list(for_gpus.groups)
-    findings = list(for_gpus.findings)
-    for model, result in zip(models, gather(solving), strict=True):
+    for_cpus = []
+    for result in gather(solving):
         if isinstance(result, Unsolved):
             return result
-        locked.append(result)
-        if not plan.is_model_only:
-            findings += differences_from(model, result, job)
+        for_cpus.append(result)
+
+    locked = for_cpus if plan.is_model_only else [*for_gpus.groups, *for_cpus]
+    findings = list(for_gpus.findings)
+    cpu_groups = [each.group for each in for_cpus]
+    for model, solved in zip(models, for_cpus, strict=True):
+        other = for_cpus[cpu_groups.index(leader_of(cpu_groups, model.group))] if plan.is_model_only else model
+        findings += [*differences_from(other, solved, job), *cuda_brought_in(solved)]
     return Settled(for_gpus.groups, worst_first(findings), locked)
 
 
