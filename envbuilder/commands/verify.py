@@ -99,7 +99,7 @@ def _verify_best_group(
             return _Verification(installation, outcome, counts=False)
     verifier.remember(installation.generation, outcome)
     standing = verifier.earlier_proof(installation.generation)
-    if standing and not standing.passed and not outcome.failed:
+    if standing and not standing.passed and outcome.has_run and not outcome.failed:
         message = f"GPU not verified: it has failed on {standing.hardware}, and not all of those could be tried now"
         outcome.findings.append(finding("gpu-not-verified", "warning", message, "verify again when they are free"))
         outcome.gpu_verified = False
