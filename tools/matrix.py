@@ -199,14 +199,19 @@ def forget_tensorflow(version: str) -> None:
         subprocess.run([sys.executable, "-m", "envbuilder", "clean"], check=True)
 
 
+def share_bytecode() -> None:
+    """Make child processes keep their bytecode in one folder, which outlives each environment."""
+    os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only stacks whose line in --list matches")
     parser.add_argument("--list", action="store_true", help="show each stack's state, and run nothing")
     parser.add_argument("--again", action="store_true", help="run those that have passed too")
     arguments = parser.parse_args()
-    os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")  # so that it outlives each environment
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    share_bytecode()
     catalog = load_catalog()
     runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
     trials = {

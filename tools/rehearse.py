@@ -7,7 +7,6 @@ run again. Usage: python -m tools.rehearse [--list] [--again] [PATTERN]
 import argparse
 import datetime
 import itertools
-import os
 import re
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from envbuilder.system import files
 from envbuilder.verify.report import Report
 from tests.support import accepting
 from tests.support.accepting.rehearsal import Scene, rehearse
-from tools.matrix import forget_tensorflow
+from tools.matrix import forget_tensorflow, share_bytecode
 from tools.trials import Trial, every_trial
 
 _NAME = "rehearsal"  # of the project and of its environment
@@ -100,8 +99,7 @@ def main() -> int:
     parser.add_argument("--list", action="store_true", help="show what is still to be run, and run nothing")
     parser.add_argument("--again", action="store_true", help="run what is recorded too")
     arguments = parser.parse_args()
-    os.environ["PYTHONPYCACHEPREFIX"] = str(files.home() / "matrix-bytecode")  # so that it outlives each environment
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    share_bytecode()
     catalog = load_catalog()
     catalog.rehearsals = {}  # so that a stack that failed is planned, and tried, again
 
