@@ -64,12 +64,13 @@ def _candidate(release: CpuRelease, python: Numbers, platform: Platform, catalog
 
 def lacks_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> bool:
     """Return whether a platform has no release within the constraints. A patch that it does not know may exist."""
-    pinned = numbers(pinned_version(wanted.releases) or "0")
-    return not any(
-        (_is_wanted(release, wanted, catalog) or release.release[:2] == pinned[:2])
-        and any(map(wanted.allows_python, release.pythons))
-        for release in cpu_releases(platform)
-    )
+    pinned = pinned_version(wanted.releases)
+    pinned_minor = numbers(pinned)[:2] if pinned else None
+    for release in cpu_releases(platform):
+        may_serve = _is_wanted(release, wanted, catalog) or release.release[:2] == pinned_minor
+        if may_serve and any(map(wanted.allows_python, release.pythons)):
+            return False
+    return True
 
 
 def no_cpu_release(names: Sequence[str], platform: Platform, wanted: Constraints) -> Finding:
