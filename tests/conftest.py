@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from tests.support import packages, properties, real, simulator, warm, working
 from tests.support.registry import PYTHON, Registry
 from tests.support.result import run_here

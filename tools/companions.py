@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog, Pairing
 from envbuilder.catalog.runs import CompanionKey, CompanionRun, read_companion_runs, write_companion_runs
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.companions import PACKAGED_COMPANION_RUNS, first_uses
 from envbuilder.frameworks.tensorflow.names import PACKAGE
 from envbuilder.model.errors import PackageError, UnresolvableError
@@ -73,7 +73,12 @@ def every_pair(catalog: Catalog) -> list[Pair]:
 
 
 def rows_about(packages: Iterable[str], stack: PartialStack, catalog: Catalog) -> list[Pairing]:
-    return [row for package in packages for row in catalog.pairings if row.package == package and row.is_about(stack)]
+    return [
+        row
+        for package in packages
+        for row in catalog.of("tensorflow").pairings
+        if row.package == package and row.is_about(stack)
+    ]
 
 
 def needs_of(packages: Iterable[str], stack: PartialStack, catalog: Catalog) -> list[str]:
@@ -138,8 +143,14 @@ class Bench:
     def _resolve(self, package: str, stack: PartialStack) -> dict[str, str]:
         """Return the versions that the rows lead to. What one package needs beside it may need more in turn."""
         catalog = self._catalog
-        limits = [pin.requirement for pin in catalog.side_pins_of(stack.tensorflow, stack.python, "pypi")]
-        limits += [f"{row.package}{row.versions}" for row in catalog.pairings if row.versions and row.is_about(stack)]
+        limits = [
+            pin.requirement for pin in catalog.of("tensorflow").side_pins_of(stack.tensorflow, stack.python, "pypi")
+        ]
+        limits += [
+            f"{row.package}{row.versions}"
+            for row in catalog.of("tensorflow").pairings
+            if row.versions and row.is_about(stack)
+        ]
         constraints = self._folder / "constraints.txt"
         constraints.write_text("\n".join(limits))
         options = [f"--python={self._python}", f"--constraints={constraints}", f"--only-binary={COMPILED}"]
@@ -161,7 +172,7 @@ class Bench:
         except PackageError as error:
             attempt = Attempt(package, "raised", str(error))
 
-        noted = {*COMPANIONS, *(row.package for row in self._catalog.pairings)}
+        noted = {*COMPANIONS, *(row.package for row in self._catalog.of("tensorflow").pairings)}
         noted.update(bound_of(need).name for need in needs_of(versions, stack, self._catalog))
         recorded = {name: version for name, version in versions.items() if name in noted}
         run = CompanionRun("passed", str(datetime.date.today()), show(stack.python), recorded)

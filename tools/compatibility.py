@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.catalog.runs import CompanionKey, CompanionRun, read_companion_runs
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.case import Case
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.companions import PACKAGED_COMPANION_RUNS
 from envbuilder.frameworks.tensorflow.known_faults import rehearsal_of
 from envbuilder.machine import drivers

@@ -23,8 +23,9 @@ from uv import find_uv_bin
 from envbuilder import api
 from envbuilder.catalog.model import Candidate, Catalog, Run
 from envbuilder.catalog.runs import read_runs, run_key, write_runs
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.builds import needed_side_pins, own_bounds
-from envbuilder.frameworks.tensorflow.catalog import PACKAGED_RUNS, load_catalog
+from envbuilder.frameworks.tensorflow.catalog import PACKAGED_RUNS
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
 from envbuilder.frameworks.tensorflow.verification import OPTIONAL_STEP
 from envbuilder.machine import drivers, names
@@ -67,7 +68,9 @@ class Trial(NamedTuple):
 
 def every_release(catalog: Catalog) -> list[Release]:
     """Return each patch of the builds that were scanned, with the Python that it gets by default."""
-    scanned = [build for build in catalog.builds if build.grade == "scanned" and build.platform == "linux-64"]
+    scanned = [
+        build for build in catalog.of("tensorflow").builds if build.grade == "scanned" and build.platform == "linux-64"
+    ]
     patches = dict.fromkeys((build.source, version) for build in scanned for version in reversed(build.patches))
     found = []
     for source, version in patches:
@@ -213,7 +216,10 @@ def main() -> int:
     arguments = parser.parse_args()
     share_bytecode()
     catalog = load_catalog()
-    runs, catalog.runs = catalog.runs, {}  # so that a stack that failed is planned, and tried, again
+    runs, catalog.of("tensorflow").runs = (
+        catalog.of("tensorflow").runs,
+        {},
+    )  # so that a stack that failed is planned, and tried, again
     trials = {
         stack: trial for stack, trial in plannable(catalog).items() if re.search(arguments.pattern, run_key(stack))
     }
@@ -226,7 +232,7 @@ def main() -> int:
             if not arguments.list and (arguments.again or not has_passed):
                 try_pins = is_first and family in defaults
                 runs[stack] = run_stack(trials[stack], catalog, try_keras=is_first, try_pins=try_pins)
-                write_runs(PACKAGED_RUNS, read_runs(PACKAGED_RUNS) | {stack: runs[stack]})
+                write_runs(PACKAGED_RUNS, read_runs(PACKAGED_RUNS, "tensorflow") | {stack: runs[stack]})
                 is_first = False
             print(run_key(stack), json.dumps(runs[stack].to_json() if stack in runs else "not run"), flush=True)
         if not is_first:

@@ -16,7 +16,8 @@ from envbuilder import api
 from envbuilder.catalog.rehearsals import Rehearsal, read_rehearsals, write_rehearsals
 from envbuilder.commands.run import prepare_launch
 from envbuilder.environment.installation import Installation
-from envbuilder.frameworks.tensorflow.catalog import PACKAGED_REHEARSALS, load_catalog
+from envbuilder.frameworks.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.catalog import PACKAGED_REHEARSALS
 from envbuilder.model.versions import show
 from envbuilder.project.manifest import find_manifest
 from envbuilder.system import files
@@ -101,7 +102,7 @@ def main() -> int:
     arguments = parser.parse_args()
     share_bytecode()
     catalog = load_catalog()
-    catalog.rehearsals = {}  # so that a stack that failed is planned, and tried, again
+    catalog.of("tensorflow").rehearsals = {}  # so that a stack that failed is planned, and tried, again
 
     trials = [trial for trial in every_trial(catalog) if re.search(arguments.pattern, str(trial))]
     waiting = trials if arguments.again else unsettled(trials)

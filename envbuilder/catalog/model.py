@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from envbuilder.catalog.rehearsals import Rehearsals
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Severity
-from envbuilder.model.kinds import LibraryKind, Platform, Source, System
+from envbuilder.model.kinds import TITLES, Framework, LibraryKind, Platform, Source, System
 from envbuilder.model.specifiers import Bound, bound_of, satisfies
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.steps import StepStatus
@@ -35,9 +35,9 @@ class GpuCode(NamedTuple):
 
 
 class Build(NamedTuple):
-    """One binary of a framework. It speaks for every patch of its minor release."""
+    """One binary of a framework. It speaks for each release among its `patches`."""
 
-    framework: str  # as messages spell it
+    framework: Framework
     package: str
     version: str
     source: Source
@@ -54,10 +54,21 @@ class Build(NamedTuple):
     glibc: Numbers = ()
     conda_build: str = ""
     is_installed: bool = False  # it was read from the very files that are judged, whoever made them
+    inherits: str = ""  # the patch whose scan gives its code, where only its own metadata was read
 
     def pythons_of(self, version: str) -> list[str]:
         """Return the Pythons of one of the minor's releases. One that is not listed inherits this binary's."""
         return self.patches.get(version, self.patches[self.version])
+
+    @property
+    def title(self) -> str:
+        """Its framework, as messages spell it."""
+        return TITLES[self.framework]
+
+    @property
+    def variant(self) -> str:
+        """Its part of PyTorch's index, such as cu126; empty for a build from elsewhere."""
+        return self.version.partition("+")[2]
 
     @property
     def minor(self) -> Numbers:
@@ -76,7 +87,7 @@ class Build(NamedTuple):
         return f"{self.grade}: {self.origin}"
 
     def __str__(self) -> str:
-        title = f"{self.framework} {self.version}"
+        title = f"{self.title} {self.version}"
         if self.source == "pypi":
             return title
         number = self.conda_build.partition("_")[2]
@@ -199,15 +210,13 @@ class Run(NamedTuple):
 
 
 @dataclass(eq=False)
-class Catalog:
-    """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
+class Section:
+    """All that the catalogue knows of one framework."""
 
-    date: str
+    date: str  # of its scans
     builds: list[Build]  # newest first
-    libraries: list[Library]  # newest first
-    newest_python: Numbers  # chosen when no Python is asked for
-    side_pins: list[SidePin]
-    defects: list[Defect]
+    side_pins: list[SidePin] = field(default_factory=list)
+    defects: list[Defect] = field(default_factory=list)
     # These are read on first use, since only choosing a stack needs them.
     read_runs: Callable[[], dict[Stack, Run]] = dict
     read_pairings: Callable[[], list[Pairing]] = list
@@ -235,7 +244,7 @@ class Catalog:
 
     def date_of(self, version: str) -> str:
         """Return the day of a release. One that came after the packaged list counts as of the catalogue's day."""
-        return self._dates.get(version, self.date)
+        return self._dates.get(version.partition("+")[0], self.date)
 
     def side_pins_of(self, version: str, python: Numbers, source: Source) -> list[SidePin]:
         """Return the side pins of a release. With no `python`, those of every Python."""
@@ -251,3 +260,29 @@ class Catalog:
     def run_of(self, stack: Stack | None, platform: Platform) -> Run | None:
         """Return the record of this very stack being installed and run. Only Linux's stacks are."""
         return self.runs.get(stack) if stack and platform == "linux-64" else None
+
+
+@dataclass(eq=False)
+class Catalog:
+    """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
+
+    date: str
+    libraries: list[Library]  # newest first
+    newest_python: Numbers  # chosen when no Python is asked for
+    read_section: Callable[[Framework], Section]
+    _sections: dict[Framework, Section] = field(default_factory=dict, init=False)
+
+    def of(self, framework: Framework) -> Section:
+        """Return a framework's section, which is read on first use."""
+        if framework not in self._sections:
+            self._sections[framework] = self.read_section(framework)
+        return self._sections[framework]
+
+    def with_section(self, framework: Framework, section: Section) -> "Catalog":
+        """Return a catalogue that has this section in place of the framework's own."""
+        return replace(self, read_section=lambda asked: section if asked == framework else self.of(asked))
+
+    def with_build(self, build: Build) -> "Catalog":
+        """Return a catalogue in which this build comes before all others of its framework."""
+        section = self.of(build.framework)
+        return self.with_section(build.framework, replace(section, builds=[build, *section.builds]))

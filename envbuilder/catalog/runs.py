@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from envbuilder.catalog.model import Run
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import Framework
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import numbers, show
 from envbuilder.system import files
@@ -37,14 +38,14 @@ class CompanionRun(NamedTuple):
 
 def run_key(stack: Stack) -> str:
     """Return a stack's name in the file, such as "pypi 2.10.1 3.10 11.2 8.1.0.77"."""
-    return " ".join([stack.source, stack.tensorflow, show(stack.python), show(stack.cuda), show(stack.cudnn)])
+    return " ".join([stack.source, stack.version, show(stack.python), show(stack.cuda), show(stack.cudnn)])
 
 
-def read_runs(path: Path) -> dict[Stack, Run]:
+def read_runs(path: Path, framework: Framework) -> dict[Stack, Run]:
     runs = {}
     for key, stored in json.loads(path.read_bytes())["runs"].items():
         source, version, python, cuda, cudnn = key.split()
-        runs[Stack(version, numbers(python), numbers(cuda), numbers(cudnn), source)] = Run(**stored)
+        runs[Stack.of({framework: version}, numbers(python), numbers(cuda), numbers(cudnn), source)] = Run(**stored)
     return runs
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 from envbuilder.catalog.model import Build, GpuCode, Library
 from envbuilder.model.dates import parse_date
 from envbuilder.model.errors import InputError, NewerFormatError
-from envbuilder.model.kinds import LibraryKind, Platform, Source
+from envbuilder.model.kinds import Framework, LibraryKind, Platform, Source
 from envbuilder.model.versions import numbers
 from envbuilder.system import files
 from envbuilder.system.textio import parse_json, read_project_file
@@ -139,7 +139,7 @@ def code_from_row(row: CodeRow | None) -> GpuCode | None:
     return GpuCode(tuple(row["sass"].split()), tuple(row["ptx"].split()), numbers(row["isa"]))
 
 
-def build_from_row(row: BuildRow, framework: str) -> Build:
+def build_from_row(row: BuildRow, framework: Framework) -> Build:
     return Build(
         framework=framework,
         package=row["package"],

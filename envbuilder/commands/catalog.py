@@ -11,7 +11,8 @@ from envbuilder.catalog.scans import Scans, read_users_scans, users_file, write_
 from envbuilder.cuda.packages import is_library_package, library_kind
 from envbuilder.cuda.scanning import core_binaries, library_row
 from envbuilder.environment import mutex
-from envbuilder.frameworks.tensorflow.catalog import load_catalog, packaged_scans
+from envbuilder.frameworks.catalog import load_catalog
+from envbuilder.frameworks.tensorflow.catalog import packaged_scans
 from envbuilder.frameworks.tensorflow.harvest import Harvest
 from envbuilder.frameworks.tensorflow.names import is_named_like_tensorflow
 from envbuilder.frameworks.tensorflow.scanning import build_row, principal_binaries, scan_with_headers
@@ -122,7 +123,9 @@ def _library_to_json(library: Library) -> Json:
 def list_catalog() -> CatalogResult:
     """Describe every build and every library."""
     catalog = load_catalog()
-    return CatalogResult(catalog.date, [_describe(build, catalog) for build in catalog.builds], catalog.libraries)
+    return CatalogResult(
+        catalog.date, [_describe(build, catalog) for build in catalog.of("tensorflow").builds], catalog.libraries
+    )
 
 
 def describe_release(version: str) -> CatalogResult:
@@ -131,7 +134,11 @@ def describe_release(version: str) -> CatalogResult:
         return list_catalog()
     catalog = load_catalog()
     specifier = parse_specifier(version)
-    builds = [build for build in catalog.builds if any(satisfies(patch, specifier) for patch in build.patches)]
+    builds = [
+        build
+        for build in catalog.of("tensorflow").builds
+        if any(satisfies(patch, specifier) for patch in build.patches)
+    ]
     if not builds:
         hint = "`envbuilder catalog list` shows what it has, and `envbuilder catalog update RELEASE` scans a new one"
         raise InputError(f"the catalogue has no TensorFlow {version}", hint=hint)
@@ -142,7 +149,7 @@ def _describe(build: Build, catalog: Catalog) -> BuildDescription:
     other_patches = [version for version in build.patches if version != build.version]
     return BuildDescription(
         build,
-        side_pins=catalog.side_pins_of(build.version, (), build.source),
+        side_pins=catalog.of("tensorflow").side_pins_of(build.version, (), build.source),
         runs=_runs_of(build, build.version, catalog),
         runs_of_other_patches={version: _runs_of(build, version, catalog) for version in other_patches},
     )
@@ -153,7 +160,7 @@ def _runs_of(build: Build, version: str, catalog: Catalog) -> list[StackRun]:
     if build.platform != "linux-64":
         return []
     runs = []
-    for stack, run in catalog.runs.items():
+    for stack, run in catalog.of("tensorflow").runs.items():
         is_same_release = stack.source == build.source and stack.tensorflow == version
         if is_same_release and (build.source == "pypi" or _is_variant_for(build, stack.cuda, catalog)):
             runs.append(StackRun(stack, run))
@@ -162,7 +169,11 @@ def _runs_of(build: Build, version: str, catalog: Catalog) -> list[StackRun]:
 
 def _is_variant_for(build: Build, cuda: Numbers, catalog: Catalog) -> bool:
     """Return whether, among conda's builds of its release, this is the one that is installed with `cuda`."""
-    variants = [other for other in catalog.builds if other.source == build.source and other.version == build.version]
+    variants = [
+        other
+        for other in catalog.of("tensorflow").builds
+        if other.source == build.source and other.version == build.version
+    ]
     return build.cuda == max(variant.cuda for variant in variants if variant.cuda <= cuda)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.locking.lockfile import Lock

@@ -13,7 +13,7 @@ from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.diagnosis.reader import read_log
 from envbuilder.diagnosis.rebuild import rebuild_advice
 from envbuilder.environment.generation import Generation
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.machine import live
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.frameworks.tensorflow.recipes import Recipe
 from envbuilder.locking.inputs import constraints_of

@@ -79,7 +79,7 @@ def _from_pairings(failed: FailedImport) -> Explanation | None:
     """Find a companion that is not at its version: the package itself, or one that the traceback goes through."""
     traced = [normalise(module) for module in re.findall(_TRACED_MODULE, failed.text)]
     for package in dict.fromkeys([normalise(failed.package), *traced]):
-        for pairing in failed.catalog.pairings:
+        for pairing in failed.catalog.of("tensorflow").pairings:
             is_relevant = pairing.package == package and package in failed.versions and pairing.is_about(failed.stack)
             if is_relevant and (explanation := _broken_pairing(pairing, failed)):
                 return explanation
@@ -158,9 +158,10 @@ def _from_signatures(failed: FailedImport) -> Explanation | None:
 
 def _other_versions(failed: FailedImport) -> str:
     release = failed.stack.tensorflow
+    day = failed.catalog.of("tensorflow").date_of(release)
     return (
         f"try another release of it, or the packages of a day on which it worked: "
-        f"{failed.create_command} --as-of DATE ({TITLE} {release} is of {failed.catalog.date_of(release)})"
+        f"{failed.create_command} --as-of DATE ({TITLE} {release} is of {day})"
     )
 
 

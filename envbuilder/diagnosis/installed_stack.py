@@ -121,14 +121,11 @@ class InstalledStack:
         cublas = _scanned_library("cublas", self.resolved_files.get("cublas"), self.cuda, self.cuda)
         own_libraries = [library for library in (cudnn, cublas) if library]
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
-        defects = [defect for defect in general.defects if not defect.is_remedied and defect.is_installable]
-        return replace(
-            general,
-            builds=[self.build, *general.builds],
-            libraries=[*own_libraries, *general.libraries],
-            defects=defects,
-            read_runs=dict,
-        )
+        section = general.of(self.build.framework)
+        defects = [defect for defect in section.defects if not defect.is_remedied and defect.is_installable]
+        section = replace(section, builds=[self.build, *section.builds], defects=defects, read_runs=dict)
+        with_libraries = replace(general, libraries=[*own_libraries, *general.libraries])
+        return with_libraries.with_section(self.build.framework, section)
 
     def stack_as_far_as_known(self) -> PartialStack:
         """Return the stack, or only the listed one if reading the files fails."""

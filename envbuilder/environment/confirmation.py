@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import cast
 
 from envbuilder.catalog.model import Build, Catalog
 from envbuilder.catalog.scans import BuildRow
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, read_versioned, site_packages_of, write_versioned
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow import installed
-from envbuilder.frameworks.tensorflow.catalog import load_catalog, tensorflow_build
+from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
 from envbuilder.frameworks.tensorflow.names import PACKAGE
 from envbuilder.frameworks.tensorflow.patches import inherited_from, update_command
 from envbuilder.machine.model import Machine
@@ -96,5 +96,5 @@ def _judged_again(
     An error becomes a warning, since the build is there and verification has the last word.
     """
     outdated = {item.code for item in judge_all(machines, stack, catalog)}
-    current = judge_all(machines, stack, replace(catalog, builds=[scanned, *catalog.builds]))
+    current = judge_all(machines, stack, catalog.with_build(scanned))
     return [*errors_as_warnings(current), *(item for item in doubts if item.code not in outdated)]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
 from envbuilder.machine.host import host_platform

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.locking import groups, job, lockset, new_releases, source_builds
 from envbuilder.locking.folder import are_same_locks, require_replaceable
 from envbuilder.locking.inputs import constraints_of

@@ -11,6 +11,8 @@ Source = Literal["pypi", "conda"]
 Manager = Literal["conda", "pip"]
 # The tool that finds the packages of a lock.
 Solver = Literal["rattler", "conda-lock"]
+# What a stack is chosen for. Each is also the name of its package on PyPI, and of its module.
+Framework = Literal["tensorflow", "torch", "jax"]
 # The CUDA libraries whose GPU code is scanned.
 LibraryKind = Literal["cudnn", "cublas"]
 
@@ -18,6 +20,10 @@ SYSTEMS: tuple[System, ...] = ("linux", "windows", "wsl", "macos")
 PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")  # those with GPU builds
 ALL_PLATFORMS: tuple[Platform, ...] = (*PLATFORMS, "linux-aarch64", "osx-arm64")
 MANAGERS: tuple[Manager, ...] = ("conda", "pip")
+# In a stack with several, an earlier one gets its newest release before a later one does.
+FRAMEWORKS: tuple[Framework, ...] = ("tensorflow", "torch", "jax")
+DEFAULT_FRAMEWORK: Framework = "tensorflow"
+TITLES: dict[Framework, str] = {"tensorflow": "TensorFlow", "torch": "PyTorch", "jax": "JAX"}
 
 
 def system_of_platform(platform: Platform) -> System:

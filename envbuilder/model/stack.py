@@ -1,38 +1,67 @@
-"""A stack: the versions of TensorFlow, Python, CUDA and cuDNN that must agree."""
+"""A stack: the versions of the frameworks, Python, CUDA and cuDNN that must agree."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from envbuilder.model.channels import Channel
-from envbuilder.model.kinds import Manager, Source
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, TITLES, Framework, Manager, Source
 from envbuilder.model.versions import Numbers, numbers, show
 
 # Who compiled a build that was found somewhere. No table describes a "custom" one.
 BuildSource = Literal[Source, "custom"]
-# The versions as JSON gives them, by the names tensorflow, python, cuda and cudnn.
+# The versions as JSON gives them, by the names tensorflow, python, cuda and cudnn; and torch and jax if present.
 Pins = dict[str, str | None]
 
-_TITLES = {"tensorflow": "TensorFlow", "python": "Python", "cuda": "CUDA", "cudnn": "cuDNN"}
+_OTHER_TITLES = {"python": "Python", "cuda": "CUDA", "cudnn": "cuDNN"}
 
 
 class Stack(NamedTuple):
-    """A stack that envbuilder has chosen. Every version is known; one for a CPU target has no CUDA and no cuDNN."""
+    """A stack that envbuilder has chosen. One for a CPU target has no CUDA and no cuDNN.
+
+    A framework that is not in it has an empty version.
+    """
 
     tensorflow: str
     python: Numbers
     cuda: Numbers
     cudnn: Numbers
     source: Source
+    torch: str = ""
+    jax: str = ""
+
+    @classmethod
+    def of(
+        cls, versions: Mapping[Framework, str], python: Numbers, cuda: Numbers, cudnn: Numbers, source: Source = "pypi"
+    ) -> Stack:
+        """Return the stack with these frameworks."""
+        tensorflow, torch, jax = (versions.get(framework, "") for framework in FRAMEWORKS)
+        return cls(tensorflow, python, cuda, cudnn, source, torch, jax)
+
+    @property
+    def versions(self) -> dict[Framework, str]:
+        """The version of each framework that it has."""
+        return _versions_in(self)
+
+    @property
+    def lead(self) -> Framework:
+        """Its first framework, for which the others are chosen."""
+        return next(iter(self.versions))
+
+    @property
+    def version(self) -> str:
+        """The version of its lead."""
+        return self.tensorflow or self.torch or self.jax
 
     @property
     def release(self) -> Numbers:
-        """The framework's version, as numbers that compare."""
-        return numbers(self.tensorflow)
+        """The version of its lead, as numbers that compare."""
+        return numbers(self.version)
 
     @property
     def title(self) -> str:
-        """The framework and its version, for a message."""
+        """The frameworks and their versions, for a message."""
         return self.as_partial().title
 
     @property
@@ -42,7 +71,7 @@ class Stack(NamedTuple):
     def as_partial(self) -> PartialStack:
         """Return the stack as the rules take it, in an environment that envbuilder activates."""
         parts = self.tensorflow, self.python, self.cuda, self.cudnn, self.source
-        return PartialStack(*parts, is_activated=True, is_cpu_only=self.is_cpu_only)
+        return PartialStack(*parts, is_activated=True, is_cpu_only=self.is_cpu_only, torch=self.torch, jax=self.jax)
 
     def pins(self) -> Pins:
         """Return the versions as JSON gives them."""
@@ -67,6 +96,13 @@ class PartialStack(NamedTuple):
     channel: Channel | None = None
     conda_build: str = ""
     is_cpu_only: bool = False  # by choice: it was locked for a CPU target
+    torch: str = ""  # with its variant, where it is from PyTorch's index: 2.14.1+cu126
+    jax: str = ""  # it ends in +cpu where it is known to have no plugin for CUDA
+
+    @classmethod
+    def of(cls, framework: Framework, version: str) -> PartialStack:
+        """Return the stack of which only one framework's version is known."""
+        return cls().with_versions({framework: version})
 
     @classmethod
     def from_pins(cls, pins: Pins, source: BuildSource | None, is_cpu_only: bool = False) -> PartialStack:
@@ -79,22 +115,52 @@ class PartialStack(NamedTuple):
             source=source,
             is_activated=True,
             is_cpu_only=is_cpu_only,
+            torch=pins.get("torch") or "",
+            jax=pins.get("jax") or "",
         )
 
     @property
+    def versions(self) -> dict[Framework, str]:
+        """The version of each framework that it names."""
+        return _versions_in(self)
+
+    @property
+    def lead(self) -> Framework:
+        """Its first framework; the default one if it names none."""
+        return next(iter(self.versions), DEFAULT_FRAMEWORK)
+
+    @property
+    def version(self) -> str:
+        """The version of its lead."""
+        return self.tensorflow or self.torch or self.jax
+
+    @property
     def release(self) -> Numbers:
-        """The framework's version, as numbers that compare."""
-        return numbers(self.tensorflow)
+        """The version of its lead, as numbers that compare."""
+        return numbers(self.version)
 
     @property
     def title(self) -> str:
-        """The framework and its version, for a message."""
-        return f"{_TITLES['tensorflow']} {self.tensorflow}"
+        """The frameworks and their versions, for a message."""
+        titles = [f"{TITLES[framework]} {version}" for framework, version in self.versions.items()]
+        return " with ".join(filter(None, [*titles[:1], " and ".join(titles[1:])])) or TITLES[DEFAULT_FRAMEWORK]
+
+    def with_versions(self, versions: Mapping[Framework, str]) -> PartialStack:
+        """Return it with these frameworks in place of its own."""
+        tensorflow, torch, jax = (versions.get(framework, "") for framework in FRAMEWORKS)
+        return self._replace(tensorflow=tensorflow, torch=torch, jax=jax)
+
+    def only(self, framework: Framework) -> PartialStack:
+        """Return it without its other frameworks."""
+        versions = self.versions
+        if not versions.keys() - {framework}:
+            return self
+        return self.with_versions({framework: versions.get(framework, "")})
 
     @property
     def has_gpu_parts(self) -> bool:
         """Whether it names anything that a GPU could fail to run."""
-        return bool(self.tensorflow or self.cuda or self.cudnn)
+        return bool(self.version or self.cuda or self.cudnn)
 
     @property
     def is_from_conda_forge(self) -> bool:
@@ -105,9 +171,9 @@ class PartialStack(NamedTuple):
         """Return it as a whole stack, or None if any part is unknown."""
         if self.source is None or self.source == "custom":
             return None
-        if not (self.tensorflow and self.python and self.cuda and self.cudnn):
+        if not (self.version and self.python and self.cuda and self.cudnn):
             return None
-        return Stack(self.tensorflow, self.python, self.cuda, self.cudnn, self.source)
+        return Stack.of(self.versions, self.python, self.cuda, self.cudnn, self.source)
 
     def overridden_by(self, other: PartialStack) -> PartialStack:
         """Return this stack with every part that `other` knows taken from there."""
@@ -116,19 +182,28 @@ class PartialStack(NamedTuple):
     def pins(self) -> Pins:
         """Return the versions as JSON gives them; None for one that is unknown."""
         return {
-            "tensorflow": self.tensorflow or None,
+            "tensorflow": None,
+            **{str(framework): version for framework, version in self.versions.items()},
             "python": show(self.python) or None,
             "cuda": show(self.cuda) or None,
             "cudnn": show(self.cudnn) or None,
         }
 
     def __str__(self) -> str:
-        known = ", ".join(f"{_TITLES[name]} {version}" for name, version in self.pins().items() if version)
+        pins = self.pins()
+        parts = [f"{TITLES[framework]} {version}" for framework, version in self.versions.items()]
+        parts += [f"{title} {pins[name]}" for name, title in _OTHER_TITLES.items() if pins[name]]
+        known = ", ".join(parts)
         if self.is_cpu_only:
             return f"{known}, CPU only"
         if self.source != "conda":
             return known
         return f"{known} (conda-forge's build)" if self.is_from_conda_forge else f"{known} (a conda build)"
+
+
+def _versions_in(stack: Stack | PartialStack) -> dict[Framework, str]:
+    every = zip(FRAMEWORKS, (stack.tensorflow, stack.torch, stack.jax), strict=True)
+    return {framework: version for framework, version in every if version}
 
 
 class ListedPackage(NamedTuple):

@@ -57,7 +57,11 @@ def every_release(catalog: Catalog, wanted: Constraints, platform: Platform) -> 
 
 
 def _matching_builds(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Build]:
-    return [build for build in catalog.builds if build.platform == platform and wanted.source in (None, build.source)]
+    return [
+        build
+        for build in catalog.of("tensorflow").builds
+        if build.platform == platform and wanted.source in (None, build.source)
+    ]
 
 
 def _wanted_patches(catalog: Catalog, build: Build, wanted: Constraints) -> list[str]:
@@ -65,7 +69,7 @@ def _wanted_patches(catalog: Catalog, build: Build, wanted: Constraints) -> list
     patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
     if later := later_patch_named(catalog, build, wanted.releases):
         patches.insert(0, later)
-    return [each for each in patches if not wanted.as_of or catalog.date_of(each) <= wanted.as_of]
+    return [each for each in patches if not wanted.as_of or catalog.of("tensorflow").date_of(each) <= wanted.as_of]
 
 
 def _established(pythons: list[Numbers], catalog: Catalog) -> list[Numbers]:
@@ -99,7 +103,7 @@ def conflicts(catalog: Catalog, release: Release, wanted: Constraints) -> list[C
     asked = bounds_on(wanted.packages, release.build.platform, release.python)
     if not asked:
         return []
-    side_pins = catalog.side_pins_of(release.version, release.python, release.build.source)
+    side_pins = catalog.of("tensorflow").side_pins_of(release.version, release.python, release.build.source)
     advisory = {pin.requirement for pin in side_pins if not pin.is_fatal}
     needed = package_bounds(catalog, release.build, release.version, release.python, without=advisory)
     shared = [Conflict(name, asked[name], needed[name]) for name in asked if name in needed]

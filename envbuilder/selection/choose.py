@@ -176,7 +176,7 @@ def _never_works(limit: Limit, release: Release) -> Finding:
 def _not_installable(build: Build) -> Finding:
     message = f"no registry has the CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])} that {build} needs"
     if build.minor < OLDEST_INSTALLABLE:
-        fix = f"use {build.framework} {show(OLDEST_INSTALLABLE)} or later"
+        fix = f"use {build.title} {show(OLDEST_INSTALLABLE)} or later"
     else:
         fix = "`envbuilder catalog update` scans new libraries"
     return finding("not-installable", "error", message, fix)

@@ -27,13 +27,15 @@ class Limit(NamedTuple):
 
 def side_limits(stack: PartialStack, catalog: Catalog) -> list[Limit]:
     """Return the side pins of a release, as limits."""
-    side_pins = catalog.side_pins_of(stack.tensorflow, stack.python, "conda" if stack.source == "conda" else "pypi")
+    side_pins = catalog.of("tensorflow").side_pins_of(
+        stack.tensorflow, stack.python, "conda" if stack.source == "conda" else "pypi"
+    )
     return [Limit(pin.bound.name, pin.bound.specifier, pin.reason, is_binding=pin.is_fatal) for pin in side_pins]
 
 
 def paired_limits(stack: PartialStack, catalog: Catalog, names: Collection[str] | None = None) -> list[Limit]:
     """Return the limits on packages that go with a release or a CUDA; with `names`, only on those."""
-    pairings = [each for each in catalog.pairings if names is None or each.package in names]
+    pairings = [each for each in catalog.of("tensorflow").pairings if names is None or each.package in names]
     return [_limit_of(each) for each in pairings if each.versions != "" and each.is_about(stack)]
 
 
@@ -45,7 +47,11 @@ def _limit_of(pairing: Pairing) -> Limit:
 
 def pairings_with_needs(names: Collection[str], stack: PartialStack, catalog: Catalog) -> list[Pairing]:
     """Return the pairings by which some of these packages need others beside them."""
-    return [each for each in catalog.pairings if each.needs and each.package in names and each.is_about(stack)]
+    return [
+        each
+        for each in catalog.of("tensorflow").pairings
+        if each.needs and each.package in names and each.is_about(stack)
+    ]
 
 
 def crossed_limits(packages: Sequence[Bound], stack: PartialStack, platform: Platform, catalog: Catalog) -> list[Limit]:

@@ -34,7 +34,9 @@ def cpu_candidates(platform: Platform, model: Stack, wanted: Constraints, catalo
 
 def _with_later_patch(known: list[CpuRelease], model: Stack, catalog: Catalog) -> list[CpuRelease]:
     """Add the model's patch if it came out after the catalogue, on the trust that it is built like the last one."""
-    if any(model.tensorflow in build.patches for build in catalog.builds if build.source == model.source):
+    if any(
+        model.tensorflow in build.patches for build in catalog.of("tensorflow").builds if build.source == model.source
+    ):
         return known
     same_minor = [each for each in known if each.release[:2] == model.release[:2]]
     return [*known, *(each._replace(version=model.tensorflow) for each in same_minor[-1:])]
@@ -42,7 +44,7 @@ def _with_later_patch(known: list[CpuRelease], model: Stack, catalog: Catalog) -
 
 def _is_wanted(release: CpuRelease, wanted: Constraints, catalog: Catalog) -> bool:
     is_in_range = not wanted.releases or satisfies(release.version, wanted.releases)
-    return is_in_range and (not wanted.as_of or catalog.date_of(release.version) <= wanted.as_of)
+    return is_in_range and (not wanted.as_of or catalog.of("tensorflow").date_of(release.version) <= wanted.as_of)
 
 
 def _candidate(release: CpuRelease, python: Numbers, platform: Platform, catalog: Catalog) -> Iterator[Candidate]:

@@ -16,12 +16,14 @@ def with_reachable_date(wanted: Constraints, catalog: Catalog) -> tuple[Constrai
     """Return the constraints with their day moved on, if no wanted release existed by then; and a note if it was."""
     if not wanted.as_of:
         return wanted, []
-    releases = {version for build in catalog.builds for version in build.patches}
-    releases.update(filter(None, (later_patch_named(catalog, build, wanted.releases) for build in catalog.builds)))
+    releases = {version for build in catalog.of("tensorflow").builds for version in build.patches}
+    releases.update(
+        filter(None, (later_patch_named(catalog, build, wanted.releases) for build in catalog.of("tensorflow").builds))
+    )
     matching = [version for version in releases if not wanted.releases or satisfies(version, wanted.releases)]
-    first = min(sorted(matching), key=catalog.date_of, default=None)
-    if not first or catalog.date_of(first) <= wanted.as_of:
+    first = min(sorted(matching), key=catalog.of("tensorflow").date_of, default=None)
+    if not first or catalog.of("tensorflow").date_of(first) <= wanted.as_of:
         return wanted, []
-    day = days_after(catalog.date_of(first), _DAYS_TO_SETTLE)
+    day = days_after(catalog.of("tensorflow").date_of(first), _DAYS_TO_SETTLE)
     message = f"{TITLE} {first} came out after {wanted.as_of}, so packages are taken as of {day}"
     return wanted._replace(as_of=day), [finding("as-of-moved", "note", message, "choose another day with --as-of")]

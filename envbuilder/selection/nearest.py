@@ -22,7 +22,7 @@ def runnable_by_distance(
     runnable = _runnable(machines, wanted, catalog) if own else {}
     if own & runnable.keys():
         return []
-    minors = sorted({build.minor for build in catalog.builds})
+    minors = sorted({build.minor for build in catalog.of("tensorflow").builds})
 
     def distance(minor: Numbers) -> tuple[int, bool]:
         """Count the releases in between. Of two that are as near, the later is better."""
@@ -63,4 +63,4 @@ def _offer(choice: Choice, wanted: Constraints) -> str:
     pythons = choice.build.pythons_of(choice.stack.tensorflow)
     has_python = any(wanted.allows_python(numbers(python)) for python in pythons)
     python_option = "" if has_python else f" --python {show(choice.stack.python)}"
-    return f"{choice.build.framework} {minor}: --tf {minor}{python_option}"
+    return f"{choice.build.title} {minor}: --tf {minor}{python_option}"

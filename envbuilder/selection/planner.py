@@ -264,7 +264,9 @@ def group_of(targets: dict[str, Machine], best: Choice, wanted: Constraints, cat
     stack, platform = best.stack.as_partial(), best.build.platform
     waived = crossed_limits(wanted.packages, stack, platform, catalog)
     findings = [*best.findings, *warnings_about(waived, stack)]
-    return Group(targets, best.candidate, findings, catalog.run_of(best.stack, platform), wanted, waived)
+    return Group(
+        targets, best.candidate, findings, catalog.of("tensorflow").run_of(best.stack, platform), wanted, waived
+    )
 
 
 def _prefix(name: str, targets: Targets) -> str:

@@ -54,7 +54,7 @@ def _no_such_release(platform: Platform, wanted: Constraints, catalog: Catalog) 
 
 def _way_to_a_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> str:
     """Name the releases that can be had, and the command that scans the wanted one if it may be new."""
-    known = [build.minor for build in catalog.builds if build.code and build.platform == platform]
+    known = [build.minor for build in catalog.of("tensorflow").builds if build.code and build.platform == platform]
     choose = f"choose a release from {show(min(known))} to {show(max(known))}"
     named = pinned_series(wanted.releases) or lowest_named(wanted.releases) or ""
     if wanted.source == "conda" or len(numbers(named)) < 2:

@@ -5,7 +5,7 @@ from pathlib import Path
 from envbuilder.diagnosis.import_failures import FailedImport, explain_import
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.environment.installation import Installation
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.machine.model import Machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes

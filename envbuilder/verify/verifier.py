@@ -11,8 +11,8 @@ from envbuilder.environment import cuda_links, launch, usage
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.proofs import CPU, Hardware, Proof, write_proof
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow import verification
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.devices import small_gpu_taken_instead
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.findings import Finding, errors_in, finding

@@ -13,7 +13,7 @@ PLATFORMS = ["linux-64", "win-64"]
 
 
 def wheels_for(catalog, platform):
-    return [build for build in catalog.builds if (build.source, build.platform) == ("pypi", platform)]
+    return [build for build in catalog.of("tensorflow").builds if (build.source, build.platform) == ("pypi", platform)]
 
 
 def test_it_is_no_older_than_the_first_release(catalog):
@@ -38,7 +38,11 @@ def test_every_gpu_wheel_knows_its_minor_of_cudnn(catalog, platform):
 
 
 def test_side_pins_were_all_seen_to_be_needed(catalog):
-    tried = [(key, pin, failure) for key, run in catalog.runs.items() for pin, failure in (run.without or {}).items()]
+    tried = [
+        (key, pin, failure)
+        for key, run in catalog.of("tensorflow").runs.items()
+        for pin, failure in (run.without or {}).items()
+    ]
     assert tried and [(key, pin) for key, pin, failure in tried if not failure] == []
 
 

@@ -17,6 +17,8 @@ def test_the_record_is_written_as_it_was_read(tmp_path):
 
 @pytest.mark.slow
 def test_every_trial_has_a_rehearsal_that_agrees_with_the_rules(catalog):
-    trials = every_trial(dataclasses.replace(catalog, read_rehearsals=dict))
+    trials = every_trial(
+        catalog.with_section("tensorflow", dataclasses.replace(catalog.of("tensorflow"), read_rehearsals=dict))
+    )
     assert list(map(str, unsettled(trials))) == []
     assert len(trials) == len(read_rehearsals(PACKAGED_REHEARSALS))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from envbuilder.diagnosis.logs import diagnose_text
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from tests.support.logs import CREATED, NO_ALGORITHM, NO_LIBRARY, NOISE, PASCAL_LOG, SMI, TRAINED
 from tests.support.properties import damaged, share_of_examples
 

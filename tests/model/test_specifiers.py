@@ -43,8 +43,8 @@ def test_a_range_implies_only_one_that_holds_all_its_versions(first, second):
 
 
 def test_every_requirement_in_the_catalogue_is_read_as_packaging_reads_it(catalog):
-    texts = {text for build in catalog.builds if build.source == "pypi" for text in build.requires}
-    texts |= {pin.requirement for pin in catalog.side_pins}
+    texts = {text for build in catalog.of("tensorflow").builds if build.source == "pypi" for text in build.requires}
+    texts |= {pin.requirement for pin in catalog.of("tensorflow").side_pins}
     assert len(texts) > 100
     for text in texts:
         parsed = Requirement(text)

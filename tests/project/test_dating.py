@@ -49,7 +49,9 @@ def test_an_old_project_is_dated_by_its_evidence(dated, requirements, committed,
 
 
 def test_an_upper_bound_dates_a_file_by_the_newest_release_within_it(catalog):
-    assert import_here({"r.txt": "tensorflow<2.11\n"})["as_of"] == days_after(catalog.date_of("2.10.0"), 45)
+    assert import_here({"r.txt": "tensorflow<2.11\n"})["as_of"] == days_after(
+        catalog.of("tensorflow").date_of("2.10.0"), 45
+    )
 
 
 def test_a_release_from_the_command_line_does_not_date_a_file():

@@ -25,7 +25,7 @@ for device, factor in (("/device:GPU:0", 1), ("/device:CPU:0", 1.01), ("/device:
 
 @pytest.mark.quick
 def test_the_default_is_the_newest_release(newest, catalog):
-    assert newest.created.pins["tensorflow"] == catalog.builds[0].version
+    assert newest.created.pins["tensorflow"] == catalog.of("tensorflow").builds[0].version
 
 
 @pytest.mark.quick

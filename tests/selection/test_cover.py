@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import envbuilder
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import Driver, show

@@ -9,7 +9,7 @@ import sys
 WATCHED = """
 import json, os, re, sys
 import envbuilder
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 

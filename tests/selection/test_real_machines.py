@@ -91,7 +91,8 @@ def test_a_pass_holds_for_newer_drivers_and_a_failure_for_older(statuses, expect
 @pytest.mark.parametrize(("gpu", "minor"), [("8.6", (2, 21)), ("8.9", (2, 22))])
 def test_a_release_that_failed_its_rehearsal_is_not_planned_for_that_gpu(catalog, gpu, minor):
     failed = by_release_and_gpu([rehearsal((13, 5), "failed")])
-    plan = make_plan({"it": machine(gpu)}, Constraints(), dataclasses.replace(catalog, read_rehearsals=lambda: failed))
+    section = dataclasses.replace(catalog.of("tensorflow"), read_rehearsals=lambda: failed)
+    plan = make_plan({"it": machine(gpu)}, Constraints(), catalog.with_section("tensorflow", section))
     assert plan.groups[0].stack.release[:2] == minor
 
 

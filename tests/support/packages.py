@@ -8,8 +8,9 @@ import random
 import sys
 from pathlib import Path
 
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.builds import declared_bounds
-from envbuilder.frameworks.tensorflow.catalog import load_catalog, packaged_scans
+from envbuilder.frameworks.tensorflow.catalog import packaged_scans
 from envbuilder.model.versions import numbers
 from tests.support.registry import PYTHON, Registry
 
@@ -54,13 +55,13 @@ def standard():
     registry.add_conda("tool", "1.0", content={"etc/conda/activate.d/tool.sh": script, "share/tool.txt": "sound"})
     registry.add_conda("gpu-tool", "1.0", "linux-64", ["cudnn"])
     registry.add_conda("six", "1.16", "linux-64", ["python"])
-    for build in catalog.builds:
+    for build in catalog.of("tensorflow").builds:
         if (build.source, build.platform) == ("pypi", "linux-64") and build.minor in _RELEASES:
             cuda = [line for line in build.requires if "and-cuda" in line]
             requires = ["numpy>=1.20", "six", "colorama; sys_platform == 'win32'", *cuda]
             content = {"tensorflow/__init__.py": "raise ImportError('this stand-in does not work')\n"}
             registry.add_wheel("tensorflow", build.version, requires, content)
-    newest = next(build for build in catalog.builds if build.platform == "linux-64")
+    newest = next(build for build in catalog.of("tensorflow").builds if build.platform == "linux-64")
     versions = {"cudnn": ["9.10.2.21", "9.29.0.40"], "cuda-nvcc": ["12.9.86"], "cuda-runtime": ["12.9.79"]}
     for name, specifier in declared_bounds(newest).items():
         short = name.removeprefix("nvidia-").removesuffix("-cu12")

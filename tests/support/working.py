@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from envbuilder.cuda.names import library_files
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from tests.support.packages import NEWEST_RELEASE
 from tests.support.registry import Registry
 
@@ -28,7 +28,7 @@ def _library(stem, version, folder):
 
 def offer_stand_in(registry, version, more_files=None):
     """Offer the TensorFlow that computes as `version`, with the CUDA extra of the newest release."""
-    build = next(build for build in load_catalog().builds if build.platform == "linux-64")
+    build = next(build for build in load_catalog().of("tensorflow").builds if build.platform == "linux-64")
     requires = ["numpy>=1.20", "six", *(line for line in build.requires if "and-cuda" in line)]
     registry.replace_wheel("tensorflow", version, requires, tensorflow_files() | (more_files or {}))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.locking.lockfile import DEFAULT_GLIBC
 from envbuilder.machine.host import host_platform
 from envbuilder.machine.live import host_system

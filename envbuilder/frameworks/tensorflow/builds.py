@@ -28,7 +28,9 @@ def _find_build(
     catalog: Catalog, version: str, source: Source | None, cuda: Numbers, platform: Platform
 ) -> Build | None:
     minor = numbers(version)[:2]
-    same_minor = [build for build in catalog.builds if build.minor == minor and build.platform == platform]
+    same_minor = [
+        build for build in catalog.of(names.FRAMEWORK).builds if build.minor == minor and build.platform == platform
+    ]
     if installed := next((build for build in same_minor if build.is_installed), None):
         return installed
     same_minor.sort(key=lambda build: version not in build.patches)
@@ -57,7 +59,7 @@ def is_same_conda_build(build: Build, stack: PartialStack) -> bool:
 
 def last_release_on_windows(catalog: Catalog) -> Numbers:
     """Return the last minor whose build for native Windows holds GPU code."""
-    return max(build.minor for build in catalog.builds if build.platform == "win-64" and build.code)
+    return max(build.minor for build in catalog.of(names.FRAMEWORK).builds if build.platform == "win-64" and build.code)
 
 
 def declared_bounds(build: Build, python: Numbers = ()) -> dict[str, str]:
@@ -89,7 +91,7 @@ def needed_side_pins(
     """Return the side pins that the release's own requirements, and the bounds in `besides`, do not imply."""
     own, others = own_bounds(build, version, python), besides or {}
     needed = []
-    for pin in catalog.side_pins_of(version, python, build.source):
+    for pin in catalog.of(names.FRAMEWORK).side_pins_of(version, python, build.source):
         already = both(own.get(pin.bound.name), others.get(pin.bound.name))
         if not implies(already, pin.bound.specifier):
             needed.append(pin)

@@ -1,11 +1,12 @@
-"""Load the catalogue: TensorFlow's packaged data and CUDA's, with the user's own additions on top."""
+"""Load TensorFlow's section of the catalogue."""
 
 import functools
 import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from envbuilder.catalog.model import Build, Catalog, Defect, Pairing, SidePin
+from envbuilder.catalog.knowledge import defect_from, pairing_from, side_pin_from
+from envbuilder.catalog.model import Build, Section
 from envbuilder.catalog.rehearsals import by_release_and_gpu, read_rehearsals
 from envbuilder.catalog.runs import read_runs
 from envbuilder.catalog.scans import (
@@ -13,16 +14,13 @@ from envbuilder.catalog.scans import (
     Scans,
     build_from_row,
     code_from_row,
-    damaged_entry,
     read_packaged_scans,
-    read_users_scans,
-    users_file,
 )
-from envbuilder.cuda.libraries import PACKAGED_LIBRARIES, load_libraries
+from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import Platform
-from envbuilder.model.versions import numbers, show
+from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.system.textio import package_toml
 
 TENSORFLOW_DATA = Path(__file__).parent / "data"
@@ -32,12 +30,6 @@ PACKAGED_REHEARSALS = TENSORFLOW_DATA / "rehearsals.json"
 PACKAGED_DATES = TENSORFLOW_DATA / "dates.json"
 PACKAGED_PAIRINGS = TENSORFLOW_DATA / "companions.toml"
 _LAST_DOCUMENTED_CONDA_PYTHON = (3, 12)
-
-
-def load_catalog() -> Catalog:
-    """Return the catalogue. It is read once, and again only if the user's own file has changed."""
-    path = users_file()
-    return _load(path, path.stat().st_mtime_ns if path.exists() else 0)
 
 
 def packaged_scans() -> Scans:
@@ -51,27 +43,26 @@ def packaged_dates() -> dict[str, str]:
     return dict(json.loads(PACKAGED_DATES.read_bytes()))
 
 
-@functools.lru_cache(maxsize=1)
-def _load(_users_file: Path, _changed_at: int) -> Catalog:
-    packaged, own = packaged_scans(), read_users_scans()
-    try:
-        builds = _load_builds([*packaged.builds, *own.builds])
-        libraries = load_libraries([*packaged.libraries, *own.libraries])
-    except (KeyError, TypeError, AttributeError) as error:
-        raise damaged_entry(error) from None
-    knowledge = _knowledge()
-    return Catalog(
+def load_section(own: Scans) -> Section:
+    """Return TensorFlow's section, with the user's `own` scans on top of the packaged ones."""
+    packaged, knowledge = read_packaged_scans(PACKAGED_BUILDS), _knowledge()
+    return Section(
         date=max(packaged.date, own.date),
-        builds=builds,
-        libraries=libraries,
-        newest_python=numbers(knowledge["newest_python"]),
-        side_pins=[_side_pin(row) for row in knowledge["pins"]],
-        defects=[_defect(row) for row in knowledge["defects"]],
-        read_runs=lambda: read_runs(PACKAGED_RUNS),
-        read_pairings=lambda: [_pairing(row) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]],
+        builds=_load_builds([*packaged.builds, *own.builds]),
+        side_pins=[side_pin_from(row, names.FRAMEWORK) for row in knowledge["pins"]],
+        defects=[defect_from(row, names.FRAMEWORK) for row in knowledge["defects"]],
+        read_runs=lambda: read_runs(PACKAGED_RUNS, names.FRAMEWORK),
+        read_pairings=lambda: [
+            pairing_from(row, names.FRAMEWORK) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]
+        ],
         read_rehearsals=lambda: by_release_and_gpu(read_rehearsals(PACKAGED_REHEARSALS)),
         read_dates=lambda: {**own.dates, **packaged_dates()},
     )
+
+
+def newest_python() -> Numbers:
+    """Return the Python that is chosen when none is asked for."""
+    return numbers(_knowledge()["newest_python"])
 
 
 @functools.cache
@@ -81,7 +72,7 @@ def _knowledge() -> Json:
 
 def tensorflow_build(row: BuildRow) -> Build:
     """Return a scanned build, with the documented cuDNN where its headers gave only the major."""
-    build = build_from_row(row, names.TITLE)
+    build = build_from_row(row, names.FRAMEWORK)
     documented = numbers(_knowledge()["built_with_cudnn"]["minors"].get(show(build.minor), ""))
     return build._replace(cudnn=documented) if documented[:1] == build.cudnn else build
 
@@ -123,7 +114,7 @@ def _documented_conda_builds(scanned: list[Build], table: Json) -> list[Build]:
         twin = same_minor[0]
         pythons = [each for each in twin.patches[twin.version] if numbers(each) <= _LAST_DOCUMENTED_CONDA_PYTHON]
         build = Build(
-            framework=names.TITLE,
+            framework=names.FRAMEWORK,
             package=names.PACKAGE,
             version=row["version"],
             source="conda",
@@ -138,47 +129,3 @@ def _documented_conda_builds(scanned: list[Build], table: Json) -> list[Build]:
         )
         found.append(build)
     return found
-
-
-def _side_pin(row: Json) -> SidePin:
-    return SidePin(
-        releases=row["tensorflow"],
-        requirement=row["require"],
-        reason=row["why"],
-        pythons=row.get("python", ""),
-        source=row.get("source"),
-        is_fatal=row.get("fatal", False),
-    )
-
-
-def _pairing(row: Json) -> Pairing:
-    return Pairing(
-        package=row["package"],
-        versions=row.get("versions", "") if row.get("works", True) else None,
-        reason=row["why"],
-        needs=tuple(row.get("needs", ())),
-        releases=row.get("tensorflow", ""),
-        pythons=row.get("python", ""),
-        cuda=row.get("cuda", ""),
-        cudnn=row.get("cudnn", ""),
-    )
-
-
-def _defect(row: Json) -> Defect:
-    return Defect(
-        code=row["code"],
-        releases=row["tensorflow"],
-        cause=row["cause"],
-        severity=row["severity"],
-        message=row["message"],
-        fix=row["fix"],
-        evidence=row["evidence"],
-        platform=row.get("platform"),
-        cudnn=row.get("cudnn", ""),
-        capabilities=row.get("capabilities", ""),
-        driver_cuda=row.get("driver_cuda", ""),
-        system=row.get("system"),
-        without=row.get("without"),
-        is_remedied=row.get("remedied", False),
-        is_installable=row.get("installable", True),
-    )

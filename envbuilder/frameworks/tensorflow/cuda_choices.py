@@ -8,6 +8,7 @@ from envbuilder.cuda.libraries import is_made_for
 from envbuilder.cuda.names import file_versions
 from envbuilder.frameworks.tensorflow import releases
 from envbuilder.frameworks.tensorflow.builds import declared_bounds
+from envbuilder.frameworks.tensorflow.names import FRAMEWORK
 from envbuilder.model.kinds import LibraryKind
 from envbuilder.model.specifiers import satisfies
 from envbuilder.model.versions import Numbers
@@ -39,12 +40,12 @@ def allowed_wheels(catalog: Catalog, build: Build, kind: LibraryKind) -> list[Li
 
 def cuda_sets(catalog: Catalog, build: Build, every: bool = False) -> list[CudaSet]:
     """Return the libraries that can go with a build. Of those with the same code only the best, unless `every`."""
-    return _cuda_sets(catalog, catalog.builds.index(build), every)  # a build itself cannot be hashed
+    return _cuda_sets(catalog, catalog.of(FRAMEWORK).builds.index(build), every)  # a build itself cannot be hashed
 
 
 @functools.lru_cache(maxsize=256)
 def _cuda_sets(catalog: Catalog, index: int, every: bool) -> list[CudaSet]:
-    build = catalog.builds[index]
+    build = catalog.of(FRAMEWORK).builds[index]
     if not build.code:
         return []
     thin_out = list if every else _first_of_each_code

@@ -26,7 +26,9 @@ def asks_for_cuda_wheels(requirements: Iterable[UserRequirement]) -> bool:
 def releases_to_try(manager: Manager, name: str, platform: Platform, python: Numbers, catalog: Catalog) -> list[str]:
     """Return the releases of a TensorFlow package as a solver would try them: those built for `python` first."""
     sources = ("pypi", "conda") if manager == "conda" else ("pypi",)
-    builds = [build for build in catalog.builds if build.platform == platform and build.source in sources]
+    builds = [
+        build for build in catalog.of(names.FRAMEWORK).builds if build.platform == platform and build.source in sources
+    ]
     # Within a minor, conda takes the patch that conda-forge has. PyPI's stand in for those of other channels.
     builds.sort(key=lambda build: (build.minor, build.source == "conda"), reverse=True)
     if manager == "pip" and name == names.GPU_PACKAGE:

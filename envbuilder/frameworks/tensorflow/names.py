@@ -2,7 +2,10 @@
 
 import re
 
-TITLE = "TensorFlow"
+from envbuilder.model.kinds import TITLES, Framework
+
+FRAMEWORK: Framework = "tensorflow"
+TITLE = TITLES[FRAMEWORK]
 MODULE = "tensorflow"  # what programs import, whichever package brought it
 PACKAGE = "tensorflow"
 GPU_PACKAGE = "tensorflow-gpu"  # the GPU build, until the plain name became that

@@ -4,6 +4,7 @@ import re
 
 from envbuilder.catalog.model import Build, Catalog
 from envbuilder.frameworks.tensorflow.builds import find_build
+from envbuilder.frameworks.tensorflow.names import FRAMEWORK
 from envbuilder.model.dates import days_after
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import lowest_named, pinned_version, satisfies
@@ -22,13 +23,15 @@ def is_later_patch(catalog: Catalog, build: Build, version: str) -> bool:
         return False
     if release <= numbers(build.version) or build is not last_patch_of(catalog, version, build.platform):
         return False
-    return catalog.date <= days_after(catalog.date_of(build.version), _DAYS_OPEN_FOR_PATCHES)
+    return catalog.date <= days_after(catalog.of(FRAMEWORK).date_of(build.version), _DAYS_OPEN_FOR_PATCHES)
 
 
 def last_patch_of(catalog: Catalog, version: str, platform: Platform) -> Build | None:
     """Return the newest build on PyPI that the catalogue has of a version's minor release."""
     wanted = (numbers(version)[:2], "pypi", platform)
-    return next((build for build in catalog.builds if (build.minor, build.source, build.platform) == wanted), None)
+    return next(
+        (build for build in catalog.of(FRAMEWORK).builds if (build.minor, build.source, build.platform) == wanted), None
+    )
 
 
 def later_patch_named(catalog: Catalog, build: Build, specifier: str) -> str | None:
@@ -36,7 +39,7 @@ def later_patch_named(catalog: Catalog, build: Build, specifier: str) -> str | N
     version = lowest_named(specifier) if specifier else None
     if not (version and is_later_patch(catalog, build, version) and satisfies(version, specifier)):
         return None
-    is_met_otherwise = any(satisfies(each.version, specifier) for each in catalog.builds)
+    is_met_otherwise = any(satisfies(each.version, specifier) for each in catalog.of(FRAMEWORK).builds)
     return version if pinned_version(specifier) or not is_met_otherwise else None
 
 

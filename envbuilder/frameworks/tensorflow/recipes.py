@@ -1,6 +1,6 @@
 """What to ask conda and pip for, to get a chosen stack, and the reason for each line."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog, GpuCode
@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
     pip: list[Pin]
     # What TensorFlow and the side pins ask of Python packages, which conda must respect too.
     bounds: dict[str, str]
+    ties: Mapping[str, str] = {}  # the packages that come from a named index, such as "pytorch/cu126"
 
     @property
     def pip_names(self) -> list[str]:

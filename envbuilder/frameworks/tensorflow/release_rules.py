@@ -116,7 +116,7 @@ def dependency_versions(case: Case) -> Iterator[Finding]:
             requirement = name + own[name]
             message = f"{case.name} requires {requirement}, and {installed.pop(name)} is installed"
             yield finding("dependency-out-of-range", "error", message, f'pip install "{requirement}"', build.evidence)
-    for pin in case.catalog.side_pins_of(case.version, stack.python, build.source):
+    for pin in case.catalog.of(names.FRAMEWORK).side_pins_of(case.version, stack.python, build.source):
         version = installed.get(pin.bound.name)
         if version is not None and not satisfies(version, pin.bound.specifier):
             message = f"{case.name} needs {pin.requirement} ({pin.reason}), and {version} is installed"

@@ -107,7 +107,7 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
             unlisted.append(each.name)
         elif each.manager == "conda" and not got:  # it is younger than the day
             continue
-        elif trouble := _trouble_with(got, offers, job.catalog.date_of(stack.tensorflow)):
+        elif trouble := _trouble_with(got, offers, job.catalog.of("tensorflow").date_of(stack.tensorflow)):
             message = f"{each.name} is locked at {version}, {trouble}; its newest, {offers[0].version}, does not fit"
             fix = f"to see what is in the way, ask for '{each.name}>={offers[0].version}'"
             yield finding("package-held-back", "warning", message, fix)

@@ -79,7 +79,7 @@ class Floors:
         usable = installable(offers, group.platform, group.stack.python)
         if not usable:  # then at least no pre-release of them
             return f">={offers[-1].version}" if offers else ""
-        floor = _floor_among(usable, level, self._catalog.date_of(group.stack.tensorflow))
+        floor = _floor_among(usable, level, self._catalog.of("tensorflow").date_of(group.stack.tensorflow))
         # uv would take a later release that needs a compiler, or that says that it is for earlier Pythons only.
         ceiling = "" if usable[0] is offers[0] else f"<={usable[0].version}"
         return both(f">={floor.version}", ceiling)

@@ -101,7 +101,10 @@ def youngest_need(draft: Draft, listings: Listings, published: Published, catalo
 
 
 def _first_of(releases: list[str], catalog: Catalog) -> Event:
-    return min((Event(catalog.date_of(release), f"{TITLE} {release}") for release in releases), default=Event())
+    return min(
+        (Event(catalog.of("tensorflow").date_of(release), f"{TITLE} {release}") for release in releases),
+        default=Event(),
+    )
 
 
 def lacks_dates(draft: Draft, listings: Listings) -> bool:

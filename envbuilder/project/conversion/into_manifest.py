@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import PackageError

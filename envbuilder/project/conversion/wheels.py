@@ -15,7 +15,9 @@ Published = dict[str, list[Numbers]]  # for each release, the Pythons that it ha
 
 def published_releases(catalog: Catalog, platform: Platform) -> Published:
     """Return PyPI's releases of the framework, each with the Pythons that envbuilder can install it on."""
-    builds = [build for build in catalog.builds if build.source == "pypi" and build.platform == platform]
+    builds = [
+        build for build in catalog.of("tensorflow").builds if build.source == "pypi" and build.platform == platform
+    ]
     return {
         version: [python for python in map(numbers, pythons) if python >= OLDEST_PYTHON]
         for build in builds

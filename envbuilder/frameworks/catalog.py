@@ -1,0 +1,41 @@
+"""Load the catalogue: each framework's packaged data and CUDA's, with the user's own additions on top."""
+
+import functools
+from pathlib import Path
+
+from envbuilder.catalog.model import Catalog, Section
+from envbuilder.catalog.scans import Scans, damaged_entry, read_packaged_scans, read_users_scans, users_file
+from envbuilder.cuda.libraries import PACKAGED_LIBRARIES, load_libraries
+from envbuilder.frameworks.tensorflow import catalog as tensorflow_catalog
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Framework
+
+_DAMAGE = (KeyError, TypeError, AttributeError)
+
+
+def load_catalog() -> Catalog:
+    """Return the catalogue. It is read once, and again only if the user's own file has changed."""
+    path = users_file()
+    return _load(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@functools.lru_cache(maxsize=1)
+def _load(_users_file: Path, _changed_at: int) -> Catalog:
+    packaged, own = read_packaged_scans(PACKAGED_LIBRARIES), read_users_scans()
+    try:
+        libraries = load_libraries([*packaged.libraries, *own.libraries])
+    except _DAMAGE as error:
+        raise damaged_entry(error) from None
+    of_default = _read_section(own, DEFAULT_FRAMEWORK)
+    return Catalog(
+        date=max(packaged.date, of_default.date),
+        libraries=libraries,
+        newest_python=tensorflow_catalog.newest_python(),
+        read_section=lambda framework: of_default if framework == DEFAULT_FRAMEWORK else _read_section(own, framework),
+    )
+
+
+def _read_section(own: Scans, framework: Framework) -> Section:
+    try:
+        return tensorflow_catalog.load_section(own) if framework == "tensorflow" else Section(own.date, builds=[])
+    except _DAMAGE as error:
+        raise damaged_entry(error) from None
