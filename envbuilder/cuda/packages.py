@@ -102,6 +102,18 @@ def cuda_among(versions: Mapping[str, str]) -> Numbers:
     return _first_version(versions, WHEEL_RUNTIME, CONDA_TOOLKIT, CONDA_MARKER, r"cuda(-cudart|-toolkit)?")[:2]
 
 
+def cuda_majors_among(versions: Mapping[str, str]) -> set[int]:
+    """Return the major of each CUDA runtime that a set of packages holds."""
+    runtimes = (name for name in versions if re.fullmatch(f"{WHEEL_RUNTIME}|{CONDA_TOOLKIT}|{CONDA_RUNTIME}", name))
+    return {major for name in runtimes for major in numbers(versions[name])[:1]}
+
+
+def cuda_in_build_string(build: str) -> Numbers:
+    """Return the CUDA that a conda build string names, as cuda118 or as cuda11.8; empty if it names none."""
+    found = re.search(r"cuda(\d{1,2})\.(\d)", build) or re.search(r"cuda(\d{1,2})(\d)", build)
+    return (int(found[1]), int(found[2])) if found else ()
+
+
 def cudnn_among(versions: Mapping[str, str]) -> Numbers:
     """Return the cuDNN release that a set of packages holds; empty if none says."""
     return _first_version(versions, WHEEL_CUDNN, CONDA_CUDNN)

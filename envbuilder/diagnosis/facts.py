@@ -5,23 +5,26 @@ import re
 from envbuilder.cuda import logs as cuda_logs
 from envbuilder.cuda.packages import CONDA_CUDNN, CONDA_MARKER, CONDA_TOOLKIT, WHEEL_CUDNN, WHEEL_RUNTIME
 from envbuilder.diagnosis.signatures import phrase_spans, sightings_in, signatures
+from envbuilder.frameworks import mentions
+from envbuilder.frameworks.identify import identify
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
-from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.model.channels import channel_among
+from envbuilder.model.kinds import Framework
 from envbuilder.model.stack import BuildSource, ListedPackage, PartialStack
 from envbuilder.model.versions import numbers, parse_cudnn
 from envbuilder.system.pasted import Pasted, squash
 
 _CUDA_WHEELS = f"{WHEEL_CUDNN}|{WHEEL_RUNTIME}".replace("-", "[-_]")
-_PACKAGE_NAME = f"{tensorflow_logs.LISTED_PACKAGES}|python|{CONDA_TOOLKIT}|{CONDA_MARKER}|{CONDA_CUDNN}|{_CUDA_WHEELS}"
-# A line of `pip list`, `pip freeze`, `conda list` or an environment file.
+_OF_FRAMEWORKS = f"{tensorflow_logs.LISTED_PACKAGES}|{mentions.LISTED_PACKAGES}"
+_PACKAGE_NAME = f"{_OF_FRAMEWORKS}|python|{CONDA_TOOLKIT}|{CONDA_MARKER}|{CONDA_CUDNN}|{_CUDA_WHEELS}"
+# A line of `pip list`, `pip freeze`, `conda list`, an environment file or PyTorch's `collect_env`.
 _PACKAGE_ROW = (
-    rf"(?im)^[ \t-]{{0,8}}(?P<name>{_PACKAGE_NAME})(?:\[[\w-]+\])?"
+    rf"(?im)^[ \t-]{{0,8}}(?:\[(?:pip3?|conda)\] )?(?P<name>{_PACKAGE_NAME})(?:\[[\w-]+\])?"
     r"(?P<separator>[ \t]{2,80}|==?|[ \t])(?P<version>\d[\w.+]*)"
-    r"(?:(?:[ \t]{2,80}|=)(?P<build>\w+)(?:[ \t]+(?P<channel>[\w./:-]+))?)?[ \t]*$"
+    r"(?:(?:[ \t]{2,80}|=)(?P<build>\w[\w.]*)(?:[ \t]+(?P<channel>[\w./:-]+))?)?[ \t]*$"
 )
 # pip's last line. A terminal may have wrapped it after any hyphen.
-_PIP_REPORT = r"Successfully\s+installed((?:\s+[\w.-]+-(?:\n)?\d[\w.]*){1,300})"
+_PIP_REPORT = r"Successfully\s+installed((?:\s+[\w.-]+-(?:\n)?\d[\w.+]*){1,300})"
 _FEWEST_IN_A_LIST = 4
 
 _PYTHON = rf"\bpython{cuda_logs.BEFORE_VERSION}([23]\.\d{{1,2}})(?!\d)"
@@ -121,15 +124,14 @@ def read_stack(pasted: Pasted) -> PartialStack:
 
     What a program loaded counts most, then a list of packages, and then what a person wrote.
     """
-    listed = identify(packages_in(pasted))
+    listed = identify(packages_in(pasted), is_complete=False)
     text = cuda_logs.with_versions_apart(re.sub(_MISLEADING_VERSIONS, " ", pasted.text))
     stated_cuda = listed.cuda or cuda_logs.cuda_in_text(text, pasted.flat)
     cuda = cuda_logs.cuda_as_loaded(stated_cuda, opened_libraries(pasted))
     loaded_cudnn = cuda_logs.first_version(pasted.flat, parse_cudnn, *tensorflow_logs.CUDNN_LOADED)
     is_list = len(listed.packages) >= _FEWEST_IN_A_LIST or "Successfully installed" in text
     source = _build_source_in(text) or listed.source
-    return listed._replace(
-        tensorflow=listed.tensorflow or tensorflow_logs.version_in_text(text),
+    return listed.with_versions(_versions_in(text, listed))._replace(
         python=listed.python or cuda_logs.first_version(text, numbers, _PYTHON),
         cuda=cuda[:2],
         cudnn=loaded_cudnn or listed.cudnn or cuda_logs.cudnn_in_text(text),
@@ -137,6 +139,16 @@ def read_stack(pasted: Pasted) -> PartialStack:
         channel=(listed.channel or "unknown") if source == "conda" else None,
         package=listed.package if is_list or tensorflow_logs.has_telling_package_name(listed) else "",
     )
+
+
+def _versions_in(text: str, listed: PartialStack) -> dict[Framework, str]:
+    """Return the listed frameworks, with those that a person names.
+
+    One who writes about TensorFlow names another framework mostly to say that it works.
+    """
+    if tensorflow := listed.tensorflow or tensorflow_logs.version_in_text(text):
+        return listed.versions | {"tensorflow": tensorflow}
+    return mentions.versions_in_text(text) | listed.versions
 
 
 def _build_source_in(text: str) -> BuildSource | None:

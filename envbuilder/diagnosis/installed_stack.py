@@ -11,7 +11,7 @@ from envbuilder.catalog.model import Build, Catalog, Library
 from envbuilder.catalog.scanner import scan_binary
 from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_files, library_of_file
 from envbuilder.diagnosis.python_environment import PythonEnvironment
-from envbuilder.frameworks.tensorflow.identify import identify
+from envbuilder.frameworks.identify import identify
 from envbuilder.frameworks.tensorflow.installed import installed_build
 from envbuilder.machine.model import Machine
 from envbuilder.model.kinds import LibraryKind
@@ -39,7 +39,7 @@ class InstalledStack:
         self.machine = machine
         self.general_catalog = general_catalog
         # What the names and versions of its packages say.
-        self.listed = identify(environment.packages)._replace(python=environment.version)
+        self.listed = identify(environment.packages, machine.platform)._replace(python=environment.version)
 
     @functools.cached_property
     def build(self) -> Build | None:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envbuilder.diagnosis.search_path import linux_search_path, windows_search_path
+from envbuilder.frameworks.names import framework_of
 from envbuilder.frameworks.tensorflow.installed import cuda_opener, site_with_tensorflow
-from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.channels import Channel, channel_among
 from envbuilder.model.errors import InputError
+from envbuilder.model.package_names import pypi_name
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import ListedPackage
 from envbuilder.model.versions import Numbers
@@ -46,7 +47,7 @@ class PythonEnvironment:
     def packages(self) -> list[ListedPackage]:
         """conda's packages, then pip's. One that conda installed is listed once."""
         found = list(self._conda_packages())
-        from_conda = {(normalise(package.name), package.version) for package in found}
+        from_conda = {(pypi_name(package.name), package.version) for package in found}
         # Of two packages with one name the later counts, and Python takes the one in the earlier folder.
         for site in reversed(self.sites):
             for info_folder in sorted(site.glob("*-*.*-info")):
@@ -58,7 +59,7 @@ class PythonEnvironment:
     def _conda_packages(self) -> Iterator[ListedPackage]:
         for record in sorted(self.prefix.glob("conda-meta/*-*-*.json")):
             name, version, build = record.stem.rsplit("-", 2)
-            channel = _channel_in(record) if is_tensorflow(name) else "unknown"  # the records are large
+            channel = _channel_in(record) if framework_of(pypi_name(name)) else "unknown"  # the records are large
             yield ListedPackage("conda", name, version, build, channel)
 
     @functools.cached_property

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from envbuilder.frameworks.tensorflow.identify import identify
+from envbuilder.frameworks import identify
 from envbuilder.locking import content
 from envbuilder.locking.facts import DependencyChoice, LockFacts, require_known_format
 from envbuilder.locking.packages import LockedPackage
@@ -89,7 +89,8 @@ class Lock:
         """The stack that it records, or else the one that its packages amount to."""
         if self.facts.stack:
             return self.facts.stack
-        return identify(package.as_listed() for package in self.packages)._replace(is_activated=True)
+        listed = (package.as_listed() for package in self.packages)
+        return identify.identify(listed, self.platform)._replace(is_activated=True)
 
     @functools.cached_property
     def packages(self) -> list[LockedPackage]:

@@ -150,6 +150,12 @@ class PartialStack(NamedTuple):
         tensorflow, torch, jax = (versions.get(framework, "") for framework in FRAMEWORKS)
         return self._replace(tensorflow=tensorflow, torch=torch, jax=jax)
 
+    def as_packaged_in(self, package: ListedPackage) -> PartialStack:
+        """Return it with the source, channel and build string of the package that holds its framework."""
+        if package.manager == "conda":
+            return self._replace(source="conda", channel=package.channel, conda_build=package.build)
+        return self._replace(source="pypi" if package.manager else None)
+
     def only(self, framework: Framework) -> PartialStack:
         """Return it without its other frameworks."""
         versions = self.versions

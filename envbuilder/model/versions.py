@@ -47,6 +47,16 @@ def show(version: Numbers) -> str:
     return ".".join(map(str, version))
 
 
+def is_cpu_build(version: str) -> bool:
+    """Return whether a version of PyTorch or JAX is marked as having no GPU code, as 2.7.1+cpu is."""
+    return "+cpu" in version
+
+
+def as_cpu_build(version: str) -> str:
+    """Return a version with that mark. An unknown one stays unknown."""
+    return version and f"{version.partition('+')[0]}+cpu"
+
+
 def at_least(version: Numbers, floor: Numbers) -> bool:
     """Return whether `version` reaches `floor`.
 

@@ -10,6 +10,7 @@ PACKAGE = "jax"
 BINARY_PACKAGE = "jaxlib"  # it runs on the CPU alone
 PACKAGES = (PACKAGE, BINARY_PACKAGE)
 
+ANY_PLUGIN = r"jax-cuda\d+-(?:plugin|pjrt)"
 _PLUGIN = r"jax-cuda(?P<major>\d+)-(?:plugin|pjrt)"
 
 

@@ -1,32 +1,26 @@
-"""The stack that a list of packages amounts to."""
+"""The TensorFlow that a list of packages holds."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-from envbuilder.cuda.packages import cuda_among, cudnn_among
 from envbuilder.frameworks.tensorflow import names
-from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import ListedPackage, PartialStack
-from envbuilder.model.versions import numbers
+
+_RELEASE_THAT_BRINGS_JAX = (2, 12)
 
 
-def identify(packages: Iterable[ListedPackage]) -> PartialStack:
-    """Return the stack among `packages`. Of two with one name, the later counts."""
-    by_name = {normalise(package.name): package for package in packages}
-    versions = {name: package.version for name, package in by_name.items()}
-    stack = PartialStack(
-        python=numbers(versions.get("python", ""))[:2],
-        cuda=cuda_among(versions),
-        cudnn=cudnn_among(versions),
-        packages=tuple((name, version) for name, version in versions.items() if version),
-    )
+def tensorflow_among(by_name: Mapping[str, ListedPackage]) -> PartialStack | None:
+    """Return what the packages say of their TensorFlow; None if they have none."""
     name = next((name for name in (*names.GPU_PACKAGES, *names.CPU_PACKAGES) if name in by_name), None)
     if name is None:
-        return stack
+        return None
     found = by_name[name]
-    if found.manager == "conda":
-        # conda's packages all have the same names, and the build string tells them apart.
-        package = names.CPU_PACKAGE if found.build.startswith(names.CPU_BUILD_STRINGS) else ""
-        return stack._replace(
-            tensorflow=found.version, source="conda", package=package, channel=found.channel, conda_build=found.build
-        )
-    return stack._replace(tensorflow=found.version, source="pypi" if found.manager else None, package=name)
+    stack = PartialStack.of(names.FRAMEWORK, found.version).as_packaged_in(found)
+    if found.manager != "conda":
+        return stack._replace(package=name)
+    # conda's packages all have the same names, and the build string tells them apart.
+    return stack._replace(package=names.CPU_PACKAGE if found.build.startswith(names.CPU_BUILD_STRINGS) else "")
+
+
+def brings_jax(stack: PartialStack) -> bool:
+    """Return whether a TensorFlow installs JAX for its own use."""
+    return stack.release[:2] == _RELEASE_THAT_BRINGS_JAX

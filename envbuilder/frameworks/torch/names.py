@@ -8,4 +8,8 @@ PACKAGE = "torch"
 # Each release of these is built for one release of torch, and for its CUDA.
 DOMAIN_LIBRARIES = ("torchvision", "torchaudio")
 PACKAGES = (PACKAGE, *DOMAIN_LIBRARIES)
+CONDA_PACKAGES = ("pytorch", "pytorch-gpu", "pytorch-cpu")  # the others are only labels on the first
+CONDA_CPU_LABELS = ("pytorch-cpu", "cpuonly")  # with one of these, conda takes a build without GPU code
+CONDA_CUDA_LABEL = "pytorch-cuda"  # its version is the CUDA of the build that conda takes
+TRITON = "triton"  # the compiler of its kernels, which it pins
 INDEX = "pytorch"  # the name of PyTorch's own index, which has a part for each variant

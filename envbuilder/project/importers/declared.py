@@ -4,6 +4,7 @@ from pathlib import Path
 
 from envbuilder.catalog.model import Catalog, Library
 from envbuilder.cuda.packages import cuda_among, is_nvidia_wheel
+from envbuilder.frameworks.identify import identify
 from envbuilder.frameworks.tensorflow.builds import find_build
 from envbuilder.frameworks.tensorflow.declared import (
     asks_for_cuda_wheels,
@@ -13,7 +14,6 @@ from envbuilder.frameworks.tensorflow.declared import (
     releases_to_try,
     with_cuda_wheels,
 )
-from envbuilder.frameworks.tensorflow.identify import identify
 from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.channels import channel_among
 from envbuilder.model.errors import InputError
