@@ -14,7 +14,7 @@ _VERIFYING = (
     *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner"),
 )
 _SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
-_LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", *_SOLVING)
+_LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)
 _SCANNING = ("frameworks.tensorflow.installed",)
 _BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
 _SYNCHRONISING = ("cli.install",)

@@ -11,7 +11,7 @@ from envbuilder.commands.shared.detection import detect_targets, first_targets, 
 from envbuilder.environment import kernel, mutex
 from envbuilder.environment.confirmation import without_settled_note
 from envbuilder.environment.store import Environment
-from envbuilder.locking import lockset
+from envbuilder.locking import clashes, lockset
 from envbuilder.locking.lockset import LockSet
 from envbuilder.locking.refresh import LockOptions, choose_stacks, name_taken_by_upgrade, solve_locks
 from envbuilder.machine.host import host_platform
@@ -117,7 +117,8 @@ def create(
 
     _ignore_links_in_advance(outcome)
     if not outcome.failed:
-        outcome.findings = worst_first(without_settled_note([*outcome.findings, *locked.findings]))
+        of_locking = clashes.without_foreseen(locked.findings, outcome.findings)
+        outcome.findings = worst_first(without_settled_note([*outcome.findings, *of_locking]))
     if locked.has_other_stacks_than(current):
         outcome.chosen_for = [machine for group in parts for machine in locked.locks[group].targets.values()]
     return outcome

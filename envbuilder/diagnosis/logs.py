@@ -8,12 +8,12 @@ from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.logs import LIBRARY_FILE
 from envbuilder.cuda.missing import file_at_fault, file_in_its_place, missing_library
 from envbuilder.cuda.names import library_of_file
+from envbuilder.diagnosis.clashes import clashes_in_list
 from envbuilder.diagnosis.facts import LogFacts, opened_libraries, packages_in, read_stack
 from envbuilder.diagnosis.signatures import Signature, signatures
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
-from envbuilder.frameworks.tensorflow.overlap import overlapping_packages
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.machine.text import read_machine
@@ -181,7 +181,7 @@ def _missing_libraries(log: LogFacts, stack: PartialStack) -> list[Finding]:
 def _from_rules(log: LogFacts, case: Case) -> Iterator[_Suspect]:
     """Yield what the rules have against the stack, weighed by what the log shows."""
     jit_notice = log.lines_of(tensorflow_logs.JIT_NOTICE)
-    for item in [*overlapping_packages(packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
+    for item in [*clashes_in_list(packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
         if item.severity == "error":
             yield _from_broken_rule(item, log)
         elif item.code == "runs-on-jit" and jit_notice and not log.went_on and _has_gpu_beyond_toolkit(case):

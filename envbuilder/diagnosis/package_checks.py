@@ -6,13 +6,13 @@ from pathlib import Path
 
 from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES
 from envbuilder.cuda.packages import CONDA_COMPILER, CONDA_RUNTIME, is_core_conda_package, is_core_wheel
+from envbuilder.diagnosis.clashes import clashes_in
 from envbuilder.diagnosis.installed_stack import InstalledStack
 from envbuilder.diagnosis.logs import diagnose_text
 from envbuilder.environment.drift import drift_finding, find_drift
 from envbuilder.environment.generation import Generation
 from envbuilder.frameworks.tensorflow.installed import IMPORT_SCRIPT
 from envbuilder.frameworks.tensorflow.names import MODULE
-from envbuilder.frameworks.tensorflow.overlap import overlapping_packages
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.selection.rules import judge
 from envbuilder.system import processes
@@ -22,13 +22,13 @@ _LINES_QUOTED = 3
 
 
 def check_packages(installed: InstalledStack) -> Iterator[Finding]:
-    """Report a framework that is absent or installed twice, and CUDA that comes from both pip and conda."""
+    """Report a framework that is absent, packages that own the same files, and CUDA from both pip and conda."""
     environment = installed.environment
     if not installed.listed.tensorflow:
         message = f"TensorFlow is not installed in {environment.prefix}"
         fix = "name another environment with --env, or: envbuilder create"
         yield finding("tensorflow-absent", "error", message, fix)
-    yield from overlapping_packages(environment.packages)
+    yield from clashes_in(environment)
 
     packages = environment.packages
     by_pip = [package.name for package in packages if package.manager == "pip" and is_core_wheel(package.name)]

@@ -13,6 +13,7 @@ from envbuilder.environment.listings import (
     dist_infos,
     has_sha256,
     is_outside_site_packages,
+    shared_paths,
     unpacked_conda_files,
     wheel_files,
 )
@@ -50,7 +51,7 @@ def damaged_wheels(packages: Sequence[LockedPackage], prefix: Path) -> list[Lock
         package: folders[normalise(package.name)] for package in packages if normalise(package.name) in folders
     }
     listings = {package: wheel_files(dist_info) for package, dist_info in installed.items()}
-    shared = _shared_paths(listings.values())
+    shared = shared_paths((file.path for file in listed) for listed in listings.values())  # any owner may have won
     damaged = []
     for package in packages:
         listed = listings.get(package, [])
@@ -58,17 +59,6 @@ def damaged_wheels(packages: Sequence[LockedPackage], prefix: Path) -> list[Lock
         if not listed or not _check_and_mark(package, installed[package].parent, checkable):
             damaged.append(package)
     return damaged
-
-
-def _shared_paths(listings: Iterable[list[ListedFile]]) -> set[str]:
-    """Return the files that several wheels ship, such as a namespace's __init__.py. Any of them may have won."""
-    seen: set[str] = set()
-    shared = set()
-    for listing in listings:
-        paths = {file.path for file in listing}
-        shared |= seen & paths
-        seen |= paths
-    return shared
 
 
 def _is_checkable(file: ListedFile) -> bool:

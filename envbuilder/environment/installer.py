@@ -3,8 +3,9 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from envbuilder.environment import activation, inventory, local_code
+from envbuilder.environment import activation, clashes, inventory, local_code
 from envbuilder.environment.conda_install import CondaInstaller
 from envbuilder.environment.downloads import Downloads, artifact_of, unpacked_mark
 from envbuilder.environment.generation import Generation, Record
@@ -14,11 +15,19 @@ from envbuilder.environment.proofs import forget_proofs
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.model.errors import PackageError
+from envbuilder.model.findings import Finding
 from envbuilder.registry.settings import Settings
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.progress import Progress
 
 _SLOW_TO_UNPACK = 100_000_000  # bytes
+
+
+class Built(NamedTuple):
+    """A new build, and what is to be said of the files that its packages share."""
+
+    generation: Generation
+    clashes: list[Finding]
 
 
 def missing_from_cache(lock: Lock) -> list[LockedPackage]:
@@ -35,11 +44,17 @@ def refuse_building(lock: Lock) -> None:
 
 
 def install(
-    lock: Lock, missing: Sequence[LockedPackage], prefix: Path, root: Path, settings: Settings, progress: Progress
-) -> Generation:
+    lock: Lock,
+    missing: Sequence[LockedPackage],
+    prefix: Path,
+    root: Path,
+    settings: Settings,
+    progress: Progress,
+    force: bool = False,
+) -> Built:
     """Download `missing`, install the lock at `prefix`, and record the build. `root` is the project's folder.
 
-    The local packages are left to `add_local_packages`.
+    The local packages are left to `add_local_packages`. `force` accepts a grave clash of files.
     """
     conda = CondaInstaller(lock, prefix, settings, progress)
     pip = PipInstaller(lock, prefix, root, settings, progress)
@@ -51,6 +66,7 @@ def install(
         raise
 
     conda.finish_records()
+    shared = clashes.settle(lock, prefix, pip, force)
     activation.prepare(prefix, lock.variables, lock.stack.release)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
@@ -58,11 +74,14 @@ def install(
     record = Record(lock.digest, lock.stack, lock.platform, lock.variables, fingerprints, choice=lock.choice)
     generation = Generation(prefix, record)
     generation.save()
-    return generation
+    return Built(generation, shared)
 
 
-def add_local_packages(generation: Generation, root: Path, settings: Settings, progress: Progress) -> None:
-    """Install the local packages into a build that lacks them. The record says so last, so a kill is mended later."""
+def add_local_packages(generation: Generation, root: Path, settings: Settings, progress: Progress) -> list[Finding]:
+    """Install the local packages into a build that lacks them, and return their clashes with other packages.
+
+    The record says so last, so a kill is mended later.
+    """
     lock, prefix = generation.lock, generation.prefix
     began = time.time()
     forget_proofs(prefix)
@@ -70,6 +89,7 @@ def add_local_packages(generation: Generation, root: Path, settings: Settings, p
     inventory.take_inventory(prefix)
     generation.record.local_code = local_code.fingerprints_as_built(lock.facts.local, root, prefix, began)
     generation.save()
+    return clashes.of_local_packages(lock, prefix)
 
 
 def _install_as_they_arrive(

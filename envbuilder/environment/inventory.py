@@ -25,7 +25,6 @@ from envbuilder.model.specifiers import normalise
 from envbuilder.system import files
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info", ".egg-link", ".egg")
-_MANUALS = ("share/man/", "share/doc/", "share/info/", "share/terminfo/", "share/zoneinfo/")
 # C headers and manuals are two thirds of the files. They have an inventory that the quick check does not open.
 MAIN = "inventory.json"
 HEADERS = "inventory-headers.json"
@@ -153,8 +152,7 @@ def _checked_paths(prefix: Path, entry: str) -> list[str]:
 
 def _is_never_run(path: str) -> bool:
     """Return whether this is a C header or a manual, which no running program reads."""
-    is_header = (path.startswith("include/") or "/include/" in path) and not path.endswith((".py", ".so"))
-    return is_header or path.startswith(_MANUALS)
+    return listings.is_header(path) or listings.is_manual(path)
 
 
 def _measure(prefix: Path, entries: list[str]) -> tuple[Sizes, Sizes]:

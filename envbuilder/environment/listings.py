@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from envbuilder.model.specifiers import normalise
 from envbuilder.system import files
 
 _RECORD_COLUMNS = 3  # path, hash and size
+_MANUALS = ("share/man/", "share/doc/", "share/info/", "share/terminfo/", "share/zoneinfo/")
 
 
 class ListedFile(NamedTuple):
@@ -18,6 +21,7 @@ class ListedFile(NamedTuple):
     path: str  # with forward slashes, from site-packages for a wheel and from the prefix for conda
     size: int | None
     sha256: str  # in hex or in a RECORD's base64; empty if none is listed
+    claimed_path: str = ""  # where it would lie, if rattler moved it aside for another package's file
 
 
 def is_outside_site_packages(path: str) -> bool:
@@ -25,15 +29,43 @@ def is_outside_site_packages(path: str) -> bool:
     return path.startswith("..")
 
 
+def is_header(path: str) -> bool:
+    """Return whether this is a C header, which only a compiler reads."""
+    return (path.startswith("include/") or "/include/" in path) and not path.endswith((".py", ".so"))
+
+
+def is_manual(path: str) -> bool:
+    """Return whether this path, from the prefix, is that of a manual or of a table that programs seldom read."""
+    return path.startswith(_MANUALS)
+
+
+def shared_paths(listings: Iterable[Iterable[str]]) -> set[str]:
+    """Return the paths that several packages list."""
+    seen: set[str] = set()
+    shared = set()
+    for listing in listings:
+        paths = set(listing)
+        shared |= seen & paths
+        seen |= paths
+    return shared
+
+
 def has_sha256(path: Path, listed: str) -> bool:
     """Return whether a file has this hash, in either spelling."""
+    return are_same_hash(files.hash_file(path, hashlib.sha256()), listed)
+
+
+def are_same_hash(first: str, second: str) -> bool:
+    """Return whether two hashes are equal, each in hex or in a RECORD's base64."""
+    return _as_in_record(first) == _as_in_record(second)
+
+
+def _as_in_record(sha256: str) -> str:
     import base64
 
-    hasher = hashlib.sha256()
-    for chunk in files.read_chunks(path):
-        hasher.update(chunk)
-    as_in_record = base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=")
-    return listed in (hasher.hexdigest(), as_in_record)
+    if re.fullmatch(r"[\da-f]{64}", sha256):
+        sha256 = base64.urlsafe_b64encode(bytes.fromhex(sha256)).decode()
+    return sha256.rstrip("=")
 
 
 def dist_infos(prefix: Path) -> dict[str, Path]:
@@ -68,7 +100,12 @@ def conda_files(meta_file: Path) -> list[ListedFile]:
     try:
         rows = json.loads(meta_file.read_bytes())["paths_data"]["paths"]
         return [
-            ListedFile(row["_path"], None, row.get("sha256_in_prefix") or row.get("sha256") or "")
+            ListedFile(
+                path=row["_path"],
+                size=row.get("size_in_bytes"),
+                sha256=row.get("sha256_in_prefix") or row.get("sha256") or "",
+                claimed_path=row.get("original_path") or "",
+            )
             for row in rows
             if row["path_type"] != "directory"
         ]

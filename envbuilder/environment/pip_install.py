@@ -40,6 +40,14 @@ class PipInstaller:
         self._announce_builds(sources)
         self._build_from_source(sources)
 
+    def reinstall(self, package: LockedPackage) -> None:
+        """Install one package again, so that its files replace any that another has put in their place."""
+        again = f"--reinstall-package={package.name}"
+        if package.is_wheel:
+            self._run_uv([_hashed_line(package)], "--require-hashes", again)
+        else:
+            self._build_from_source([package], again)
+
     def install_local(self) -> None:
         """Install the lock's local packages. What they depend on is there already."""
         self._announce_builds(self._local)
@@ -73,7 +81,7 @@ class PipInstaller:
         # fault of a wheel's own RECORD.
         audit.damaged_wheels(damaged, self._prefix)
 
-    def _build_from_source(self, packages: Sequence[LockedPackage]) -> None:
+    def _build_from_source(self, packages: Sequence[LockedPackage], *options: str) -> None:
         """Install source archives and git repositories, with the build tools of the lock's day."""
         import tempfile
 
@@ -85,7 +93,7 @@ class PipInstaller:
                 if archive.subdirectory:
                     folder = _unpack_subdirectory(archive, Path(scratch, archive.name))
                     lines.append(f"{archive.name} @ {folder.as_uri()}")
-            self._build(lines, date_options(self._as_of))
+            self._build(lines, [*options, *date_options(self._as_of)])
 
     def _build_local_packages(self) -> None:
         import tempfile

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.locking import groups, job, lockset, new_releases, source_builds
+from envbuilder.locking import clashes, groups, job, lockset, new_releases, source_builds
 from envbuilder.locking.folder import are_same_locks, require_replaceable
 from envbuilder.locking.inputs import constraints_of
 from envbuilder.locking.lockfile import Lock
@@ -78,12 +78,14 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
         if solved.group.stack != planned.stack:
             progress.note(f"the packages choose {solved.group.stack}")
 
+    named = {requirement.name for requirement in lock_job.spec.pip}
+    shared = clashes.check_solutions((solved.solution.packages for solved in settled.locked), named)
     texts = groups.texts_of(settled.locked, lock_job)
     if not lockset.edited(current.texts) and are_same_locks(texts, current.texts):
         texts = current.texts  # in whatever layout the team's formatter gave them
     locks = lockset.locks_in(texts, current.folder)
     changes = _changes(_readable_locks(current), locks)
-    findings = [*settled.findings, *newer.notes([solved.group for solved in settled.groups])]
+    findings = [*settled.findings, *shared, *newer.notes([solved.group for solved in settled.groups])]
     return replace(current, texts=texts, locks=locks, stale=[], findings=findings, changes=changes)
 
 

@@ -288,6 +288,12 @@ CODES: dict[str, Meaning] = {
     "packages-overlap": Meaning(
         "cpu-only-package", "CPU and GPU packages write to the same folder; the last installed wins."
     ),
+    "files-shared": Meaning(
+        "python-dependency", "Two packages have different files under one path, and only one's can be installed."
+    ),
+    "cuda-files-shared": Meaning(
+        "cuda-version-mismatch", "NVIDIA's wheels for two majors of CUDA write their libraries over each other."
+    ),
     "tensorflow-absent": Meaning(
         "python-dependency", "The environment has no TensorFlow; perhaps another one was meant."
     ),

@@ -256,6 +256,12 @@ class UnresolvableError(PackageError):
     code = "packages-unresolvable"
 
 
+class FileClashError(PackageError):
+    """Two packages own the same files, and the environment cannot work with either's; the findings name them."""
+
+    code = "files-clash"
+
+
 class LoginRefusedError(PackageError):
     """A registry or proxy wants a login, or refused the one that it was given."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ from envbuilder.verify.verifier import Verifier
 
 class InstallOptions(NamedTuple):
     verify: bool = True
-    force: bool = False  # install a lock that does not suit, or is stale
+    force: bool = False  # install a lock that does not suit, is stale, or has two CUDAs in one place
     rebuild: bool = False
     prefix: Path | None = None
     timeout: float | None = None
@@ -49,6 +50,7 @@ class GroupBuild(NamedTuple):
     is_new: bool
     doubts: list[Finding]  # what the rules find about its stack on this machine
     mended: list[Finding]  # what was wrong with the build that it replaces
+    clashes: Sequence[Finding] = ()  # of the packages that were installed now
 
 
 def _add_missing_hook(build: GroupBuild) -> None:
@@ -107,12 +109,16 @@ class Builder:
         for group, doubts in self.matches:
             reusable, mended = self._inspect(environment, group)
             siblings = [build.installation.generation.prefix for build in builds]
-            generation = reusable or self._install_lock(environment, self._lock(environment, group), siblings, bundle)
+            clashes: list[Finding] = []
+            if reusable:
+                generation = reusable
+            else:
+                generation, clashes = self._install_lock(environment, self._lock(environment, group), siblings, bundle)
             if self._needs_local_packages(generation):
-                self._add_local_packages(environment, generation)
+                clashes += self._add_local_packages(environment, generation)
             generation.record.groups = self._groups_beside(group)
             installation = Installation(environment, group, generation)
-            builds.append(GroupBuild(installation, is_new=not reusable, doubts=doubts, mended=mended))
+            builds.append(GroupBuild(installation, is_new=not reusable, doubts=doubts, mended=mended, clashes=clashes))
         return builds
 
     def verify(self, builds: list[GroupBuild]) -> dict[str, Outcome]:
@@ -129,6 +135,7 @@ class Builder:
                 self.verifier.remember(generation, outcome)
             else:
                 outcome = self.verifier.recall(build.installation, doubts)
+            outcome.findings = [*outcome.findings, *build.clashes]
             parts[build.installation.group] = outcome
         return parts
 
@@ -197,7 +204,7 @@ class Builder:
 
     def _install_lock(
         self, environment: Environment, lock: Lock, siblings: list[Path], bundle: bundles.Bundle | None
-    ) -> Generation:
+    ) -> installer.Built:
         """Install a lock into a new prefix. `siblings` are this command's other builds, which are not yet published."""
         if self.options.no_build:
             installer.refuse_building(lock)
@@ -212,7 +219,9 @@ class Builder:
             missing = []
         prefix = environment.new_prefix(keep=siblings)
         try:
-            return installer.install(lock, missing, prefix, environment.project, settings, self.progress)
+            return installer.install(
+                lock, missing, prefix, environment.project, settings, self.progress, self.options.force
+            )
         except Exception:
             with contextlib.suppress(OSError):
                 files.remove_tree(prefix)
@@ -221,13 +230,13 @@ class Builder:
     def _needs_local_packages(self, generation: Generation) -> bool:
         return local_code.are_left_out(generation) and not self.options.no_local
 
-    def _add_local_packages(self, environment: Environment, generation: Generation) -> None:
-        """Complete a build. If that fails, one that was never published is deleted."""
+    def _add_local_packages(self, environment: Environment, generation: Generation) -> list[Finding]:
+        """Complete a build, and return the clashes. If that fails, one that was never published is deleted."""
         if self.options.no_build:
             installer.refuse_building(generation.lock)
         settings = configuration.load_settings(environment.project, self.options.offline)
         try:
-            installer.add_local_packages(generation, environment.project, settings, self.progress)
+            return installer.add_local_packages(generation, environment.project, settings, self.progress)
         except Exception:
             if not generation.record.published:
                 with contextlib.suppress(OSError):
