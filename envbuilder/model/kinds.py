@@ -24,6 +24,7 @@ MANAGERS: tuple[Manager, ...] = ("conda", "pip")
 FRAMEWORKS: tuple[Framework, ...] = ("tensorflow", "torch", "jax")
 DEFAULT_FRAMEWORK: Framework = "tensorflow"
 TITLES: dict[Framework, str] = {"tensorflow": "TensorFlow", "torch": "PyTorch", "jax": "JAX"}
+FLAGS: dict[Framework, str] = {"tensorflow": "--tf", "torch": "--torch", "jax": "--jax"}  # these take its releases
 
 
 def system_of_platform(platform: Platform) -> System:
