@@ -11,7 +11,7 @@ _OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
 _INSTALLING = ("environment.bundle", "environment.downloads", "environment.installer", "registry.configuration")
 _VERIFYING = (
     *("environment.cuda_links", "environment.direct_start", "environment.launch"),
-    *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner"),
+    *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner", "verify.subject"),
 )
 _SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
 _LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)

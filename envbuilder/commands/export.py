@@ -93,7 +93,7 @@ def _scripts_of(lock: Lock) -> dict[str, str]:
     if lock.platform == "win-64":
         return {}
     if not lock.stack.is_cpu_only:
-        return {CUDA_SCRIPT: activation.stock_script(lock.variables)}
+        return {CUDA_SCRIPT: activation.stock_script(lock.variables, lock.stack)}
     return {VARIABLES_SCRIPT: render(VARIABLES_SCRIPT, variables=lock.variables)} if lock.variables else {}
 
 

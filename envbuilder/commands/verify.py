@@ -1,24 +1,35 @@
-"""`verify`: prove an installed environment on one machine, or on each kind of node in a cluster."""
+"""`verify`: prove an environment on one machine, or one of ours on each kind of node in a cluster."""
 
+import shlex
 from dataclasses import replace
 from typing import NamedTuple
 
+from envbuilder.diagnosis.clashes import clashes_in
+from envbuilder.diagnosis.discovery import discover_environment
+from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.environment import drift, lookup
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.retry import publish_retried_build
 from envbuilder.environment.store import Environment
+from envbuilder.frameworks.identify import identify
 from envbuilder.locking.match import best_stack
 from envbuilder.machine import cluster
 from envbuilder.machine.cluster import SlurmOptions
 from envbuilder.machine.model import Machine
 from envbuilder.machine.slurm import JobSize, NodeKind
+from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding
+from envbuilder.model.stack import PartialStack
 from envbuilder.project.manifest import Manifest
+from envbuilder.system import files
 from envbuilder.system.progress import Progress
-from envbuilder.verify import runner
+from envbuilder.verify import failure, per_gpu, runner
+from envbuilder.verify.any_environment import look_into
+from envbuilder.verify.report import step_warnings
 from envbuilder.verify.result import Outcome, combine
-from envbuilder.verify.verifier import Verifier, steps_not_run
+from envbuilder.verify.slots import slots_of
+from envbuilder.verify.verifier import Verifier, gpu_not_verified, save_log, steps_not_run
 
 _JOB_MEMORY_MB = 8192  # cuDNN and cuBLAS alone can take several GB of the host's
 
@@ -41,6 +52,50 @@ def verify(manifest: Manifest, name: str | None, verifier: Verifier, allow_no_gp
         outcome.findings += publish_retried_build(installation, verifier.progress)
         outcome.prefix = installation._replace(environment=environment.reread()).path
     return outcome
+
+
+def verify_path(path: str, verifier: Verifier, allow_no_gpu: bool) -> Outcome:
+    """Prove any conda environment or venv on this machine. No proof is kept, and nothing is written into it."""
+    found = discover_environment(path) if path.strip() else None
+    if not found:
+        raise InputError("--env is empty", hint="give an environment's folder or its python")
+    environment = look_into(found.environment.python, found.environment.variables)
+    subject = environment.subject()
+    verifier.progress.step("Detecting the GPU")
+    machine = Machine() if subject.is_cpu_only else verifier.source.execution_host
+    stack = _stack_in(found.environment, machine)
+    outcome = Outcome(path, environment.prefix, stack, steps=per_gpu.steps_not_run(subject))
+    option = f"--env {shlex.quote(path)}"
+    elsewhere = f"on the GPU machine, run `envbuilder verify {option}`"
+    not_tried = gpu_not_verified(machine, has_run=False, fix=elsewhere)
+    if reasons := _why_not_to_run(machine, allow_no_gpu or subject.is_cpu_only, not_tried):
+        return replace(outcome, findings=reasons)
+
+    has_usable_gpus = machine.gpus and not errors_in(machine.findings)
+    slots = slots_of(verifier.source, environment.variables, subject.frameworks) if has_usable_gpus else []
+    verifier.progress.step(f"Verifying on {slots[0].gpu.name if slots else 'the CPU'}")
+    probed = environment.probe(subject, slots, verifier.timeout)
+    report, gpus = probed.report, [slot.gpu for slot in probed.free]
+    log = save_log(files.home(), [environment.prefix.name], report.log)
+    findings = per_gpu.busy_warnings(probed, f"envbuilder verify {option}", is_ours=False)
+    if report.failed:
+        causes = [
+            *failure.likely_causes(report, stack, machine._replace(gpus=tuple(gpus))),
+            *clashes_in(found.environment),
+        ]
+        fix = f"read {log}; `envbuilder doctor {option}` looks further"
+        findings = [*causes, failure.failure_of(report, fix), *findings]
+    elif not gpus and not subject.is_cpu_only:
+        findings += gpu_not_verified(machine, report.has_passed, elsewhere)
+    findings += step_warnings(report.steps)
+    return replace(outcome, steps=report.steps, gpu_verified=report.gpu_verified, findings=findings, log=log, gpus=gpus)
+
+
+def _stack_in(environment: PythonEnvironment, machine: Machine) -> PartialStack:
+    """Return the stack of one of our builds, or else what the names and versions of the packages say."""
+    if generation := Generation.read(environment.prefix):
+        return generation.stack
+    return identify(environment.packages, machine.platform)._replace(python=environment.version)
 
 
 def verify_on_cluster(
@@ -85,10 +140,8 @@ def _verify_best_group(
 
     if installation.stack.is_cpu_only:  # whatever the driver is like
         machine, allow_no_gpu = Machine(), True
-    if errors_in(machine.findings) and (machine.has_hardware or not allow_no_gpu):
-        return _not_run(installation, list(machine.findings))
-    if not machine.gpus and not allow_no_gpu:
-        return _not_run(installation, [*machine.findings, *verifier.not_verified(installation, has_run=False)])
+    if reasons := _why_not_to_run(machine, allow_no_gpu, verifier.not_verified(installation, has_run=False)):
+        return _not_run(installation, reasons)
 
     outcome = verifier.prove(installation, errors_as_warnings(doubts))
     if changes := drift.find_drift(installation.generation, every_file=True).changes:
@@ -105,6 +158,15 @@ def _verify_best_group(
         outcome.gpu_verified = False
         return _Verification(installation, outcome, counts=False)
     return _Verification(installation, outcome, counts=outcome.has_run)
+
+
+def _why_not_to_run(machine: Machine, allow_no_gpu: bool, not_verified: list[Finding]) -> list[Finding]:
+    """Return the findings that stop the steps: those of a broken driver, or of a GPU that is needed and missing."""
+    if errors_in(machine.findings) and (machine.has_hardware or not allow_no_gpu):
+        return list(machine.findings)
+    if not machine.gpus and not allow_no_gpu:
+        return [*machine.findings, *not_verified]
+    return []
 
 
 def _not_run(installation: Installation, reasons: list[Finding]) -> _Verification:

@@ -110,7 +110,7 @@ def _variables_when_active(prefix: Path) -> dict[str, str]:
     """Return this process's variables as activation would change them: an environment is judged as it is used."""
     variables = dict(os.environ)
     if generation := Generation.read(prefix):
-        return activation.activated(prefix, generation.record.variables, variables, generation.stack.release)
+        return activation.activated(prefix, generation.record.variables, variables, generation.stack)
     is_active = os.path.realpath(_active_prefix()) == str(prefix)
     if (prefix / "conda-meta").is_dir() and not is_active:
         return _variables_after_conda_activate(prefix, variables)

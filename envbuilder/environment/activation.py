@@ -9,10 +9,10 @@ from envbuilder.cuda.names import ALL_LIBRARIES, DRIVER_FILES
 from envbuilder.environment.cuda_links import LIBRARY_FOLDER, XLA_FOLDER, gather_cuda
 from envbuilder.environment.layout import OWN_FOLDER, WINDOWS
 from envbuilder.frameworks.tensorflow import xla
-from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES, defaults_under_wsl
+from envbuilder.frameworks.variables import default_variables, defaults_under_wsl, uses_xla
 from envbuilder.machine.host import is_wsl
 from envbuilder.machine.probe import DRIVER_FOLDERS
-from envbuilder.model.versions import Numbers
+from envbuilder.model.stack import PartialStack
 from envbuilder.system.templates import load_template, render
 
 SCRIPT_STEM = "envbuilder"  # of our scripts among those of conda's packages
@@ -43,26 +43,26 @@ class VariableChange(NamedTuple):
         return self.separator.join([self.value, earlier] if self.action == "prepend" else [earlier, self.value])
 
 
-def variable_changes(prefix: Path, variables: Mapping[str, str], release: Numbers = ()) -> list[VariableChange]:
-    """Return what our activation adds to conda's own. `variables` are the manifest's, and `release` the stack's."""
-    changes = _changes_for_any_prefix(variables)
+def variable_changes(prefix: Path, variables: Mapping[str, str], stack: PartialStack) -> list[VariableChange]:
+    """Return what our activation adds to conda's own. `variables` are the manifest's."""
+    changes = _changes_for_any_prefix(variables, stack)
     if is_wsl():
-        changes += [VariableChange("default", name, value) for name, value in defaults_under_wsl(release).items()]
+        changes += [VariableChange("default", name, value) for name, value in defaults_under_wsl(stack).items()]
     if not WINDOWS:
         changes.append(VariableChange("prepend", "LD_LIBRARY_PATH", str(prefix / LIBRARY_FOLDER), ":"))
     # Of two flags, XLA takes the last. Ours wins over a stale one in the user's shell, but not over the manifest's.
-    if (prefix / XLA_FOLDER).is_dir() and not _names_xla_folder(variables):
+    if (prefix / XLA_FOLDER).is_dir() and _needs_xla_folder(variables, stack):
         changes.append(VariableChange("append", xla.FLAGS_VARIABLE, xla.data_folder_flag(prefix / XLA_FOLDER), " "))
     return changes
 
 
-def _names_xla_folder(variables: Mapping[str, str]) -> bool:
-    return xla.DATA_FOLDER_FLAG in variables.get(xla.FLAGS_VARIABLE, "")
+def _needs_xla_folder(variables: Mapping[str, str], stack: PartialStack) -> bool:
+    return uses_xla(stack.versions) and xla.DATA_FOLDER_FLAG not in variables.get(xla.FLAGS_VARIABLE, "")
 
 
-def _changes_for_any_prefix(variables: Mapping[str, str]) -> list[VariableChange]:
+def _changes_for_any_prefix(variables: Mapping[str, str], stack: PartialStack) -> list[VariableChange]:
     changes = [VariableChange("set", name, value) for name, value in variables.items()]
-    for name, default in DEFAULT_VARIABLES.items():
+    for name, default in default_variables(stack.versions).items():
         if name not in variables:
             changes.append(VariableChange("default", name, default.value))
     if not WINDOWS:  # detection looks in these, so the framework must too
@@ -79,21 +79,21 @@ def program_folders(prefix: Path) -> list[str]:
     return [str(prefix / folder) for folder in folders]
 
 
-def all_changes(prefix: Path, variables: Mapping[str, str], release: Numbers = ()) -> list[VariableChange]:
+def all_changes(prefix: Path, variables: Mapping[str, str], stack: PartialStack) -> list[VariableChange]:
     """Return our changes, and those that conda itself makes."""
     return [
-        *variable_changes(prefix, variables, release),
+        *variable_changes(prefix, variables, stack),
         VariableChange("prepend", "PATH", os.pathsep.join(program_folders(prefix)), os.pathsep),
         VariableChange("set", "CONDA_PREFIX", str(prefix)),
     ]
 
 
 def activated(
-    prefix: Path, variables: Mapping[str, str], base: Mapping[str, str], release: Numbers = ()
+    prefix: Path, variables: Mapping[str, str], base: Mapping[str, str], stack: PartialStack
 ) -> dict[str, str]:
     """Return the variables in `base` as they would be with the prefix activated."""
     without_home = {name: value for name, value in base.items() if name != "PYTHONHOME"}
-    return applied(all_changes(prefix, variables, release), without_home)
+    return applied(all_changes(prefix, variables, stack), without_home)
 
 
 def applied(changes: Sequence[VariableChange], base: Mapping[str, str]) -> dict[str, str]:
@@ -119,11 +119,11 @@ def load_templates() -> None:
         load_template(f"activation.{suffix}")
 
 
-def prepare(prefix: Path, variables: Mapping[str, str], release: Numbers) -> None:
+def prepare(prefix: Path, variables: Mapping[str, str], stack: PartialStack) -> None:
     """Make a prefix ready to be activated: gather its CUDA under .envbuilder/, and write the scripts."""
     (prefix / OWN_FOLDER).mkdir(exist_ok=True)
     gather_cuda(prefix)
-    _write_scripts(prefix, variable_changes(prefix, variables, release))
+    _write_scripts(prefix, variable_changes(prefix, variables, stack))
     if not WINDOWS:
         for name, template in _START_FILES.items():
             (prefix / OWN_FOLDER / name).write_text(render(template, file=name))
@@ -142,15 +142,15 @@ def _write_scripts(prefix: Path, changes: list[VariableChange]) -> None:
             (folder / f"{SCRIPT_STEM}.{suffix}").write_text(text, encoding, errors="surrogateescape")
 
 
-def stock_script(variables: Mapping[str, str]) -> str:
+def stock_script(variables: Mapping[str, str], stack: PartialStack) -> str:
     """Return a shell script that does the work of `prepare` in a Linux prefix that another tool installed."""
-    changes = _changes_for_any_prefix(variables)
+    changes = _changes_for_any_prefix(variables, stack)
     names = list(dict.fromkeys([*(change.name for change in changes), "LD_LIBRARY_PATH", xla.FLAGS_VARIABLE]))
     scripts = {phase: render("activation.sh", phase=phase, changes=changes, names=names) for phase in _PHASES}
     # The prefix is not known yet, so these two are left for the shell to expand.
     xla_flag = f"{xla.DATA_FOLDER_FLAG}='$CONDA_PREFIX/{XLA_FOLDER}'"
     scripts["activate"] += _line_that_prepends("LD_LIBRARY_PATH", f"$CONDA_PREFIX/{LIBRARY_FOLDER}", ":")
-    if not _names_xla_folder(variables):
+    if _needs_xla_folder(variables, stack):
         scripts["activate"] += _line_that_appends(xla.FLAGS_VARIABLE, xla_flag, " ")
     return render("link-cuda.sh", stems=ALL_LIBRARIES, scripts=scripts)
 

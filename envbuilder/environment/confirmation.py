@@ -13,7 +13,7 @@ from envbuilder.environment.layout import OWN_FOLDER, read_versioned, site_packa
 from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.tensorflow import installed
 from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
-from envbuilder.frameworks.tensorflow.names import PACKAGE
+from envbuilder.frameworks.tensorflow.names import FRAMEWORK, PACKAGE
 from envbuilder.frameworks.tensorflow.patches import inherited_from, update_command
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
@@ -34,21 +34,22 @@ def confirm_patch(
     `machines` are those that it is being installed for. Without one that it suits, its lock's targets count.
     """
     catalog, stack = load_catalog(), generation.stack
-    inherited = inherited_from(catalog, stack, generation.record.platform)
+    own = stack.only(FRAMEWORK)  # only TensorFlow's patches inherit
+    inherited = inherited_from(catalog, own, generation.record.platform) if own.tensorflow else None
     if not inherited:
         return doubts
     row = _scan_of(generation, progress)
     if not row:
-        message = f"the installed files of {stack.title} could not be read, so its inherited facts are unconfirmed"
+        message = f"the installed files of {own.title} could not be read, so its inherited facts are unconfirmed"
         return [*doubts, finding("patch-unconfirmed", "note", message, f"{update_command(stack.tensorflow)} scans it")]
 
     scanned = tensorflow_build(row)._replace(source="pypi", platform=inherited.platform, is_installed=True)
     differences = _differences(inherited, scanned)
     if not differences:
-        message = f"the installed {stack.title} has the GPU code, CUDA and cuDNN of {inherited.version}, as was assumed"
+        message = f"the installed {own.title} has the GPU code, CUDA and cuDNN of {inherited.version}, as was assumed"
         return without_settled_note([*doubts, finding("patch-confirmed", "note", message, "none needed")])
 
-    message = f"the installed {stack.title} differs from {inherited.version}, whose facts it was chosen by"
+    message = f"the installed {own.title} differs from {inherited.version}, whose facts it was chosen by"
     progress.note(message)  # a failed verification reports only its own causes
     fix = f"to choose by its own, run {update_command(stack.tensorflow)} and `envbuilder lock --upgrade {PACKAGE}`"
     suited = [machine for machine in machines if not errors_in(judge(machine, stack, catalog))]
@@ -68,7 +69,7 @@ def _scan_of(generation: Generation, progress: Progress) -> BuildRow | None:
     if (kept := read_versioned(path)) and "build" in kept:
         return cast("BuildRow | None", kept["build"])
     row = None
-    progress.note(f"scanning {generation.stack.title}, which is later than the catalogue")
+    progress.note(f"scanning {generation.stack.only(FRAMEWORK).title}, which is later than the catalogue")
     if site := installed.site_with_tensorflow(site_packages_of(generation.prefix)):
         with contextlib.suppress(InputError):
             row = installed.installed_row(site, generation.stack)

@@ -12,7 +12,6 @@ from envbuilder.environment import activation, cuda_links, launch, package_scrip
 from envbuilder.environment.activation import VariableChange
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import HOOK_CALL, HOOK_MODULE, site_packages_of
-from envbuilder.frameworks.tensorflow import names
 from envbuilder.system import files
 
 _SOURCE = Path(__file__).with_name("start_hook.py")
@@ -25,7 +24,7 @@ def add_hook(installation: Installation) -> None:
     arguments = {
         "prefix": str(prefix),
         "changes": [tuple(change) for change in _changes(installation)],
-        "framework": names.PACKAGE,
+        "frameworks": list(installation.stack.versions),
         "library_folder": str(library_folder),
         "libraries": _in_loading_order(library_folder),
         "driver_libraries": LINUX_DRIVER_LIBRARIES,
@@ -42,7 +41,7 @@ def _changes(installation: Installation) -> list[VariableChange]:
     """Return what `run` does to the variables, in its order."""
     environment, _, generation = installation
     prefix = generation.prefix
-    changes = activation.all_changes(prefix, generation.record.variables, generation.stack.release)
+    changes = activation.all_changes(prefix, generation.record.variables, generation.stack)
     changes.append(VariableChange("set", launch.ENVIRONMENT_NAME, environment.name))
     changes += launch.bytecode_changes(environment.bytecode_folder, generation.stack.python)
     return changes + package_scripts.changes_by_scripts(prefix, activation.applied(changes, _bare_variables()))

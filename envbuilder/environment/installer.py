@@ -67,7 +67,7 @@ def install(
 
     conda.finish_records()
     shared = clashes.settle(lock, prefix, pip, force)
-    activation.prepare(prefix, lock.variables, lock.stack.release)
+    activation.prepare(prefix, lock.variables, lock.stack)
     lock_copy_of(prefix).write_text(lock.text, encoding="utf-8")
     inventory.take_inventory(prefix)
     fingerprints = local_code.fingerprints_of_absent(lock.facts.local)

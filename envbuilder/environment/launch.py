@@ -68,7 +68,7 @@ def variables_for(
     `warming` lets an old Python, which can keep bytecode only beside the source, write it this once.
     """
     stack = generation.stack
-    env = activation.activated(path or generation.prefix, generation.record.variables, base, stack.release)
+    env = activation.activated(path or generation.prefix, generation.record.variables, base, stack)
     env[ENVIRONMENT_NAME] = environment.name
     env.pop(CHOSEN_GPUS, None)  # that of an outer `run`
     if stack.python >= _FIRST_WITH_BYTECODE_FOLDER:

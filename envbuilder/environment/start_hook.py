@@ -18,17 +18,17 @@ if TYPE_CHECKING:
 def start(
     prefix: str,
     changes: "Sequence[Change]",
-    framework: str,
+    frameworks: "Sequence[str]",
     library_folder: str,
     libraries: "Sequence[str]",
     driver_libraries: "Sequence[str]",
     loader_cache: str,
 ) -> None:
-    """Make `changes` to the variables, and have CUDA's `libraries` loaded before the module `framework` is."""
+    """Make `changes` to the variables, and have CUDA's `libraries` loaded before any of the modules `frameworks` is."""
     prefix, library_folder = _native(prefix), _native(library_folder)
     own_folder = os.path.realpath(os.path.dirname(__file__))
     if not own_folder.startswith(os.path.join(os.path.realpath(prefix), "")):
-        sys.meta_path.insert(0, _BeforeImport(framework, lambda: _warn_of_move(prefix)))
+        sys.meta_path.insert(0, _BeforeImport(frameworks, lambda: _warn_of_move(prefix)))
         return
     changes = [change for change in changes if not change[-1] or _is_only_driver(change[-1], loader_cache)]
     driver_folders = [os.path.dirname(change[-1]) for change in changes if change[-1]]
@@ -41,21 +41,21 @@ def start(
 
     # The loader read its search path when the process started. It also finds a library that is loaded already.
     if libraries and not _is_on_search_path(library_folder):
-        sys.meta_path.insert(0, _BeforeImport(framework, load_cuda))
+        sys.meta_path.insert(0, _BeforeImport(frameworks, load_cuda))
     if not _is_activated(prefix):
         _activate(prefix, changes)
 
 
 class _BeforeImport:
-    """An import finder that finds nothing, and calls a function the first time that a certain module is looked for."""
+    """An import finder that finds nothing, and calls a function when the first of some modules is looked for."""
 
-    def __init__(self, module: str, function: "Callable[[], None]") -> None:
-        self._module = module
+    def __init__(self, modules: "Sequence[str]", function: "Callable[[], None]") -> None:
+        self._modules = modules
         self._function = function
         self._is_done = False  # it cannot leave sys.meta_path while Python goes through that list
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == self._module and not self._is_done:
+        if name in self._modules and not self._is_done:
             self._is_done = True
             self._function()
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.recipes import misses_conda_libraries
-from envbuilder.frameworks.tensorflow.variables import DEFAULT_VARIABLES
+from envbuilder.frameworks.variables import default_variables
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.project.manifest import EnvironmentSpec
@@ -17,6 +17,7 @@ def render_environment_file(
     group: Group, spec: EnvironmentSpec, channels: Sequence[str], catalog: Catalog, to_root: str
 ) -> str:
     """Return the file's body. `to_root` leads from its folder to the project's, and is empty or ends in a slash."""
+    defaults = default_variables(group.candidate.stack.versions)
     return render(
         ENVIRONMENT_NAME,
         spec=spec,
@@ -24,7 +25,7 @@ def render_environment_file(
         channels=channels,
         recipe=recipe_of(group, catalog),
         users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
-        defaults={name: default for name, default in DEFAULT_VARIABLES.items() if name not in spec.variables},
+        defaults={name: default for name, default in defaults.items() if name not in spec.variables},
         misses_conda_libraries=misses_conda_libraries(group.candidate.build),
     )
 

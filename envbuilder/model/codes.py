@@ -280,6 +280,11 @@ CODES: dict[str, Meaning] = {
     "home-unreadable": Meaning("advice", "Another user's umask closed a part of the shared home."),
     "gpu-not-verified": Meaning("advice", "Only a run on these GPUs, with this driver, proves an environment here."),
     "step-failed": Meaning("verification", "A verification step failed; the findings before it give the likely cause."),
+    "frameworks-clash": Meaning(
+        "verification",
+        "Each framework passes in a process of its own, and they fail in one. Their binaries bring rival copies of "
+        "libraries such as LLVM, so the order of the imports can matter.",
+    ),
     "step-warning": Meaning("verification", "A verification step found something that most programs can do without."),
     "package-import-failed": Meaning(
         "verification", "A package that the project names is installed, and importing it fails."

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from envbuilder.model.documents import Json
 
 StepStatus = Literal["passed", "failed", "warning", "skipped"]
+_WORST_FIRST: tuple[StepStatus, ...] = ("failed", "warning", "passed", "skipped")
 # The step that imports the packages that the user named. It follows the framework's steps, and never fails a build.
 IMPORTS = "imports"
 IMPORT_FAILED = "package-import-failed"  # the code of its warnings
@@ -25,3 +27,8 @@ class Step(NamedTuple):
 
     def to_json(self) -> Json:
         return self._asdict()
+
+
+def worst_of(steps: Iterable[Step]) -> Step:
+    """Return the step that ended worst. One that was skipped says least."""
+    return min(steps, key=lambda step: _WORST_FIRST.index(step.status))

@@ -10,10 +10,12 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
 from envbuilder.model.specifiers import normalise
+from envbuilder.model.stack import PartialStack
 from envbuilder.model.steps import IMPORT_FAILED
 from envbuilder.model.versions import show
 from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
+from envbuilder.verify import together
 from envbuilder.verify.report import Attempt, Report
 
 # With any other cause, another release would fail in the same way.
@@ -29,20 +31,30 @@ _LONGEST_ERROR = 300
 
 def explain_failure(installation: Installation, report: Report, host: Machine, log: Path) -> list[Finding]:
     """Return the likely causes that the probe's log shows, and then the failure itself."""
-    name = installation.name
-    machine = host if report.on_gpu else Machine(os=host.os, avx=host.avx, glibc=host.glibc)
-    diagnosis = diagnose_text(report.log, load_catalog(), machine, installation.stack, gpu_expected=report.on_gpu)
-    causes = [item for item in without_notes(diagnosis.findings) if item.code != "not-recognised"]
-
+    name, stack = installation.name, installation.stack
+    causes = likely_causes(report, stack, host)
     fix = f"read {log}; `envbuilder doctor --env {name}` looks further, and `envbuilder verify {name}` tries again"
-    if report.on_gpu and causes and causes[0].cause in _STACK_CAUSES:
-        older = Constraints(f"<{show(installation.stack.release[:2])}")
-        if best := select([machine], older, load_catalog()).best:
+    if report.on_gpu and causes and causes[0].cause in _STACK_CAUSES and list(stack.versions) == ["tensorflow"]:
+        older = Constraints(f"<{show(stack.release[:2])}")
+        if best := select([host], older, load_catalog()).best:
             source = " --source conda" if best.build.source == "conda" else ""
             fix += f"\nthe next candidate is: envbuilder create {name} --tf {show(best.build.minor)}{source}"
+    return [*causes, failure_of(report, fix)]
+
+
+def likely_causes(report: Report, stack: PartialStack, host: Machine) -> list[Finding]:
+    """Return what the log of a failed verification shows of its causes, the likeliest first."""
+    machine = host if report.on_gpu else Machine(os=host.os, avx=host.avx, glibc=host.glibc)
+    diagnosis = diagnose_text(report.log, load_catalog(), machine, stack, gpu_expected=report.on_gpu)
+    from_log = [item for item in without_notes(diagnosis.findings) if item.code != "not-recognised"]
+    return [*together.clash(report), *from_log]
+
+
+def failure_of(report: Report, fix: str) -> Finding:
+    """Return the finding that names the steps that failed."""
     failed = ", ".join(step.name for step in report.failed)
     details = [f"{step.name}: {step.detail.splitlines()[0][:_LONGEST_ERROR]}" for step in report.failed if step.detail]
-    return [*causes, finding("step-failed", "error", f"verification failed at: {failed}", fix, *details)]
+    return finding("step-failed", "error", f"verification failed at: {failed}", fix, *details)
 
 
 def explain_imports(installation: Installation, attempts: list[Attempt], log: Path) -> list[Finding]:

@@ -2,15 +2,22 @@
 
 import contextlib
 import json
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from envbuilder.diagnosis.import_failures import needs_the_driver
-from envbuilder.frameworks.tensorflow import probe, verification
-from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.probing import protocol
+from envbuilder.frameworks.probing.main import step_name, steps_for
+from envbuilder.frameworks.tensorflow import verification
+from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import TITLES, Framework
 from envbuilder.model.steps import IMPORTS, Step, StepStatus
 from envbuilder.system import processes
 from envbuilder.verify import probe as imports_probe
 
+LISTING_STEP = "devices"
+# A GPU counts as verified once each framework has passed these on it.
+_STEPS_THAT_PROVE_A_GPU = (LISTING_STEP, "convolution", "elementwise")
 IMPORTS_NOT_REACHED = Step(IMPORTS, "skipped", "an earlier step did not pass")
 _SECONDS_BETWEEN_IMPORTS = 15.0  # for ending one process and starting the next
 
@@ -26,7 +33,7 @@ class ProbeOutput(NamedTuple):
     def why_busy(self) -> str | None:
         """Why the probe left its GPU alone, if it did."""
         ended, _ = _split(self.text)
-        return ended[probe.BUSY].detail if probe.BUSY in ended else None
+        return ended[protocol.BUSY].detail if protocol.BUSY in ended else None
 
     @property
     def ending(self) -> str:
@@ -50,8 +57,8 @@ class Report(NamedTuple):
 
     @property
     def gpu_verified(self) -> bool:
-        passed = {step.name for step in self.steps if step.status == "passed"}
-        return self.on_gpu and not self.failed and passed.issuperset(verification.STEPS_THAT_PROVE_A_GPU)
+        proving = {step.status for step in self.steps if plain_name(step) in _STEPS_THAT_PROVE_A_GPU}
+        return self.on_gpu and not self.failed and proving == {"passed"}
 
 
 class ImportJobs(NamedTuple):
@@ -102,34 +109,54 @@ class _ProbeLine(NamedTuple):
     detail: str = ""
 
 
-def skipped_steps(why: str = "not run") -> list[Step]:
-    return [Step(name, "skipped", why) for name in probe.STEPS]
+def plain_name(step: Step) -> str:
+    """Return a step's name without the framework that it starts with among several: convolution."""
+    return step.name.rpartition(":")[2]
 
 
-def read_report(output: ProbeOutput, on_gpu: bool, has_xla: bool) -> Report:
-    """Return the steps and the log. Without `has_xla`, a failure of that step only warns.
+def skipped_steps(run: Sequence[Framework], why: str) -> list[Step]:
+    return [Step(step_name(framework, step, len(run) > 1), "skipped", why) for framework, step in steps_for(run)]
+
+
+def read_report(output: ProbeOutput, run: Sequence[Framework], on_gpu: bool, has_xla: bool) -> Report:
+    """Return the steps and the log of one process, with the frameworks `run`. Without `has_xla`, that step only warns.
 
     A step that never reported has failed: silence is not a pass.
     """
     ended, log = _split(output.text)
-    import_step = ended.get("import")
+    import_step = ended.get("import") if "tensorflow" in run else None
     if import_step and not on_gpu and (why := verification.why_it_needs_a_driver(import_step.detail)):
-        return Report(skipped_steps(why), on_gpu, _joined(log))
+        return Report(skipped_steps(run, why), on_gpu, _joined(log))
 
     steps, has_died = [], False
-    for name in probe.STEPS:
-        if has_died:
-            step = Step(name, "skipped", "an earlier step failed")
-        elif name in ended:
-            step = ended[name]
-        else:
+    for step in skipped_steps(run, "an earlier step failed"):
+        if step.name in ended and not has_died:
+            step = ended[step.name]
+        elif not has_died:
             has_died = True
-            step = Step(name, "failed", f"{TITLE} {output.ending}")
-            log.append(f"{name} failed: {step.detail}")
-        if name == verification.OPTIONAL_STEP and step.status == "failed" and not has_xla:
+            step = Step(step.name, "failed", f"{TITLES[run[0]] if len(run) == 1 else 'Python'} {output.ending}")
+            log.append(f"{step.name} failed: {step.detail}")
+        if step.name == verification.OPTIONAL_STEP and step.status == "failed" and not has_xla:
             step = step._replace(status="warning")
         steps.append(step)
     return Report(steps, on_gpu, _joined(log))
+
+
+def step_warnings(steps: Sequence[Step]) -> list[Finding]:
+    """Return a finding for each of the frameworks' steps that ended in a warning."""
+    return [_step_warning(step) for step in steps if step.status == "warning"]
+
+
+def _step_warning(step: Step) -> Finding:
+    if plain_name(step) == verification.OPTIONAL_STEP:
+        message = f"{step.name} is not available with this stack"
+        return finding("step-warning", "note", message, "avoid jit_compile=True", step.detail)
+    if plain_name(step) == "libraries":
+        message = f"{step.name}: some come from outside the environment, and may differ on another machine"
+        fix = "if the environment has its own, take the other CUDA off LD_LIBRARY_PATH, or off PATH on Windows"
+        return finding("step-warning", "warning", message, fix, *step.detail.splitlines())
+    fix = "if the project uses tf.keras, take away its own pin on Keras"
+    return finding("step-warning", "warning", f"{step.name} could not be tried", fix, step.detail)
 
 
 def read_attempts(text: str, jobs: ImportJobs, on_gpu: bool) -> list[Attempt]:
@@ -175,7 +202,7 @@ def _split(text: str) -> tuple[dict[str, Step], list[str]]:
     ended, log = {}, []
     for line in text.splitlines():
         try:
-            said = _ProbeLine(**json.loads(line.partition(probe.MARK)[2]))
+            said = _ProbeLine(**json.loads(line.partition(protocol.MARK)[2]))
         except (ValueError, TypeError):
             if line.strip() and imports_probe.MARK not in line:
                 log.append(line)

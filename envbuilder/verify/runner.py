@@ -1,31 +1,34 @@
-"""Start the probes in a build, here or through a command prefix: the framework's, and then that of the imports."""
+"""Start the probes in an environment, here or through a command prefix: the frameworks', then that of the imports."""
 
-import json
+from __future__ import annotations
+
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES, library_files
-from envbuilder.cuda.packages import toolkit_library_in
+from envbuilder.cuda.names import NO_DEVICES, VISIBLE_DEVICES
 from envbuilder.environment import launch
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import python_of
-from envbuilder.frameworks.tensorflow import probe, verification
+from envbuilder.frameworks.probing.protocol import BUSY_STATUS
 from envbuilder.frameworks.tensorflow.companions import first_uses
+from envbuilder.frameworks.variables import probe_variables
 from envbuilder.machine.remote import run_script
 from envbuilder.machine.source import MachineSource
-from envbuilder.model.kinds import system_of_platform
 from envbuilder.model.specifiers import normalise
-from envbuilder.model.versions import show
 from envbuilder.system import processes
 from envbuilder.system.templates import render
 from envbuilder.verify import probe as imports_probe
 from envbuilder.verify.modules import InstalledModules
+from envbuilder.verify.per_gpu import Outputs, pass_alone, why_busy
+from envbuilder.verify.program import whole_program
 from envbuilder.verify.report import ImportJobs, ProbeOutput
 from envbuilder.verify.slots import Slot
+from envbuilder.verify.subject import Run, Subject
 
 # Compiling all of a framework's PTX for a new GPU has been reported to take half an hour.
 GPU_SECONDS = 2700.0
@@ -37,9 +40,31 @@ NO_PREFIX = "ENVBUILDER-NO-PREFIX"
 # Printed there around each run of the framework's probe. The exit status follows the second.
 _RUN_BEGAN = "ENVBUILDER-RUN-BEGAN"
 _RUN_ENDED = "ENVBUILDER-RUN-ENDED"
-_PROBE_VARIABLES = verification.PROBE_VARIABLES | {"PYTHONIOENCODING": "utf-8"}
 
-Outputs = dict[Slot | None, ProbeOutput]  # None stands for the CPU
+
+class Interpreter(NamedTuple):
+    """How an environment's Python is started for a probe."""
+
+    command: Sequence[str]
+    variables: Mapping[str, str]
+
+    @classmethod
+    def of(cls, installation: Installation) -> Interpreter:
+        """Return that of one of our builds, activated as `run` does it."""
+        environment, _, generation = installation
+        variables = launch.variables_for(environment, generation, warming=True)
+        variables |= probe_variables(generation.stack.versions)
+        return cls(launch.command_line(generation.prefix, [str(python_of(generation.prefix))], variables), variables)
+
+    def run(self, arguments: list[str], slot: Slot | None, feed: str, time_limit: float) -> ProbeOutput:
+        """Run it with only this GPU visible, or none."""
+        variables = {**self.variables, **(slot.variables() if slot else {VISIBLE_DEVICES: NO_DEVICES})}
+        done = processes.run([*self.command, *arguments], feed=feed.encode(), env=variables, timeout=time_limit)
+        return ProbeOutput(done.status, done.errors + done.output, time_limit)
+
+
+def time_limit_for(slots: Sequence[Slot], timeout: float | None) -> float:
+    return timeout or (GPU_SECONDS if slots else CPU_SECONDS)
 
 
 def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
@@ -55,50 +80,59 @@ def import_jobs(generation: Generation, timeout: float | None) -> ImportJobs:
     return ImportJobs(statements, timeout or IMPORT_SECONDS)
 
 
-def run_here(installation: Installation, slots: Sequence[Slot], time_limit: float) -> Outputs:
-    """Run the framework's probe on each of these GPUs of this machine; if none is free, on the CPU."""
+def run_here(interpreter: Interpreter, subject: Subject, slots: Sequence[Slot], time_limit: float) -> Outputs:
+    """Run the frameworks' probe on each of these GPUs of this machine; if none is free, on the CPU."""
 
-    def run_on(slot: Slot | None) -> ProbeOutput:
-        arguments = [os.path.abspath(probe.__file__), request_for(installation.generation, slot, slots)]
-        status, output, errors = _run_python(installation, slot, arguments, time_limit)
-        return ProbeOutput(status, errors + output, time_limit)
+    def runs_on(slot: Slot | None) -> dict[Run, ProbeOutput]:
+        outputs: dict[Run, ProbeOutput] = {}
+        for run in subject.runs:
+            if why_busy(outputs) or (len(run) > 1 and not pass_alone(subject, outputs, bool(slot))):
+                break
+            outputs[run] = interpreter.run(["-", subject.request(run, slot, slots)], slot, whole_program(), time_limit)
+        return outputs
 
-    outputs: Outputs = {slot: run_on(slot) for slot in slots}
-    if all(output.why_busy for output in outputs.values()):
-        outputs[None] = run_on(None)
+    return _on_each(slots, runs_on)
+
+
+def _on_each(slots: Sequence[Slot], runs_on: Callable[[Slot | None], dict[Run, ProbeOutput]]) -> Outputs:
+    outputs: Outputs = {slot: runs_on(slot) for slot in slots}
+    if all(map(why_busy, outputs.values())):
+        outputs[None] = runs_on(None)
     return outputs
 
 
-def run_imports_here(installation: Installation, slot: Slot | None, jobs: ImportJobs) -> str:
+def run_imports_here(interpreter: Interpreter, slot: Slot | None, jobs: ImportJobs) -> str:
     """Run the probe of the imports on this machine, and return what it printed."""
     if not jobs.to_run:
         return ""
-    program = [os.path.abspath(imports_probe.__file__)]
     # The request may be longer than a command line can be on Windows.
-    _, output, errors = _run_python(installation, slot, program, jobs.most_seconds, feed=jobs.request)
-    return errors + output
+    return interpreter.run([os.path.abspath(imports_probe.__file__)], slot, jobs.request, jobs.most_seconds).text
 
 
 def run_through(
-    source: MachineSource, generation: Generation, slots: Sequence[Slot], time_limit: float, jobs: ImportJobs
+    source: MachineSource, prefix: Path, subject: Subject, slots: Sequence[Slot], time_limit: float, jobs: ImportJobs
 ) -> ProbeOutput:
     """Run both probes at the other end of the source's command prefix, where the build must be on a shared disk.
 
     They go in one script, and share its time limit, since each script may have to wait in a queue.
     """
+
+    def requests_for(slot: Slot | None) -> str:
+        return shlex.join(subject.request(run, slot, slots) for run in subject.runs)
+
     assert source.via
     script = render(
         "verify.sh",
-        prefix=str(generation.prefix),
+        prefix=str(prefix),
         missing=NO_PREFIX,
-        variables=_PROBE_VARIABLES,
+        variables=probe_variables(subject.frameworks),
         no_devices=NO_DEVICES,
         began=_RUN_BEGAN,
         ended=_RUN_ENDED,
-        busy_status=probe.BUSY_STATUS,
-        gpu_runs=[(slot, shlex.quote(request_for(generation, slot, slots))) for slot in slots],
-        cpu_request=shlex.quote(request_for(generation, None, slots)),
-        source=Path(probe.__file__).read_text(encoding="utf-8"),
+        busy_status=BUSY_STATUS,
+        gpu_runs=[(slot, requests_for(slot)) for slot in slots],
+        cpu_requests=requests_for(None),
+        source=whole_program(),
         imports_request=shlex.quote(jobs.request) if jobs.to_run else "",
         imports_source=Path(imports_probe.__file__).read_text(encoding="utf-8"),
     )
@@ -106,7 +140,7 @@ def run_through(
     return ProbeOutput(status, output, time_limit)
 
 
-def runs_within(whole: ProbeOutput, slots: Sequence[Slot]) -> Outputs:
+def runs_within(whole: ProbeOutput, subject: Subject, slots: Sequence[Slot]) -> Outputs:
     """Take the output of `run_through` apart. A run that did not end, or never began, ended as the script did."""
     texts = iter(whole.text.split(_RUN_BEGAN)[1:] or [whole.text])
     # What the prefix itself said, such as srun's report that memory ran out, comes after the last run.
@@ -118,48 +152,14 @@ def runs_within(whole: ProbeOutput, slots: Sequence[Slot]) -> Outputs:
         status = re.match(r" (\d+)", after_end)
         if not status:
             return whole._replace(text=text)
-        was_killed = int(status[1]) not in (0, probe.BUSY_STATUS)
+        was_killed = int(status[1]) not in (0, BUSY_STATUS)
         return ProbeOutput(int(status[1]), text + last_words if was_killed else text, whole.time_limit)
 
-    outputs: Outputs = {slot: next_run() for slot in slots}
-    if all(output.why_busy for output in outputs.values()):
-        outputs[None] = next_run()
-    return outputs
+    def next_runs(_: Slot | None) -> dict[Run, ProbeOutput]:
+        outputs: dict[Run, ProbeOutput] = {}
+        for run in subject.runs:
+            if not why_busy(outputs):
+                outputs[run] = next_run()
+        return outputs
 
-
-def _run_python(
-    installation: Installation, slot: Slot | None, arguments: list[str], time_limit: float, feed: str = ""
-) -> processes.Completed:
-    environment, _, generation = installation
-    variables = launch.variables_for(environment, generation, warming=True) | _PROBE_VARIABLES
-    variables |= slot.variables() if slot else {VISIBLE_DEVICES: NO_DEVICES}
-    command = launch.command_line(generation.prefix, [str(python_of(generation.prefix)), *arguments], variables)
-    return processes.run(command, feed=feed.encode(), env=variables, timeout=time_limit)
-
-
-def request_for(generation: Generation, slot: Slot | None, slots: Sequence[Slot]) -> str:
-    """Return the probe's argument: the libraries that must load, with their locked versions, and the GPU.
-
-    Any of the machine's capabilities will do, since nvidia-smi alone does not tell the order in which CUDA lists GPUs.
-    """
-    stack = generation.stack
-    if stack.is_cpu_only:
-        return json.dumps({"is_cpu_only": True, "gpu": None})
-    locked = _locked_versions(generation)
-    opened = library_files(stack.cuda, stack.cudnn, system_of_platform(generation.record.platform))
-    request = {
-        "libraries": [[library, file, locked.get(library)] for library, file in opened.items()],
-        "gpu": slot.gpu.name if slot else None,
-        "capabilities": [each.gpu.capability or () for each in slots],
-    }
-    return json.dumps(request)
-
-
-def _locked_versions(generation: Generation) -> dict[str, str]:
-    """Return each CUDA library's version, where a package of that library alone tells it."""
-    versions = {"cudnn": show(generation.stack.cudnn)}
-    for package in generation.lock.packages:
-        library = toolkit_library_in(package.name)
-        if library:
-            versions.setdefault(library, package.version)
-    return versions
+    return _on_each(slots, next_runs)

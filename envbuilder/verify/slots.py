@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from envbuilder.cuda.names import VISIBLE_DEVICES
@@ -10,6 +10,7 @@ from envbuilder.frameworks.tensorflow.devices import is_passed_over
 from envbuilder.machine import live
 from envbuilder.machine.model import Gpu
 from envbuilder.machine.source import MachineSource
+from envbuilder.model.kinds import Framework
 
 _CHOOSING_VARIABLES = (VISIBLE_DEVICES, "CUDA_DEVICE_ORDER")
 
@@ -31,13 +32,13 @@ class Slot(NamedTuple):
         return {} if self.entry is None else {VISIBLE_DEVICES: self.entry}
 
 
-def slots_of(source: MachineSource, project_variables: Mapping[str, str]) -> list[Slot]:
-    """Return the GPUs that a project's programs use on the source's machine. Its own variables may choose them."""
-    choosing = {name: value for name, value in project_variables.items() if name in _CHOOSING_VARIABLES}
-    is_chosen_by_project = bool(choosing) and not source.via
+def slots_of(source: MachineSource, variables: Mapping[str, str], frameworks: Collection[Framework]) -> list[Slot]:
+    """Return the GPUs that a project's programs use on the source's machine. Its own `variables` may choose them."""
+    choosing = {name: value for name, value in variables.items() if name in _CHOOSING_VARIABLES}
+    is_chosen_by_project = not source.via and not choosing.items() <= os.environ.items()
     gpus = _gpus_under(tuple(choosing.items())) if is_chosen_by_project else source.execution_host.gpus
     slots = every_slot(gpus, (os.environ | choosing).get(VISIBLE_DEVICES))
-    return [slot for slot in slots if not is_passed_over(slot.gpu, gpus)]
+    return [slot for slot in slots if "tensorflow" not in frameworks or not is_passed_over(slot.gpu, gpus)]
 
 
 def every_slot(gpus: Sequence[Gpu], visible: str | None) -> list[Slot]:

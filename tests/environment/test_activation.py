@@ -9,12 +9,14 @@ import pytest
 
 from envbuilder.environment import activation
 from envbuilder.machine import probe
+from envbuilder.model.stack import PartialStack
 from tests.support.files import write_files
 from tests.support.scenarios import scenario
 from tests.support.shells import SHOW_VARIABLES, SYSTEM_CUDA_FIRST, assert_ours_win, interactive
 from tests.support.user import MANIFEST
 
 AWKWARD = "a 'b' \"c\" $HOME `id` $(id) %PATH% \\ ; & -x\nsecond line é"
+STACK = PartialStack("2.22.1")
 WSL_KERNEL = "6.6.87.2-microsoft-standard-WSL2"
 BEFORE = {"LD_LIBRARY_PATH": "/mine", "TF_FORCE_GPU_ALLOW_GROWTH": "false", "XLA_FLAGS": ""}
 
@@ -95,7 +97,7 @@ def test_our_folder_for_xla_comes_after_a_stale_one_since_the_last_counts(under_
 
 def test_the_manifests_own_folder_for_xla_is_left_alone(prefix):
     own = {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=/opt/cuda"}
-    assert activation.activated(prefix, own, {})["XLA_FLAGS"] == own["XLA_FLAGS"]
+    assert activation.activated(prefix, own, {}, STACK)["XLA_FLAGS"] == own["XLA_FLAGS"]
 
 
 def test_a_system_cuda_in_the_users_bashrc_comes_after_ours(prefix, user):
@@ -110,24 +112,48 @@ def test_a_driver_that_the_loader_does_not_know_of_is_put_on_its_path(tmp_path, 
         pytest.skip("the loader knows a driver here")
     folder = tmp_path / "driver's lib64"
     monkeypatch.setattr(activation, "DRIVER_FOLDERS", [str(folder)])
-    activation.prepare(tmp_path, {}, (2, 22))  # as in an image that is built elsewhere
+    activation.prepare(tmp_path, {}, STACK)  # as in an image that is built elsewhere
     write_files(folder, {"libcuda.so.1" if has_driver else "other": ""})
     expected = f"{tmp_path}/.envbuilder/lib:/mine" + (f":{folder}" if has_driver else "")
     assert variables_after(tmp_path, "activate")["LD_LIBRARY_PATH"] == expected
-    assert activation.activated(tmp_path, {}, BEFORE)["LD_LIBRARY_PATH"] == expected
+    assert activation.activated(tmp_path, {}, BEFORE, STACK)["LD_LIBRARY_PATH"] == expected
 
 
 def test_such_a_folder_never_hides_the_driver_that_the_loader_knows(tmp_path, monkeypatch):
     write_files(tmp_path, {"stale/libcuda.so.1": "", "ld.so.cache": "\0libcuda.so.1\0/usr/lib/libcuda.so.1\0"})
     monkeypatch.setattr(activation, "DRIVER_FOLDERS", [str(tmp_path / "stale")])
     monkeypatch.setattr(activation, "LOADER_CACHE", tmp_path / "ld.so.cache")
-    assert activation.activated(tmp_path, {}, BEFORE)["LD_LIBRARY_PATH"].endswith(":/mine")
+    assert activation.activated(tmp_path, {}, BEFORE, STACK)["LD_LIBRARY_PATH"].endswith(":/mine")
 
 
 @pytest.mark.parametrize(
     ("kernel", "release", "allocator"),
-    [(WSL_KERNEL, (2, 22, 1), "cuda_malloc_async"), (WSL_KERNEL, (2, 21, 0), None), ("6.8.0", (2, 22, 1), None)],
+    [(WSL_KERNEL, "2.22.1", "cuda_malloc_async"), (WSL_KERNEL, "2.21.0", None), ("6.8.0", "2.22.1", None)],
 )
 def test_under_wsl_a_release_that_needs_it_gets_another_allocator(tmp_path, monkeypatch, kernel, release, allocator):
     monkeypatch.setattr(probe, "read_kernel_release", lambda: kernel)
-    assert activation.activated(tmp_path, {}, {}, release).get("TF_GPU_ALLOCATOR") == allocator
+    assert activation.activated(tmp_path, {}, {}, PartialStack(release)).get("TF_GPU_ALLOCATOR") == allocator
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        ({"tensorflow": "2.22.1"}, {"TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR", "XLA_FLAGS"}),
+        ({"torch": "2.22.0"}, {"KERAS_BACKEND"}),
+        ({"jax": "0.12.1"}, {"KERAS_BACKEND", "XLA_FLAGS"}),
+        ({"torch": "2.16.0", "jax": "0.12.1"}, {"XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_FLAGS"}),
+    ],
+)
+def test_each_stack_gets_the_variables_of_its_own_frameworks(tmp_path, monkeypatch, versions, expected):
+    monkeypatch.setattr(probe, "read_kernel_release", lambda: WSL_KERNEL)
+    (tmp_path / ".envbuilder/cuda").mkdir(parents=True)
+    variables = activation.activated(tmp_path, {}, {}, PartialStack().with_versions(versions))
+    assert {name for name in variables if name.startswith(("TF_", "XLA_", "KERAS_"))} == expected
+
+
+def test_cuda_13s_one_folder_is_gathered(tmp_path):
+    names = ["lib/libcublas.so.13", "bin/ptxas", "nvvm/libdevice/libdevice.10.bc"]
+    write_files(tmp_path / "lib/python3.13/site-packages/nvidia/cu13", dict.fromkeys(names, ""))
+    activation.prepare(tmp_path, {}, PartialStack(jax="0.12.1"))
+    linked = {path.name for path in (tmp_path / ".envbuilder").rglob("*") if path.is_symlink() and path.exists()}
+    assert linked == {"libcublas.so.13", "ptxas", "libdevice.10.bc"}

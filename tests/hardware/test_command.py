@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from envbuilder.machine import live
-from tests.support import simulator
+from tests.support import simulator, working
 from tests.support.user import ROOT
 from tools.hardware import modules, record
 from tools.hardware.parts import Part
@@ -125,9 +125,10 @@ def test_make_goes_on_with_the_bare_python_where_no_venv_can_be_made(simulate, t
     if sys.version_info < (3, 11):
         pytest.skip("without its packages, this Python cannot read TOML")
 
-    simulate(simulator.H100 | COMPUTING)
+    simulate(simulator.H100 | COMPUTING | working.VARIABLES)
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS", "ARGS"))}
-    variables["PATH"] += os.pathsep + path
+    working.venv_with(tmp_path / "own-python", "torch", "jax")
+    variables["PATH"] = os.pathsep.join([str(tmp_path / "own-python/bin"), variables["PATH"], path])
     done = subprocess.run([make, "test-gpu", f"PYTHON={python}"], cwd=checkout, env=variables, capture_output=True)
     (written,) = (checkout / "evidence").iterdir()
     document = json.loads(written.read_text(encoding="utf-8"))
@@ -137,6 +138,8 @@ def test_make_goes_on_with_the_bare_python_where_no_venv_can_be_made(simulate, t
     assert {check["status"] for check in parts["modules"]["checks"]} == {"passed"}
     assert "failed" not in {check["status"] for check in parts["detection"]["checks"]}
     assert "pynvml" in next(check["detail"] for check in parts["detection"]["checks"] if check["name"] == "NVML")
+    passed = {check["name"].split()[-1] for check in parts["frameworks"]["checks"] if check["status"] == "passed"}
+    assert passed >= {"torch:convolution", "jax:convolution", "together"}
     assert parts["install"]["checks"][0]["status"] == "skipped"
 
 

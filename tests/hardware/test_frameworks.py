@@ -1,90 +1,49 @@
 """Part 3, with stand-ins for the frameworks that compute with NumPy over the simulated driver."""
 
 import os
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from envbuilder.machine import live
+from envbuilder.model.kinds import FRAMEWORKS
 from tests.support import simulator, working
-from tests.support.user import ROOT
 from tools.hardware import frameworks, installing
-
-JAX = """
-import ctypes, os, types
-import numpy
-
-__version__ = "stand-in"
-
-def gpu_name():
-    name = ctypes.create_string_buffer(256)
-    ctypes.CDLL("libcuda.so.1").cuDeviceGetName(name, 255, 0)
-    return name.value.decode()
-
-def convolve(image, weights, *arguments, **options):
-    fault = os.environ.get("STAND_IN_FAULT") if "3060" in gpu_name() else None
-    if fault == "crash":
-        os.abort()
-    windows = numpy.lib.stride_tricks.sliding_window_view(image, weights.shape[:2], axis=(1, 2))
-    values = numpy.einsum("nhwcij,ijco->nhwo", windows, weights) * (2 if fault == "wrong" else 1)
-    device = types.SimpleNamespace(platform="cpu" if fault == "cpu" else "gpu")
-    return types.SimpleNamespace(values=values, devices=lambda: [device])
-
-lax = types.SimpleNamespace(conv_general_dilated=convolve)
-devices = lambda kind: [kind]
-device_put = lambda array, device: array
-device_get = lambda array: array.values
-"""
-CPU_TORCH = "import types\n__version__ = '2.0+cpu'\nversion = types.SimpleNamespace(cuda=None)\n"
 
 
 @pytest.fixture
 def examine(simulate, tmp_path, monkeypatch):
-    """A function that gives each check's status and detail, by GPU and framework."""
-    site = tmp_path / "site"
-    for name, text in {"jax": JAX, "jaxlib": "", "jax_cuda13_plugin": "", "torch": CPU_TORCH}.items():
-        (site / name).mkdir(parents=True)
-        (site / name / "__init__.py").write_text(text)
+    """A function that gives each check's status and detail by its last word, with these frameworks in the Python on PATH."""
 
-    def examine(variables):
-        simulate(simulator.TWO_GPUS | {"PYTHONPATH": str(site)} | variables)
+    def examine(variables, *held):
+        working.venv_with(tmp_path / "venv", *held)
+        simulate(simulator.TWO_GPUS | working.VARIABLES | variables)
+        monkeypatch.setenv("PATH", str(tmp_path / "venv/bin"), prepend=os.pathsep)
         checks = frameworks.examine(live.detect()).checks
-        return {" ".join(check.name.split()[:2]): (check.status, check.detail) for check in checks}
+        return {check.name.split()[-1]: (check.status, check.detail) for check in checks}
 
     return examine
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("variables", "status", "words"),
-    [
-        ({}, "passed", "stand-in matches NumPy"),
-        ({"STAND_IN_FAULT": "wrong"}, "failed", "differs from NumPy's"),
-        ({"STAND_IN_FAULT": "cpu"}, "failed", "ran on cpu"),
-        ({"STAND_IN_FAULT": "crash"}, "failed", "killed by SIGABRT"),
-        ({"SIM_BUSY": "0:46"}, "skipped", "busy"),
-    ],
-)
-def test_each_framework_is_judged_on_each_gpu_alone(examine, variables, status, words):
-    checks = examine(variables)
-    assert checks["GPU:0 jax"][0] == status and words in checks["GPU:0 jax"][1]
-    assert checks["GPU:1 jax"][0] == "passed"
-    assert checks["GPU:1 torch"] == ("skipped", "2.0+cpu is not built with CUDA")
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_each_framework_gets_the_real_probe_on_each_gpu(examine, framework):
+    checks = examine(simulator.WRONG_ON_AMPERE, framework)
+    status, detail = checks[f"{framework}:convolution"]
+    assert status == "failed" and detail.startswith("GPU:0: the convolution differs") and "GPU:1" not in detail
+    assert checks[f"{framework}:elementwise"] == ("passed", "matches NumPy on GPU:0, GPU:1")
 
 
 @pytest.mark.slow
-def test_a_tensorflow_in_the_python_on_path_gets_the_real_probe(simulate, tmp_path, monkeypatch):
-    venv = tmp_path / "venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    (site,) = venv.glob("lib/*/site-packages")
-    shutil.copy(ROOT / "tests" / "support" / "stand_in_tensorflow.py", site / "tensorflow.py")
-    simulate(simulator.TWO_GPUS | simulator.WRONG_ON_AMPERE | working.VARIABLES)
-    monkeypatch.setenv("PATH", str(venv / "bin"), prepend=os.pathsep)
-    checks = frameworks.examine(live.detect()).checks
-    assert [check.status for check in checks if check.name.endswith("convolution")] == ["failed", "passed"]
-    assert [check.status for check in checks if check.name.endswith("elementwise")] == ["passed", "passed"]
+def test_a_busy_gpu_and_a_build_without_cuda_are_skipped(examine):
+    checks = examine({"SIM_BUSY": "0:46", "STAND_IN_TORCH": "cpu"}, "torch", "jax")
+    assert [checks[name][0] for name in ("GPU:0", "torch:import")] == ["skipped", "skipped"]
+    assert checks["jax:convolution"] == ("passed", "matches NumPy on GPU:1")
+
+
+@pytest.mark.slow
+def test_what_passes_on_the_cpu_while_every_gpu_is_busy_is_not_recorded(examine):
+    checks = examine({"SIM_BUSY": "0:46;1:46"}, "jax")
+    assert {status for status, _ in checks.values()} == {"skipped"}
 
 
 @pytest.mark.parametrize(
@@ -99,7 +58,7 @@ def test_a_tensorflow_in_the_python_on_path_gets_the_real_probe(simulate, tmp_pa
 def test_create_passes_only_if_it_verified_the_gpu(is_verified, findings, status):
     created = {
         "gpu_verified": is_verified,
-        "pins": {"tensorflow": "2.22.0"},
+        "pins": {"tensorflow": "2.22.0", "python": "3.13", "cuda": "12.9", "cudnn": "9.10"},
         "steps": [{"name": "convolution", "status": "passed", "detail": "matches NumPy"}],
         "findings": [{"code": code, "severity": severity} for code, severity in findings.items()],
     }

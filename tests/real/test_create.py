@@ -4,21 +4,23 @@ import shutil
 
 import pytest
 
-from envbuilder.frameworks.tensorflow import probe
+from envbuilder.verify.program import definitions
 from tests.support.real import ON_THE_CPU, sh
 from tests.support.simulator import H100, K80, PASCAL
 from tests.support.user import ROOT
 
 pytestmark = pytest.mark.real
 
-SPOILT_CONVOLUTIONS = f"""
-import runpy, tensorflow as tf
-probe, real = runpy.run_path({probe.__file__!r}), tf.nn.conv2d
-for device, factor in (("/device:GPU:0", 1), ("/device:CPU:0", 1.01), ("/device:CPU:0", float("nan"))):
-    tf.nn.conv2d = lambda *arguments: real(*arguments) * factor
+SPOILT_CONVOLUTIONS = f"""{definitions()}
+from envbuilder.frameworks.probing.main import Failure, Request, TensorFlowProbe
+probe = TensorFlowProbe(Request(["tensorflow"]))
+probe.load()
+real = probe.tf.nn.conv2d
+for probe.device, factor in ((probe.GPU, 1), (probe.CPU, 1.01), (probe.CPU, float("nan"))):
+    probe.tf.nn.conv2d = lambda *arguments: real(*arguments) * factor
     try:
-        probe["convolution"](tf, device)
-    except probe["Failure"] as failure:
+        probe.step_convolution()
+    except Failure as failure:
         print(failure)
 """
 

@@ -7,7 +7,7 @@ import pytest
 
 import envbuilder
 from envbuilder.commands.run import prepare_launch
-from envbuilder.frameworks.tensorflow import probe
+from envbuilder.frameworks.tensorflow.probe import TensorFlowProbe
 from envbuilder.frameworks.tensorflow.variables import defaults_under_wsl
 from envbuilder.model.versions import numbers
 from envbuilder.project.manifest import find_manifest
@@ -55,7 +55,9 @@ def test_a_rehearsal_fails_just_where_the_rules_say_that_it_must(newest, reports
 
 @pytest.mark.quick
 def test_a_rehearsal_takes_every_step(reports):
-    assert {step.name: step.status for step in reports["Ampere"].steps} == dict.fromkeys(probe.STEPS, "passed")
+    assert {step.name: step.status for step in reports["Ampere"].steps} == dict.fromkeys(
+        TensorFlowProbe.STEPS, "passed"
+    )
 
 
 @pytest.mark.quick

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envbuilder.environment import activation
+from envbuilder.model.stack import PartialStack
 from envbuilder.system.templates import render
 from tests.support import shells
 from tests.support.files import write_files
@@ -19,6 +20,7 @@ from tests.support.user import MANIFEST
 
 pytestmark = pytest.mark.real
 
+STACK = PartialStack("2.22.1")
 VARIABLES = {"AWKWARD": "a 'b' \u2019 \"c\" $HOME `id` $(id) \\ ;\nsecond line"}
 
 
@@ -33,13 +35,13 @@ def programs(tmp_path_factory):
 def test_activation_agrees_with_run_and_is_undone(programs, tmp_path, shell):
     prefix, template = tmp_path / "it's a $prefix", f"activation.{shells.SHELLS[shell][0]}"
     (prefix / ".envbuilder" / "cuda").mkdir(parents=True)
-    changes = activation.variable_changes(prefix, VARIABLES)
+    changes = activation.variable_changes(prefix, VARIABLES, STACK)
     names = list(dict.fromkeys(change.name for change in changes))
     scripts = [render(template, phase=phase, changes=changes, names=names) for phase in ("activate", "deactivate")]
     before = shells.bare_variables(programs / shell, tmp_path) | {"XLA_FLAGS": "--mine", "LD_LIBRARY_PATH": "/a:/b"}
 
     active, after = shells.variables_after_each(scripts, programs / shell, before, tmp_path)
-    under_run = activation.activated(prefix, VARIABLES, before)
+    under_run = activation.activated(prefix, VARIABLES, before, STACK)
     assert [active.get(name) for name in names] == [under_run[name] for name in names]
     assert [after.get(name) for name in names] == [before.get(name) for name in names]
 

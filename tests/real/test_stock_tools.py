@@ -1,6 +1,5 @@
 """What envbuilder writes works with stock conda, micromamba, conda-lock, pip, make and Jupyter."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from envbuilder.frameworks.tensorflow import probe
 from envbuilder.registry.configuration import load_settings
+from envbuilder.verify.program import whole_program
 from envbuilder.verify.report import ProbeOutput, read_report
+from envbuilder.verify.subject import Subject
 from tests.support.real import ON_THE_CPU, installed_from, sh
 from tests.support.user import ENVIRONMENT_FILE, LOCK, ROOT
 
@@ -49,11 +49,11 @@ def bash(classic, tools, tmp_path):
 
 
 def assert_passes_once_activated(bash, prefix):
-    request = {"libraries": [[name.partition(".")[0], f"lib{name}", None] for name in LIBRARIES.split()], "gpus": []}
-    output = bash(f'{ACTIVATE}; exec python "$@" 2>&1', prefix, probe.__file__, json.dumps(request))
-    assert {
-        step.name: step.status for step in read_report(ProbeOutput(0, output, 1), on_gpu=False, has_xla=True).steps
-    } == ON_THE_CPU, output
+    files = {name.partition(".")[0]: f"lib{name}" for name in LIBRARIES.split()}
+    request = Subject(("tensorflow",), is_locked=True, files=files).request(("tensorflow",), None, [])
+    output = bash(f'{ACTIVATE}; exec python -c "$@" 2>&1', prefix, whole_program(), request)
+    report = read_report(ProbeOutput(0, output, 1), ["tensorflow"], on_gpu=False, has_xla=True)
+    assert {step.name: step.status for step in report.steps} == ON_THE_CPU, output
 
 
 def test_conda_activates_our_build(classic, bash):

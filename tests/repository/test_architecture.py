@@ -6,6 +6,7 @@ import graphlib
 import pytest
 
 from envbuilder.cli.main import cli as command_line
+from envbuilder.verify import program
 from tests.support.source import imports_in, modules_in, paths_in
 
 # A module imports only from its own layer and earlier ones. The package itself holds only its version until asked.
@@ -14,7 +15,9 @@ LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__ma
 # These load one command and the API on demand, so that a start pays only for what it uses.
 LOADERS = {"envbuilder.cli.main", "envbuilder.cli.deferring", "envbuilder"}
 MODULES = paths_in("envbuilder")
-PROBES = [name for name in MODULES if name.endswith((".probe", ".start_hook"))]
+PROBES = [name for name in MODULES if name.endswith((".probe", ".start_hook")) or ".probing." in name]
+# These are sent as one program, and may import those before them.
+JOINED = [module.__name__ for module in program.MODULES]
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +85,11 @@ def test_each_command_has_a_module_of_its_name(layer):
 @pytest.mark.parametrize("name", PROBES)
 def test_a_probe_keeps_to_python_36_and_stands_alone(name):
     text = MODULES[name].read_text(encoding="utf-8")
-    imported = {found.module.partition(".")[0] for found in imports_in(ast.parse(text, feature_version=(3, 6)), name)}
+    earlier = JOINED[: JOINED.index(name)] if name in JOINED else []
+    modules = {found.module for found in imports_in(ast.parse(text, feature_version=(3, 6)), name)}
+    imported = {module.partition(".")[0] for module in modules.difference(earlier)}
     assert imported.isdisjoint({"envbuilder", "__future__", "dataclasses"})
 
 
-def test_both_probes_are_checked():
-    assert {"envbuilder.machine.probe", "envbuilder.frameworks.tensorflow.probe"} <= set(PROBES)
+def test_every_probe_is_checked():
+    assert {"envbuilder.machine.probe", *JOINED} <= set(PROBES)

@@ -6,10 +6,10 @@ import sys
 
 from uv import find_uv_bin
 
-from envbuilder.frameworks.tensorflow import probe
+from envbuilder.frameworks.tensorflow.probe import TensorFlowProbe
 from tests.support.user import ROOT, User
 
-ON_THE_CPU = dict.fromkeys(probe.STEPS, "passed") | {"devices": "skipped", "allocation": "skipped"}
+ON_THE_CPU = dict.fromkeys(TensorFlowProbe.STEPS, "passed") | {"devices": "skipped", "allocation": "skipped"}
 
 
 def sh(*command, **options):

@@ -2,10 +2,13 @@
 
 import importlib.util
 import subprocess
+import venv
 from pathlib import Path
 
 from envbuilder.cuda.names import library_files
 from envbuilder.frameworks.catalog import load_catalog
+from tests.support import stand_ins
+from tests.support.files import write_files
 from tests.support.packages import NEWEST_RELEASE
 from tests.support.registry import Registry
 
@@ -17,7 +20,7 @@ _PROPERTY = (
 )
 
 
-def _library(stem, version, folder):
+def library_with_version(stem, version, folder):
     """A shared library that answers for its version, as the real one does."""
     source = (_CUDNN_VERSION if stem == "cudnn" else _PROPERTY).format(*version.split("."), stem=stem)
     small = ["-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none"]
@@ -34,7 +37,18 @@ def offer_stand_in(registry, version, more_files=None):
 
 
 def tensorflow_files():
-    return {"tensorflow/__init__.py": Path(__file__).with_name("stand_in_tensorflow.py").read_text(encoding="utf-8")}
+    return stand_ins.files_of("tensorflow")
+
+
+def venv_with(folder, *frameworks):
+    """Make a venv that holds these stand-ins and the real NumPy, and return its site-packages."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    for name in ("numpy", "numpy.libs"):
+        (site / name).symlink_to(_NUMPY.with_name(name))
+    for framework in frameworks:
+        write_files(site, stand_ins.files_of(framework))
+    return site
 
 
 def working(standard, scratch):
@@ -48,7 +62,7 @@ def working(standard, scratch):
         own = [file for name, file in files.items() if name.partition("_")[0] == stem]
         for wheel in list(registry.wheels[f"nvidia-{package}-cu12"]):
             version = wheel.split("-")[1]
-            library = _library(stem, version, scratch)
+            library = library_with_version(stem, version, scratch)
             content = {f"nvidia/{package}/lib/{file}": library for file in own}
             registry.replace_wheel(f"nvidia-{package}-cu12", version, content=content)
     return registry

@@ -4,18 +4,21 @@ import json
 
 import pytest
 
-from envbuilder.frameworks.tensorflow import probe
+from envbuilder.frameworks.probing.protocol import MARK
+from envbuilder.frameworks.tensorflow.probe import TensorFlowProbe
 from envbuilder.machine.model import Gpu
 from envbuilder.verify.report import ProbeOutput, read_report
 from envbuilder.verify.runner import runs_within
 from envbuilder.verify.slots import Slot
+from envbuilder.verify.subject import Subject
 
 
 def output(**statuses):
-    return "\n".join(f"0: {probe.MARK}{json.dumps({'name': n, 'status': s})}" for n, s in statuses.items())
+    return "\n".join(f"0: {MARK}{json.dumps({'name': n, 'status': s})}" for n, s in statuses.items())
 
 
-ALL = dict.fromkeys(probe.STEPS, "passed")
+ALL = dict.fromkeys(TensorFlowProbe.STEPS, "passed")
+RUN = ("tensorflow",)
 
 
 @pytest.mark.parametrize(
@@ -31,11 +34,12 @@ ALL = dict.fromkeys(probe.STEPS, "passed")
     ],
 )
 def test_only_a_whole_pass_on_a_gpu_verifies_it(text, on_gpu, has_xla, verified):
-    assert read_report(ProbeOutput(0, text, 1), on_gpu, has_xla).gpu_verified == verified
+    assert read_report(ProbeOutput(0, text, 1), RUN, on_gpu, has_xla).gpu_verified == verified
 
 
 def test_what_srun_says_at_the_end_goes_with_the_run_that_was_killed():
     slots = [Slot(position, Gpu("T4"), str(position)) for position in range(2)]
     runs = "".join(f"ENVBUILDER-RUN-BEGAN\nENVBUILDER-RUN-ENDED {status}\n" for status in (137, 0))
-    outputs = runs_within(ProbeOutput(0, f"{runs}slurmstepd: Detected 1 oom-kill event", 1), slots)
-    assert [(each.exit_status, "oom-kill" in each.text) for each in outputs.values()] == [(137, True), (0, False)]
+    outputs = runs_within(ProbeOutput(0, f"{runs}slurmstepd: Detected 1 oom-kill event", 1), Subject(RUN), slots)
+    ended = [of_slot[RUN] for of_slot in outputs.values()]
+    assert [(each.exit_status, "oom-kill" in each.text) for each in ended] == [(137, True), (0, False)]

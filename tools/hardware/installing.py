@@ -11,6 +11,7 @@ from pathlib import Path
 
 from envbuilder.model import errors
 from envbuilder.model.documents import Json
+from envbuilder.model.stack import PartialStack
 from envbuilder.model.steps import Step
 from envbuilder.system import files, processes
 from envbuilder.system.progress import human_size
@@ -94,7 +95,7 @@ def checks_of(created: Json) -> Iterator[Step]:
     codes = [item["code"] for item in created["findings"] if item["severity"] != "note"]
     has_error = any(item["severity"] == "error" for item in created["findings"])
     if created["gpu_verified"] and not has_error:
-        yield check("create", True, f"TensorFlow {created['pins']['tensorflow']} passed on the GPU")
+        yield check("create", True, f"{PartialStack.from_pins(created['pins'], None).title} passed on the GPU")
     elif "gpu-busy" in codes and not has_error:
         yield skip("create", "every GPU is busy")
     else:

@@ -12,9 +12,11 @@ from envbuilder.cli.shared import display
 from envbuilder.environment.layout import python_of
 from envbuilder.environment.project_links import USUAL_NAME
 from envbuilder.model.findings import without_repeated_notes
+from envbuilder.model.steps import Step, worst_of
 from envbuilder.verify.result import Outcome
 
 _LONGEST_DETAIL = 200
+_NAME_WIDTH = 12  # at least
 _BUT_FOR_IMPORTS = ", but not all its packages import"
 
 
@@ -108,17 +110,25 @@ def _show_steps(outcome: Outcome) -> None:
     """Print a table if there are several parts, or else the steps that have just run."""
     if outcome.parts and all(part.steps for part in outcome.parts.values()):
         click.echo()
-        columns = list(dict.fromkeys(step.name for part in outcome.parts.values() for step in part.steps))
+        by_part = {name: _statuses(part.steps) for name, part in outcome.parts.items()}
+        columns = list(dict.fromkeys(column for statuses in by_part.values() for column in statuses))
         rows = []
         for name, part in outcome.parts.items():
-            statuses = {step.name: step.status for step in part.steps}
-            rows.append(
-                [name, part.stack.tensorflow if part.log else "", *(statuses.get(step, "") for step in columns)]
-            )
+            release = ", ".join(part.stack.versions.values()) if part.log else ""
+            rows.append([name, release, *(by_part[name].get(column, "") for column in columns)])
         display.show_table(["", "Release", *columns], rows)
     elif outcome.log:
         click.echo()
+        width = max(_NAME_WIDTH, *(len(step.name) + 1 for step in outcome.steps))
         for step in outcome.steps:
-            status, name = f"{step.status:<8}", f" {step.name:<12} "
+            status, name = f"{step.status:<8}", f" {step.name:<{width}} "
             detail = step.detail.partition("\n")[0][:_LONGEST_DETAIL]
             display.say(detail, f"  {status}{name}", styled_label=f"  {display.coloured(step.status, status)}{name}")
+
+
+def _statuses(steps: list[Step]) -> dict[str, str]:
+    """Return the status for each column of the table. Of several frameworks each has one, for its worst step."""
+    by_column: dict[str, list[Step]] = {}
+    for step in steps:
+        by_column.setdefault(step.name.partition(":")[0], []).append(step)
+    return {column: worst_of(alike).status for column, alike in by_column.items()}

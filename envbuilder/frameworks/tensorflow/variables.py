@@ -1,23 +1,19 @@
 """The environment variables with which TensorFlow runs best."""
 
-from typing import NamedTuple
-
+from envbuilder.cuda.variables import DefaultVariable
 from envbuilder.frameworks.tensorflow import releases
 from envbuilder.model.versions import Numbers
 
-
-class DefaultVariable(NamedTuple):
-    value: str
-    why: str
-
-
-# Set in every environment, unless the user has a value of their own.
-DEFAULT_VARIABLES = {
+# Set unless the user has a value of their own.
+DEFAULTS = {
     "TF_FORCE_GPU_ALLOW_GROWTH": DefaultVariable(
         "true", "take GPU memory as needed, which leaves some for cuDNN and others"
     ),
-    "CUDA_CACHE_MAXSIZE": DefaultVariable("4294967296", "keep the GPU code that the driver compiles at first use"),
-    "PYTHONNOUSERSITE": DefaultVariable("1", "packages in ~/.local must not replace the locked ones"),
+}
+WHILE_PROBING = {
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # others may be using the GPU
+    "TF_CPP_MIN_LOG_LEVEL": "0",  # the log is the evidence for a diagnosis
+    "KERAS_BACKEND": "tensorflow",  # whatever the user's own keras.json says
 }
 
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.environment import cuda_links, launch
+from envbuilder.environment import launch
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.layout import python_of
-from envbuilder.frameworks.tensorflow import probe, verification
+from envbuilder.frameworks.variables import probe_variables
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.versions import show
+from envbuilder.verify.program import definitions
 from envbuilder.verify.report import ProbeOutput, Report, read_report
-from envbuilder.verify.runner import request_for
 from envbuilder.verify.slots import Slot
+from envbuilder.verify.subject import Subject
 from tests.support import accepting
 from tests.support.accepting import forking
 
@@ -53,34 +54,34 @@ def variables_of(machine: Machine) -> dict[str, str]:
 def rehearse(
     installation: Installation, scenes: Sequence[Scene], driver: Path, unactivated: Mapping[str, str] | None = None
 ) -> Iterator[Report]:
-    """Yield the report for each scene as it ends. `driver` is the folder that `accepting.build` filled.
+    """Yield the report of the stack's first framework for each scene. `driver` is the folder that `accepting.build` filled.
 
     With `unactivated`, Python is started with those variables in place of the ones that `run` gives it.
     """
     environment, _, generation = installation
     variables = dict(unactivated or launch.variables_for(environment, generation, warming=True))
-    variables |= verification.PROBE_VARIABLES
+    subject, framework = Subject.of(generation), generation.stack.lead
+    variables |= probe_variables(subject.frameworks)
     variables |= accepting.variables(driver, generation.stack.cuda, variables)
-    has_xla = verification.must_pass_optional_step(generation.stack, cuda_links.has_ptxas(generation.prefix))
-    command = [str(python_of(generation.prefix)), forking.__file__, probe.__file__]
+    command = [str(python_of(generation.prefix)), forking.__file__]
 
     with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "start.log"), "w") as start_log:
         logs = [Path(scratch, f"{index}.log") for index in range(len(scenes))]
-        cases = [_case(installation, scene, log) for scene, log in zip(scenes, logs, strict=True)]
+        cases = [_case(subject, scene, log) for scene, log in zip(scenes, logs, strict=True)]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=start_log, env=variables, text=True) as child:
             assert child.stdin and child.stdout
             with child.stdin:
-                json.dump(cases, child.stdin)
+                json.dump({"definitions": definitions(), "framework": framework, "cases": cases}, child.stdin)
             for log in logs:
                 status = child.stdout.readline()
                 if not status:
                     raise RuntimeError(f"the rehearsal did not start:\n{Path(start_log.name).read_text()}")
                 output = ProbeOutput(int(status), log.read_text(errors="replace"), forking.SECONDS_PER_CASE)
-                yield read_report(output, on_gpu=True, has_xla=has_xla)
+                yield read_report(output, [framework], on_gpu=True, has_xla=subject.needs_xla)
 
 
-def _case(installation: Installation, scene: Scene, log: Path) -> dict[str, object]:
+def _case(subject: Subject, scene: Scene, log: Path) -> dict[str, object]:
     slot = Slot(0, scene.machine.gpus[0])
-    request = json.loads(request_for(installation.generation, slot, [slot]))
+    request = json.loads(subject.request(subject.frameworks[:1], slot, [slot]))
     return {"variables": variables_of(scene.machine) | dict(scene.variables), "request": request, "log": str(log)}

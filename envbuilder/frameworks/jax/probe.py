@@ -1,0 +1,149 @@
+"""How JAX, from 0.4.26, takes the probe's steps. This runs inside the environment, in the syntax of Python 3.6."""
+
+import contextlib
+import logging
+import os
+import pkgutil
+import re
+import sys
+from typing import Any, List, Optional, Sequence, Tuple
+
+from envbuilder.frameworks.probing.libraries import Loaded, open_cudnn_parts
+from envbuilder.frameworks.probing.protocol import Failure, describe
+from envbuilder.frameworks.probing.steps import LEARNING_RATE, Array, Imported, Probe, Request, Tensor, not_loaded
+
+# The function by which JAX's plugin asks each library for its version, which makes it open the library.
+_VERSION_FUNCTIONS = {
+    "cudart": "cuda_runtime_get_version",
+    "cublas": "cublas_get_version",
+    "cufft": "cufft_get_version",
+    "cusparse": "cusparse_get_version",
+    "cudnn": "cudnn_get_version",
+}
+_PLATFORM_VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")
+# Without one of these, later releases do not even try the GPU.
+_DEVICE_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")
+_ADAM_EPSILON = 1e-8
+
+
+class _Complaints(logging.Handler):
+    """Keeps what JAX logs about its CUDA back end, since it then goes on without one."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.errors: List[str] = []
+        self.warnings: List[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)  # as Python does while there is no handler
+        error = record.exc_info[1] if record.exc_info else None
+        if error:
+            self.errors.append(describe(error))
+        else:
+            self.warnings.append(record.getMessage())
+
+
+class JaxProbe(Probe):
+    TITLE = "JAX"
+    CPU = "cpu"
+    GPU = "gpu"
+    jax: Any = None
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._complaints = _Complaints()
+
+    def load(self) -> Imported:
+        import jax
+        import jaxlib
+
+        self.jax = jax
+        logging.getLogger("jax._src.xla_bridge").addHandler(self._complaints)
+        if not self.request.gpu:  # the plugin raises if the machine has GPUs and all are hidden
+            jax.config.update("jax_platforms", self.CPU)
+        # Before there were plugins, and in conda-forge's earlier builds, the kernels are in jaxlib itself.
+        in_jaxlib = _module_names([os.path.join(folder, "cuda") for folder in jaxlib.__path__])
+        has_cuda = "_versions" in in_jaxlib or any(re.match(r"jax_cuda\d+_plugin", name) for name in _module_names())
+        return Imported(jax.__version__, jax.__file__, has_cuda, "no CUDA plugin is installed, so it uses the CPU")
+
+    def open_libraries(self) -> Tuple[List[Loaded], List[str]]:
+        with contextlib.suppress(Exception):  # which the step `devices` will report
+            self.jax.devices()
+        pattern = r"(jax_cuda\d+_plugin|jaxlib\.cuda)\._versions$"
+        versions = next((module for name, module in list(sys.modules.items()) if re.match(pattern, name)), None)
+        if not versions:
+            return [], ["JAX could not load its CUDA plugin: {}".format(self._complaint() or "it does not say why")]
+        errors = {}
+        for stem, function in _VERSION_FUNCTIONS.items():
+            try:
+                getattr(versions, function)()
+            except Exception as error:  # some need a driver too
+                errors[stem] = error
+        open_cudnn_parts()
+        libraries = self.loaded_libraries()
+        missing = [stem for stem in errors if all(library.stem != stem for library in libraries)]
+        return libraries, [not_loaded(self.request.files.get(stem, stem), errors[stem]) for stem in missing]
+
+    def list_gpus(self) -> List[Sequence[int]]:
+        devices = self.jax.devices()  # those that a program gets without asking
+        if devices[0].platform != self.GPU:
+            raise Failure("JAX fell back to the CPU: " + self._why_on_the_cpu())
+        capabilities = [getattr(device, "compute_capability", "") for device in devices]
+        return [[int(part) for part in re.findall(r"\d+", str(each))] for each in capabilities]
+
+    def _why_on_the_cpu(self) -> str:
+        for name in _PLATFORM_VARIABLES:
+            if os.environ.get(name, "").startswith(self.CPU):
+                return "{} is set to {}".format(name, os.environ[name])
+        complaint = self._complaint()
+        if complaint:
+            return complaint
+        if not any(map(os.path.exists, _DEVICE_FILES)):
+            return "it looks for {}, and finds none".format(", ".join(_DEVICE_FILES))
+        return "it does not say why"
+
+    def _complaint(self) -> Optional[str]:
+        """Return the first reason that JAX has logged, or kept to itself, for having no CUDA back end."""
+        kept = getattr(sys.modules.get("jax._src.xla_bridge"), "_backend_errors", {}).get("cuda")
+        return next(filter(None, [*self._complaints.errors, kept, *self._complaints.warnings]), None)
+
+    def fetch(self, tensor: Tensor) -> Tuple[str, Array]:
+        (device,) = tensor.devices()
+        return device.platform, self.jax.device_get(tensor)
+
+    def convolve(self, image: Array, kernel: Array, upstream: Array) -> Sequence[Tensor]:
+        jax = self.jax
+
+        def forward(image: Tensor, kernel: Tensor) -> Tensor:
+            layouts = ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(image, kernel, (1, 1), "VALID", dimension_numbers=layouts)
+
+        output, backward = jax.vjp(forward, jax.device_put(image), jax.device_put(kernel))
+        return [output, *backward(jax.device_put(upstream))]
+
+    def calculate(self, array: Array) -> Sequence[Tensor]:
+        """XLA compiles each of these, with the environment's ptxas and libdevice."""
+        x, jnp = self.jax.device_put(array), self.jax.numpy
+        return [x * x + x, jnp.tanh(x), jnp.sqrt(jnp.exp(x)), jnp.matmul(x, x.T, precision="highest")]
+
+    def train(self, inputs: Array, targets: Array) -> Array:
+        """JAX has no optimizers. In Adam's first step, the moments are the gradient and its square."""
+        jax, jnp = self.jax, self.jax.numpy
+
+        def loss(weights: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:
+            return jnp.mean((jnp.matmul(inputs, weights, precision="highest") - targets) ** 2)
+
+        def step(weights: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:
+            gradient = jax.grad(loss)(weights, inputs, targets)
+            return weights - LEARNING_RATE * gradient / (jnp.sqrt(gradient * gradient) + _ADAM_EPSILON)
+
+        start = jnp.zeros((inputs.shape[1], targets.shape[1]), "float32")
+        return jax.device_get(jax.jit(step)(start, inputs, targets))
+
+    def fill(self, shape: Tuple[int, int], value: float, last: int) -> Tensor:
+        return self.jax.numpy.full(shape, value, "float32")[-1:, -last:]
+
+
+def _module_names(folders: Optional[List[str]] = None) -> List[str]:
+    """Return the modules in these folders, or on Python's path."""
+    return [module.name for module in pkgutil.iter_modules(folders)]
