@@ -48,6 +48,7 @@ def _never_the_real_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.getbasetemp() / "own-home"
         patch.setenv("ENVBUILDER_HOME", str(home))
+        patch.setenv("ENVBUILDER_INDEX_PYTORCH", str(home / "no-index"))  # so that no test asks the real one
         patch.delenv("COLUMNS", raising=False)
         yield home
 

@@ -21,7 +21,7 @@ _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
 _CHOOSING_A_LOCK = ("environment.lookup", *_CHOOSING_A_GROUP)
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
-_OTHER_PROJECT_FILES = ("project.following", "locking.local_needs", "frameworks.identify")
+_OTHER_PROJECT_FILES = ("project.following", "project.indexes", "locking.local_needs", "frameworks.identify")
 
 SELDOM_NEEDED = {
     "create": (*_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_BUILDING),

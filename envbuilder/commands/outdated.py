@@ -85,7 +85,7 @@ def outdated(
     with mutex.working_in(manifest.root, progress):
         progress.step("Listing the releases")
         packages = _worth_comparing(lock, spec)
-        settings = replace(load_settings(manifest.root, False), refresh=True)
+        settings = replace(load_settings(manifest.root, False), refresh=True, named=spec.indexes)
         newest = _newest_releases(packages, lock, spec, settings)
         behind = {package: offer for package, offer in newest.items() if _is_newer(offer.version, package)}
         newer = _try_upgrades(behind, opened, no_build, progress) if behind else []

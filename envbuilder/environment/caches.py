@@ -17,7 +17,7 @@ _OWN_NAMES = {
     "scans": r"[\da-f]{32,64}\.(json|lock)",  # what the scanner found in a file
     # rattler's copies of the channels' indexes
     "repodata": r"[\da-f]{8,16}\.(json|info\.json|lock|fetched|shards-cache-v\d+)|shards-v\d+|\.tmp\w{6}",
-    "uv": r"(archive|builds|flat-index|git|interpreter|sdists|simple|wheels)-v\d+|\.tmp\w{6}",
+    "uv": r"(archive|builds|flat-index|git|interpreter|sdists|simple|wheels)-v\d+|tied-[\da-f]+|\.tmp\w{6}",
 }
 
 

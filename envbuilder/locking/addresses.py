@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from envbuilder.locking import tied
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage, channel_of, last_segment
 from envbuilder.locking.pip_solve import find_in_index
@@ -38,6 +39,8 @@ def as_stored(package: LockedPackage, channels: Sequence[str], settings: Setting
     """Return the package with an address that has no credential or local path; if `portable`, no host either."""
     if package.manager == "conda":
         return package._replace(url=_stored_conda_address(package.url, channels, settings, portable))
+    if package.name in settings.named.ties:
+        return tied.as_stored(package, settings, portable)
     return package._replace(url=_stored_pip_address(package.url, settings, portable))
 
 
@@ -64,11 +67,14 @@ def _stored_pip_address(url: str, settings: Settings, portable: bool) -> str:
 def download_addresses(packages: Sequence[LockedPackage], lock: Lock, settings: Settings) -> dict[LockedPackage, str]:
     """Return where to download each package, with any login. The hash decides, so any mirror will do."""
     registry_hosts = {urlsplit(url).hostname for url in settings.registries()}
+    settings = tied.with_indexes(settings, lock.facts.indexes)
     urls = {}
     to_look_up = []
     for package in packages:
         if package.manager == "conda":
             urls[package] = _conda_address(package, lock, settings)
+        elif package.name in settings.named.ties:
+            urls[package] = tied.download_address(package, settings)
         elif _must_ask_index(package, lock, settings, registry_hosts):
             to_look_up.append(package)
         else:

@@ -14,7 +14,12 @@ from envbuilder.system.templates import render
 
 
 def render_environment_file(
-    group: Group, spec: EnvironmentSpec, channels: Sequence[str], catalog: Catalog, to_root: str
+    group: Group,
+    spec: EnvironmentSpec,
+    channels: Sequence[str],
+    catalog: Catalog,
+    to_root: str,
+    tied_lines: Sequence[str] = (),
 ) -> str:
     """Return the file's body. `to_root` leads from its folder to the project's, and is empty or ends in a slash."""
     defaults = default_variables(group.candidate.stack.versions)
@@ -26,6 +31,7 @@ def render_environment_file(
         recipe=recipe_of(group, catalog),
         users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
         defaults={name: default for name, default in defaults.items() if name not in spec.variables},
+        tied_lines=tied_lines,
         misses_conda_libraries=misses_conda_libraries(group.candidate.build),
     )
 

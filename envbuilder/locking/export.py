@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from envbuilder.locking import addresses, content
+from envbuilder.locking import addresses, content, tied
 from envbuilder.locking.export_pylock import PYLOCK_NAME, render_pylock
 from envbuilder.locking.facts import LockFacts
 from envbuilder.locking.lockfile import Lock, render_lock
@@ -60,6 +60,7 @@ def _local_requirement(package: LocalPackage, to_root: str) -> str:
 def with_public_addresses(lock: Lock, settings: Settings) -> list[LockedPackage]:
     """Return the lock's packages at the addresses that this user would download them from, less any credential."""
     urls = addresses.download_addresses(lock.packages, lock, settings)
+    settings = tied.with_indexes(settings, lock.facts.indexes)  # whose addresses may hold a token too
     packages = []
     for package in lock.packages:
         if package.manager == "pip" and package.name in lock.facts.direct:

@@ -11,6 +11,7 @@ from envbuilder.machine.described import TargetTable
 from envbuilder.model.dates import parse_date
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NewerFormatError
+from envbuilder.model.indexes import NamedIndexes
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.manifest import check_variable
@@ -66,6 +67,7 @@ class LockFacts(NamedTuple):
     needs: Mapping[str, Sequence[str]] = {}  # uv's edges from local packages and conda's, which have no pip entry
     dependency_groups: Mapping[str, Sequence[str]] = {}  # the packages that the user asked for in each
     local_dependency_groups: Mapping[str, Sequence[str]] = {}  # for each local package that only such groups need
+    indexes: NamedIndexes = NamedIndexes()  # of the packages that came from one
 
     def within(self, choice: DependencyChoice) -> LockFacts:
         """Return the facts with only the local packages that a choice installs."""
@@ -103,6 +105,7 @@ class LockFacts(NamedTuple):
             needs=name_lists("needs"),
             dependency_groups=name_lists("dependency_groups"),
             local_dependency_groups=name_lists("local_dependency_groups"),
+            indexes=NamedIndexes.from_json(parsed("indexes", {})),
         )
 
     def to_metadata(self) -> dict[str, str]:
@@ -127,7 +130,10 @@ class LockFacts(NamedTuple):
             "needs": self.needs,
             "dependency_groups": self.dependency_groups,
             "local_dependency_groups": self.local_dependency_groups,
+            "indexes": self.indexes.to_json(),
         }
+        if self.indexes.ties:  # an earlier release would look for these on PyPI
+            values["format"] = str(LATEST_FACTS_FORMAT)
         metadata = {}
         for key, value in values.items():
             if value:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from envbuilder.frameworks.tensorflow.recipes import short_name
-from envbuilder.locking import addresses, content
+from envbuilder.locking import addresses, content, tied
 from envbuilder.locking.categories import sort_into_dependency_groups
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.facts import ONLY_GROUP, LockFacts
@@ -19,6 +19,7 @@ from envbuilder.machine import described
 from envbuilder.model.versions import Numbers, glibc_floor, numbers
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.selection.planner import Group
+from envbuilder.selection.recipe import recipe_of
 
 
 def texts_of(solved: Sequence[Solved], job: LockJob) -> Texts:
@@ -28,8 +29,8 @@ def texts_of(solved: Sequence[Solved], job: LockJob) -> Texts:
     texts = {}
     for name, (group, solution, *_) in zip(names, solved, strict=True):
         to_root = "../../" if name == ONLY_GROUP else "../../../"  # from locks/NAME/ or locks/NAME/GROUP/
-        texts[str(PurePosixPath(name, LOCK_NAME))] = _lock_text(group, solution, job, inputs, names)
-        environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root)
+        texts[str(PurePosixPath(name, LOCK_NAME))], tied_lines = _lock_text(group, solution, job, inputs, names)
+        environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root, tied_lines)
         texts[str(PurePosixPath(name, ENVIRONMENT_NAME))] = content.stamp(environment)
     return texts
 
@@ -55,8 +56,14 @@ def _names_of_gpu_groups(groups: Sequence[Group]) -> list[str]:
     return names
 
 
-def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_groups: list[str]) -> str:
+def _lock_text(
+    group: Group, solution: Solution, job: LockJob, inputs: str, all_groups: list[str]
+) -> tuple[str, list[str]]:
+    """Return a group's lock, and the lines by which its environment.yml finds the tied packages."""
     spec = job.spec
+    named = spec.indexes.with_ties(recipe_of(group, job.catalog).ties)
+    indexes = tied.indexes_used(named, solution.packages, solution.pip.direct)
+    job = job._replace(settings=tied.with_indexes(job.settings, indexes))
     sorted_out = sort_into_dependency_groups(group, solution, job)
     packages = _as_stored(sorted_out.packages, solution, job)
     channel_names = {addresses.stored_channel(name, job.settings, spec.portable): name for name in job.channels}
@@ -72,10 +79,12 @@ def _lock_text(group: Group, solution: Solution, job: LockJob, inputs: str, all_
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
         as_of=group.wanted.as_of,
+        indexes=indexes,
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.
     channels = [address if address.startswith("$") else name for address, name in channel_names.items()]
-    return render_lock(packages, group.candidate.build.platform, channels, sorted_out.recorded_in(facts))
+    text = render_lock(packages, group.candidate.build.platform, channels, sorted_out.recorded_in(facts))
+    return text, tied.pip_lines(packages, indexes)
 
 
 def _as_stored(solved: Sequence[LockedPackage], solution: Solution, job: LockJob) -> list[LockedPackage]:

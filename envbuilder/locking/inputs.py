@@ -36,6 +36,7 @@ def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
         "as_of": constraints.as_of,
         "prefer": sorted(requirement.text for requirement in spec.preferred),
         "dependency_groups": _texts_by_dependency_group(spec),
+        "indexes": spec.indexes.to_json(),
     }
     inputs |= {key: value for key, value in later.items() if value}
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

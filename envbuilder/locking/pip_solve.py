@@ -13,7 +13,9 @@ from envbuilder.locking.lockfile import DEFAULT_GLIBC, Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.pylock import PipSolution, Pylock, preferring, solution_in
 from envbuilder.locking.source_builds import SourceBuilds
+from envbuilder.locking.tied import refuse_namesakes, with_indexes
 from envbuilder.model.errors import LoginRefusedError, PackageError, PackageGoneError, UnresolvableError
+from envbuilder.model.indexes import NamedIndexes
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import with_last_patch
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
@@ -21,6 +23,7 @@ from envbuilder.registry import failures
 from envbuilder.registry.logins import refusing_index
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
+from envbuilder.registry.tied_pages import tie_packages
 from envbuilder.registry.uv import date_options
 
 # Left alone, uv takes the newest release of these even where it has no wheel, and the install needs a compiler.
@@ -74,13 +77,16 @@ class PipRequest(NamedTuple):
     stand_ins: Mapping[str, str] = {}  # likewise, but uv is to ignore all that these need
     as_of: str = ""
     undated: Collection[str] = ()  # packages whose releases count whatever their day
+    ties: Mapping[str, str] = {}  # the stack's packages that come from a named index; the settings have the manifest's
 
 
 def solve_pip(request: PipRequest, settings: Settings, builds: SourceBuilds) -> PipSolution:
     """Return the pip packages that meet the request, each with one file, its hash and what it needs."""
     if not request.requirements:
         return PipSolution(packages=[], local=[], direct=[])
+    settings = with_indexes(settings, settings.named.with_ties(request.ties))
     solution = solution_in(resolve(request, settings, builds), request.root, settings)
+    refuse_namesakes([each for each in solution.packages if each.name not in solution.direct], settings)
     needs = _needs_in(_annotated(solution, request, settings, builds), solution, request.root)
     packages = [
         package._replace(depends=tuple(f"{name} *" for name in needs.get(package.name, ())))
@@ -129,8 +135,9 @@ def find_in_index(packages: Sequence[LockedPackage], lock: Lock, settings: Setti
     target = PipTarget(lock.platform, lock.stack.python or (3,), max([DEFAULT_GLIBC, *floors]))
     request = PipRequest([f"{package.name}=={package.version}" for package in packages], target, Path.cwd())
     hint = "check your index; or choose builds that it has with `envbuilder lock --upgrade`"
+    untied = replace(settings, named=NamedIndexes())
     try:
-        urls_by_filename = _resolve(request, settings, SourceBuilds(settings.default_channels), "--no-deps").addresses()
+        urls_by_filename = _resolve(request, untied, SourceBuilds(settings.default_channels), "--no-deps").addresses()
     except UnresolvableError as error:
         raise PackageGoneError(f"a locked package cannot be found in the index:\n{error}", hint=hint) from None
 
@@ -159,12 +166,16 @@ def _resolve(request: PipRequest, settings: Settings, builds: SourceBuilds, *opt
 def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scratch: Path, *options: str) -> str:
     """Run `uv pip compile`, and return what it prints."""
     arguments = ["pip", "compile", "-", "--no-header", "--no-sources", *request.target.options(), *options]
-    arguments += date_options(request.as_of, request.undated)
+    # PyTorch's index dates a file by its last copying, and the stack has its versions from the catalogue anyway.
+    named = settings.named.with_ties(request.ties)
+    tied = tie_packages(replace(settings, named=named), request.as_of, undated=[*request.undated, *request.ties])
+    arguments += date_options(request.as_of, [name for name in request.undated if name not in named.ties])
+    arguments += tied.options
     arguments += [f"--prerelease-package={name}=disallow" for name in request.finals_only]
     arguments += _bounding_options(request, scratch)
 
     try:
-        return builds.run_uv(arguments, settings, request.target.python, request.root, request.requirements)
+        return builds.run_uv(arguments, tied.settings, request.target.python, request.root, request.requirements)
     except UnresolvableError as error:
         # With pip's way of searching, uv takes an index that refuses the login for one that has no packages.
         if refusal := refusing_index(settings):

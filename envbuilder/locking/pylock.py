@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -11,18 +10,15 @@ from typing import NamedTuple, TypedDict
 from urllib.parse import quote, unquote
 
 from envbuilder.locking.packages import LocalPackage, LockedPackage, last_segment
-from envbuilder.model.errors import NetworkError
 from envbuilder.model.redact import direct_url, public_url
 from envbuilder.model.versions import Numbers, glibc_floor, numbers
-from envbuilder.registry import web
+from envbuilder.registry.download import fetch_to_hash
 from envbuilder.registry.logins import with_logins
-from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
-from envbuilder.system import files
+from envbuilder.registry.tied_pages import UNKNOWN_HASH
 from envbuilder.system.textio import parse_toml
 
 _NEWER_THAN_ANY_GLIBC = (9,)
-_CHUNK_SIZE = 1 << 20
 
 
 class PipSolution(NamedTuple):
@@ -120,8 +116,12 @@ def _git_package(entry: PylockEntry, repository: PylockRepository) -> LockedPack
 
 def _file_package(entry: PylockEntry, file: PylockSource, pylock_folder: Path, settings: Settings) -> LockedPackage:
     url = _address(file, pylock_folder)
-    sha256 = file.get("hashes", {}).get("sha256") or _fetch_sha256(url, settings)
-    return LockedPackage("pip", entry["name"], entry.get("version", "0"), url, sha256, size=file.get("size", 0))
+    sha256 = file.get("hashes", {}).get("sha256", "")
+    package = LockedPackage("pip", entry["name"], entry.get("version", "0"), url, sha256, size=file.get("size", 0))
+    if sha256 not in ("", UNKNOWN_HASH):
+        return package
+    [with_login] = with_logins([url], settings)
+    return package._replace(sha256=fetch_to_hash(package.filename, with_login, settings))
 
 
 def _files_in_index(entry: PylockEntry) -> list[PylockSource]:
@@ -145,23 +145,3 @@ def _wheel_rank(wheel: PylockSource) -> tuple[bool, Numbers, str]:
     is_pure = filename.endswith("-any.whl")
     floor = glibc_floor(filename)
     return is_pure, numbers(floor) if floor else _NEWER_THAN_ANY_GLIBC, filename
-
-
-def _fetch_sha256(url: str, settings: Settings) -> str:
-    """Download a file to hash it, for an index that publishes no hashes."""
-    import requests
-
-    hasher = hashlib.sha256()
-    try:
-        if url.startswith("file:"):
-            chunks = files.read_chunks(local_path(url))
-        else:
-            [url_with_login] = with_logins([url], settings)
-            response = web.get(url_with_login, settings.pypi, {})
-            response.raise_for_status()
-            chunks = response.iter_content(_CHUNK_SIZE)
-        for chunk in chunks:
-            hasher.update(chunk)
-    except requests.RequestException as error:
-        raise NetworkError(f"cannot fetch {public_url(url)} to hash it: {type(error).__name__}") from None
-    return hasher.hexdigest()

@@ -113,7 +113,9 @@ def _settle(plan: planner.Plan, lock_job: job.LockJob) -> settle.Settled:
 
 def _job(current: LockSet, options: LockOptions, progress: Progress) -> job.LockJob:
     root, spec = current.manifest.root, current.manifest.spec(current.name)
-    settings = replace(configuration.load_settings(root, options.offline), refresh=bool(options.upgrade))
+    settings = replace(
+        configuration.load_settings(root, options.offline), refresh=bool(options.upgrade), named=spec.indexes
+    )
     return job.LockJob(
         spec=spec,
         root=root,
@@ -156,6 +158,8 @@ def _refuse_what_the_solver_cannot_do(spec: EnvironmentSpec, options: LockOption
         return
     if any(not requirement.name for requirement in spec.pip):
         raise UnsupportedError("conda-lock cannot lock local paths or bare addresses", hint="use the default solver")
+    if spec.indexes.ties:
+        raise UnsupportedError("conda-lock cannot tie a package to an index", hint="use the default solver")
     if any(machine.is_cpu_only for machine in spec.targets.values()):
         raise UnsupportedError("--solver conda-lock does not lock CPU targets", hint="use the default solver")
     if spec.constraints.as_of or spec.preferred or options.no_build:

@@ -14,10 +14,10 @@ from envbuilder.locking.pip_solve import PipRequest, solve_pip
 from envbuilder.locking.pylock import PipSolution
 from envbuilder.locking.solver_requests import Steering, beside_conda, conda_request, conda_target, pip_request
 from envbuilder.locking.stock import solve_with_conda_lock
-from envbuilder.model.errors import UnresolvableError
+from envbuilder.model.errors import UnresolvableError, UnsupportedError
 from envbuilder.model.kinds import Manager
 from envbuilder.model.specifiers import both, normalise
-from envbuilder.model.versions import numbers
+from envbuilder.model.versions import numbers, without_variant
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry import failures
 from envbuilder.selection.planner import Group
@@ -144,6 +144,8 @@ class StackSolver:
 
 def solve_with_stock_tool(group: Group, job: LockJob) -> Solution | Failure:
     """Return the packages that conda-lock finds for a group's environment.yml."""
+    if recipe_of(group, job.catalog).ties:
+        raise UnsupportedError("conda-lock cannot take a build from PyTorch's index", hint="use the default solver")
     environment = render_environment_file(group, job.spec, job.channels, job.catalog, to_root="")
     packages = solve_with_conda_lock(environment, job.channels, conda_target(group), job.settings)
     if intrusion := _intrusion_among(packages, group, recipe_of(group, job.catalog)):
@@ -159,7 +161,7 @@ def _no_newer_than(pip: PipSolution, request: CondaRequest, conda: Sequence[Lock
     on_both_sides = python_packages(conda)
     for package in pip.packages:
         if package.name in on_both_sides:
-            bounds[package.name] = both(bounds.get(package.name), f"<={package.version}")
+            bounds[package.name] = both(bounds.get(package.name), f"<={without_variant(package.version)}")
     return request._replace(bounds=bounds)
 
 

@@ -69,6 +69,7 @@ def pip_request(group: Group, recipe: Recipe, steering: Steering, job: LockJob) 
     return request._replace(
         requirements=[pin.spec for pin in recipe.pip] + request.requirements,
         bounds=bounds,
+        ties=recipe.ties,
         stand_ins=dict.fromkeys(other_names, group.stack.tensorflow),
         undated=sorted({*request.undated, *of_cuda, *(names.CPU_PACKAGES if build.recipe == "cpu" else ())}),
     )

@@ -286,6 +286,12 @@ class PackageGoneError(PackageError):
     code = "package-gone"
 
 
+class NotInIndexError(EnvbuilderError):
+    """A package is tied to an index that has no package of that name."""
+
+    code = "not-in-index"
+
+
 class NotCachedError(PackageError):
     """The command is offline, and the cache lacks something that it needs."""
 

@@ -47,6 +47,16 @@ def show(version: Numbers) -> str:
     return ".".join(map(str, version))
 
 
+def without_variant(version: str) -> str:
+    """Return a version without the mark of its build: 2.7.1 for 2.7.1+cu126."""
+    return version.partition("+")[0]
+
+
+def variant_of(version: str) -> str:
+    """Return the mark of a version's build: cu126 for 2.7.1+cu126. It is empty for PyPI's."""
+    return version.partition("+")[2]
+
+
 def is_cpu_build(version: str) -> bool:
     """Return whether a version of PyTorch or JAX is marked as having no GPU code, as 2.7.1+cpu is."""
     return "+cpu" in version

@@ -22,11 +22,12 @@ from envbuilder.model.errors import (
     UnknownEnvironmentError,
     did_you_mean,
 )
+from envbuilder.model.indexes import NamedIndexes
 from envbuilder.model.kinds import nearest_with_gpus
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import Bound, normalise, pinned_version
-from envbuilder.project import following
+from envbuilder.project import following, indexes
 from envbuilder.project.locating import Locator, parse_located
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
@@ -37,7 +38,7 @@ FIRST_FORMAT = 1
 # A manifest is given this format only when it uses one of its keys, a range for `python`, or a target's traits.
 LATEST_FORMAT = 2
 DEPENDENCY_GROUPS_KEY = "dependency-groups"
-KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow", DEPENDENCY_GROUPS_KEY)
+KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow", DEPENDENCY_GROUPS_KEY, "index")
 FILE_NAME = "envbuilder.toml"
 PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
@@ -46,7 +47,7 @@ DEFAULT_TARGET = "default"
 MAIN_GROUP = "main"  # conda-lock's name for what is in no dependency group
 CONDA_MARK = "conda:"  # marks a package that is to come from conda
 
-_TOP_KEYS = ("version", "environments", "targets")
+_TOP_KEYS = ("version", "environments", "targets", "indexes")
 _FIRST_KEYS = ("tensorflow", "python", "source", "pip", "conda", "channels", "variables", "targets", "portable")
 _ENVIRONMENT_KEYS = (*_FIRST_KEYS, *KEYS_OF_LATEST_FORMAT)
 _PYPROJECT_HEADER = r"(?m)^[ \t]*\[tool\.envbuilder\b"
@@ -101,6 +102,7 @@ class EnvironmentSpec(NamedTuple):
     # The same packages by dependency group, with MAIN_GROUP for those of none. Each is in one of these or in both.
     own: Mapping[str, Asked] = {}  # from the manifest
     followed: Mapping[str, Asked] = {}  # from the followed file
+    indexes: NamedIndexes = NamedIndexes()
 
     @property
     def asked(self) -> dict[str, Asked]:
@@ -262,7 +264,7 @@ def parse_manifest(text: str, file: UserFile) -> Manifest:
     for name in section.values:
         check_name(name, section.at(name))
         table = section.table(name, _ENVIRONMENT_KEYS)
-        spec = _read_environment(name, table, targets)
+        spec = _read_environment(name, table, targets)._replace(indexes=_read_indexes(top, table))
         environments[name] = _with_followed(spec, file, text, table.at("follow")) if spec.follows else spec
     return Manifest(file, text, environments, targets)
 
@@ -375,6 +377,13 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
         follows=table.one("follow", _read_followed_name) or "",
         own=own,
     )
+
+
+def _read_indexes(top: _Table, environment: _Table) -> NamedIndexes:
+    declared, ties = top.table("indexes"), environment.table("index")
+    if not declared.values and not ties.values:  # most manifests have none, and need not load what checks them
+        return NamedIndexes()
+    return indexes.read_ties(ties.values, ties.at, indexes.read_addresses(declared.values, declared.at))
 
 
 def _read_dependency_groups(table: _Table) -> dict[str, Asked]:

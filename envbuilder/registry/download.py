@@ -8,10 +8,10 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.model.errors import NetworkError, PackageGoneError
-from envbuilder.model.redact import public_url
-from envbuilder.registry.places import local_path
-from envbuilder.registry.settings import Access
+from envbuilder.model.errors import NetworkError, NotCachedError, PackageGoneError
+from envbuilder.model.redact import direct_url, public_url
+from envbuilder.registry.places import is_local, local_path
+from envbuilder.registry.settings import Access, Settings
 from envbuilder.registry.web import get
 from envbuilder.system import files
 from envbuilder.system.progress import SILENT, Progress
@@ -21,6 +21,7 @@ _FIRST_PAUSE_SECONDS = 0.1  # doubled with each failure
 _LONGEST_ASKED_PAUSE_SECONDS = 60
 _MD5_DIGITS = 32
 _FOLDER_DIGITS = 32
+_AS_IT_IS = {"Accept-Encoding": "identity"}
 
 
 class Artifact(NamedTuple):
@@ -86,6 +87,53 @@ def fetch(artifact: Artifact, url: str, access: Access, progress: Progress = SIL
         else:
             _Download(artifact, url, access, progress).complete()
     return artifact.path
+
+
+def size_of(artifact: Artifact, url: str, settings: Settings) -> int:
+    """Return the size of a file whose index does not give it, without downloading it; 0 if it cannot be learnt."""
+    import requests
+
+    on_disk = local_path(url) if is_local(url) else artifact.path
+    if on_disk.is_file():
+        return on_disk.stat().st_size
+    if settings.offline or is_local(url):
+        return 0
+    with contextlib.suppress(requests.RequestException), get(url, settings.pypi, _AS_IT_IS) as response:
+        return (response.raw.length_remaining or 0) if response.ok else 0
+    return 0
+
+
+def fetch_to_hash(filename: str, url: str, settings: Settings) -> str:
+    """Return the SHA-256 of a file whose index publishes none. It is kept in the cache, and so downloaded once."""
+    import hashlib
+
+    if is_local(url):
+        return files.hash_file(local_path(url), hashlib.sha256())
+    filename = Path(filename).name or "file"  # it is the index's word, and must not lead out of the cache
+    folder = Artifact(filename, hashlib.sha256(direct_url(url).encode()).hexdigest()).path.parent
+    note, partial = folder / "sha256", folder / "partial"
+    with files.exclusive(folder / "lock", filename):
+        if note.is_file() and not settings.refresh and Artifact(filename, note.read_text()).is_cached():
+            return note.read_text()
+        if settings.offline:
+            raise NotCachedError(f"offline, and the hash of {filename} is not in the cache")
+        _save_whole(url, settings.pypi, partial)
+        artifact = Artifact(filename, files.hash_file(partial, hashlib.sha256()))
+        with files.exclusive(artifact.path.with_name("lock"), filename):
+            artifact.admit(partial)
+        files.write_atomically(note, artifact.digest)
+    return artifact.digest
+
+
+def _save_whole(url: str, access: Access, path: Path) -> None:
+    import requests
+
+    try:
+        with get(url, access, _AS_IT_IS) as response, path.open("wb") as stream:
+            response.raise_for_status()
+            stream.writelines(response.iter_content(files.CHUNK_BYTES))
+    except requests.RequestException as error:
+        raise NetworkError(f"cannot fetch {public_url(url)} to hash it: {type(error).__name__}") from None
 
 
 class _TransientError(Exception):
@@ -177,7 +225,7 @@ class _Download:
                 raise self._gone()
             return _Body(0, path.stat().st_size, files.read_chunks(path))
 
-        headers = {"Accept-Encoding": "identity"}
+        headers = dict(_AS_IT_IS)
         if start:
             headers["Range"] = f"bytes={start}-"
         response = get(self._url, self._access, headers)

@@ -2,7 +2,7 @@
 
 from html.parser import HTMLParser
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin
 
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import NetworkError
@@ -24,6 +24,7 @@ class Link(NamedTuple):
     is_yanked: bool = False
     requires_python: str = ""
     uploaded: str = ""  # the day, in UTC
+    has_metadata: bool = False  # what a wheel needs is served beside it
 
     @property
     def filename(self) -> str:
@@ -45,8 +46,11 @@ def links_on(page: str, settings: Settings) -> list[Link]:
             return []
         response.raise_for_status()
         if "json" in response.headers.get("Content-Type", ""):
-            return [_link_from_json(file) for file in response.json()["files"]]
-        return _links_in_html(response.text)
+            links = [_link_from_json(file) for file in response.json()["files"]]
+        else:
+            links = _links_in_html(response.text)
+        was_moved = bool(response.history)  # then they count from another page than the caller knows
+        return [link._replace(url=urljoin(response.url, link.url)) for link in links] if was_moved else links
     except (requests.RequestException, KeyError, TypeError, AttributeError) as error:
         raise NetworkError(f"cannot list {public_url(page)}: {type(error).__name__}") from None
 
@@ -60,6 +64,7 @@ def _link_from_json(file: Json) -> Link:
         is_yanked=bool(file.get("yanked")),
         requires_python=file.get("requires-python") or "",
         uploaded=(file.get("upload-time") or "")[_DAY],
+        has_metadata=bool(file.get("core-metadata") or file.get("dist-info-metadata")),
     )
 
 
@@ -84,5 +89,7 @@ class _LinkParser(HTMLParser):
                 is_yanked="data-yanked" in values,
                 requires_python=values.get("data-requires-python", ""),
                 uploaded=values.get("data-upload-time", "")[_DAY],
+                has_metadata=values.get("data-core-metadata", values.get("data-dist-info-metadata", "false"))
+                != "false",
             )
             self.links.append(link)

@@ -12,6 +12,7 @@ from envbuilder.model.offers import Built, Offer
 from envbuilder.registry import web
 from envbuilder.registry.index import Link, links_on
 from envbuilder.registry.logins import with_logins
+from envbuilder.registry.named_indexes import tied_links
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.uv import index_url
 from envbuilder.system.processes import Background, gather
@@ -47,6 +48,8 @@ def list_releases(names: Iterable[str], settings: Settings) -> Listings:
 
 
 def _links_of(name: str, indexes: Sequence[str], settings: Settings) -> list[Link]:
+    if name in settings.named.ties:
+        return tied_links(name, settings)
     links: list[Link] = []
     for index in indexes:
         links += links_on(f"{index.rstrip('/')}/{name}/", settings)

@@ -100,12 +100,13 @@ def refusing_index(settings: Settings) -> str | None:
         if index != settings.index:
             # An extra index that is kept in a storage bucket answers 403 for each package that it lacks.
             pages.append(f"{index}/")
-        if all(_is_refused(page, settings) for page in with_logins(pages, settings)):
+        if all(is_refused(page, settings) for page in with_logins(pages, settings)):
             return f"the index {public_url(index)} refused the login"
     return None
 
 
-def _is_refused(url: str, settings: Settings) -> bool:
+def is_refused(url: str, settings: Settings) -> bool:
+    """Return whether a page is refused to the login in its address."""
     import requests
 
     try:

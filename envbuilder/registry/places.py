@@ -18,6 +18,11 @@ def as_variable(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII).upper()
 
 
+def index_variable(name: str) -> str:
+    """Return the variable that gives this user's address for a named index."""
+    return f"ENVBUILDER_INDEX_{as_variable(name)}"
+
+
 def is_local(url: str) -> bool:
     """Return whether an address is a path or a file: address."""
     return url.startswith("file:") or "://" not in url

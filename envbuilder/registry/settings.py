@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
+from envbuilder.model.indexes import NamedIndexes
 from envbuilder.model.redact import public_url
 from envbuilder.registry.places import as_variable
 
@@ -62,11 +63,13 @@ class Settings:
     no_index: bool = False
     index_strategy: str | None = None
     keyring: bool = False  # ask the keyring program for passwords
+    named: NamedIndexes = field(default_factory=NamedIndexes)
+    unsearched_indexes: list[str] = field(default_factory=list)  # the named ones, which are here for their logins
 
     def registries(self) -> list[str]:
         """Return every configured source of wheels."""
         main_index = [self.index] if self.index else []
-        return main_index + self.extra_indexes + self.find_links
+        return self.unsearched_indexes + main_index + self.extra_indexes + self.find_links
 
     def configured_channel(self, channel: str) -> str | None:
         """Return the address that the user's configuration gives a channel; None leaves it to rattler's default."""

@@ -7,7 +7,9 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import MissingSettingError, PackageError, UnresolvableError
 from envbuilder.model.redact import public_url, redact
 from envbuilder.model.specifiers import normalise
@@ -35,6 +37,7 @@ _LOG_OF_BUILDS = {"RUST_LOG": "uv_distribution=debug"}
 _LOG_LEVELS = ("DEBUG ", "INFO ", "WARN ")
 _BUILD_BEGINS = r"DEBUG Preparing metadata for: (?P<package>.*\S)"
 _SECONDS_METADATA_STAYS_FRESH = 600
+_PYTORCH_INDEX = rb"https://[\w.-]+/whl(?=/cu126)"
 _FINDING_PROGRAM = threading.Lock()
 
 
@@ -87,9 +90,10 @@ def run_uv(
     `variables` are added to uv's own. `on_build` is told of each source package whose code uv is about to run.
     """
     is_resolving = arguments[:2] == ["pip", "compile"]
-    index_file = _file_naming_index(settings) if is_resolving and not settings.refresh else None
+    is_default_in_file = is_resolving and not settings.refresh and _may_be_written_down(settings)
+    index_file = _file_naming_indexes(settings, is_default_in_file) if is_resolving else None
     env = _environment(settings, variables or {})
-    if index_file:
+    if is_default_in_file:
         env.pop("UV_DEFAULT_INDEX", None)  # it would take the place of the file's
 
     def run(command: list[str]) -> processes.Completed:
@@ -116,24 +120,40 @@ def _watch_log(on_build: Callable[[str], None], line: str) -> bool:
     return line.startswith(_LOG_LEVELS)
 
 
-def _file_naming_index(settings: Settings) -> Path | None:
-    """Return a uv.toml that names the default index, and lets uv keep its files' metadata for some minutes.
+def _file_naming_indexes(settings: Settings, with_default: bool) -> Path | None:
+    """Return a uv.toml with what uv takes only from a file; None if there is nothing of that kind.
 
-    Many mirrors do not say that their files may be cached, and each solve of a search would fetch all metadata again.
-    uv takes this setting only from a file, so an address with a login goes without it. It overrides --refresh.
+    It names each index whose login uv is to know without searching it. `with_default` adds the default index, with
+    leave to keep its files' metadata for some minutes, which overrides --refresh. Many mirrors do not say that their
+    files may be cached, and each solve of a search would fetch all metadata again.
     """
-    configured = settings.index or ""
-    has_login = public_url(configured) != configured
-    if settings.no_index or has_login or (configured and is_local(configured)):
+    logins = {name: public_url(url) for name, url in _unsearched_with_logins(settings).items()}
+    if not logins and not with_default:
         return None
-    path = files.cache() / "uv" / f"index-{checksum(configured)}.toml"
+    default = (settings.index or "") if with_default else "-"
+    path = files.cache() / "uv" / f"index-{checksum(' '.join([default, *logins.values()]))}.toml"
     if not path.is_file():
         import tomlkit
 
-        cache_control = {"files": f"max-age={_SECONDS_METADATA_STAYS_FRESH}"}
-        index = {"url": index_url(settings), "default": True, "cache-control": cache_control}
-        files.write_atomically(path, tomlkit.dumps({"index": [index]}))
+        indexes: list[Json] = [{"name": name, "url": url, "explicit": True} for name, url in logins.items()]
+        if with_default:
+            cache_control = {"files": f"max-age={_SECONDS_METADATA_STAYS_FRESH}"}
+            indexes.append({"url": index_url(settings), "default": True, "cache-control": cache_control})
+        files.write_atomically(path, tomlkit.dumps({"index": indexes}))
     return path
+
+
+def _may_be_written_down(settings: Settings) -> bool:
+    """Return whether the default index is remote, and its address has no login."""
+    configured = settings.index or ""
+    has_login = public_url(configured) != configured
+    return not (settings.no_index or has_login or (configured and is_local(configured)))
+
+
+def _unsearched_with_logins(settings: Settings) -> dict[str, str]:
+    """Return the addresses of those indexes, each by a name from which uv knows the variables with its login."""
+    with_login = [url for url in settings.unsearched_indexes if urlsplit(url).username]
+    return {f"named{number}": url for number, url in enumerate(with_login)}
 
 
 def _command(arguments: list[str], settings: Settings, index_file: Path | None) -> list[str]:
@@ -166,6 +186,10 @@ def _environment(settings: Settings, variables: Mapping[str, str]) -> dict[str, 
         "UV_NO_GITHUB_FAST_PATH": "1",  # else it also asks GitHub's API, a host that the user never named
         "UV_HTTP_TIMEOUT": env.get("UV_HTTP_TIMEOUT") or str(max(1, round(stall_limit()))),
     }
+    for name, url in _unsearched_with_logins(settings).items():
+        parts = urlsplit(url)
+        ours[f"UV_INDEX_{name.upper()}_USERNAME"] = unquote(parts.username or "")
+        ours[f"UV_INDEX_{name.upper()}_PASSWORD"] = unquote(parts.password or "")
     env |= {name: value for name, value in ours.items() if value}
     if env.get("UV_LINK_MODE") == "symlink":  # an environment must outlive the cache
         del env["UV_LINK_MODE"]
@@ -201,3 +225,16 @@ def index_url(settings: Settings) -> str:
     if not found:
         raise MissingSettingError("no package index is configured", hint="set UV_DEFAULT_INDEX")
     return found["url"]
+
+
+@functools.cache
+def pytorch_index_url() -> str:
+    """Return the address that uv's --torch-backend has for PyTorch's index; empty if none is found.
+
+    No command of uv prints it without asking that index, so it is read from the program.
+    """
+    import mmap
+
+    with open(_program(), "rb") as program, mmap.mmap(program.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        found = re.search(_PYTORCH_INDEX, content)
+        return found[0].decode() if found else ""

@@ -171,6 +171,11 @@ def _through_proxies(indexes: list[_Index], layers: list[Layer]) -> list[_Index]
     return replaced
 
 
+def with_login_of_variables(url: str, name: str) -> str:
+    """Return the address of the index `name`, with the login that uv's variables give an index of that name."""
+    return _url_with_login(_Index(url, name))
+
+
 def _url_with_login(index: _Index) -> str:
     """Return the index's address, with the login from its variables if they give one."""
     user = quote(_index_variable("UV_INDEX", index, "USERNAME"), safe="")

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 from envbuilder.model.kinds import ALL_PLATFORMS
 from tests.support.archives import conda_package, source_archive, wheel
@@ -27,6 +28,7 @@ class Registry:
         self.files, self.wheels = {}, {}
         self.records = {subdir: {} for subdir in (*ALL_PLATFORMS, "noarch")}
         self.facts = {}  # for a file's name, what the index says of it besides its hash
+        self.bucket = {}  # the files under /whl/, by folder and name, each with its package and what its link says
         self.requests = []
         self.faults = {}  # for a file's name, what goes wrong with each request for it in turn
         self.password, self.refusal = None, 401
@@ -52,7 +54,7 @@ class Registry:
     def copy_from(self, other):
         self.files, self.records = dict(other.files), {key: dict(value) for key, value in other.records.items()}
         self.wheels = {key: list(value) for key, value in other.wheels.items()}
-        self.facts = dict(other.facts)
+        self.facts, self.bucket = dict(other.facts), dict(other.bucket)
         return self
 
     def paths(self):
@@ -75,7 +77,7 @@ class Registry:
 
     def variables(self, login=""):
         url = self.url.replace("://", f"://{login}")
-        return {"CONDA_CHANNEL_ALIAS": url, "PIP_INDEX_URL": f"{url}/simple"}
+        return {"CONDA_CHANNEL_ALIAS": url, "PIP_INDEX_URL": f"{url}/simple", "ENVBUILDER_INDEX_PYTORCH": f"{url}/whl"}
 
     def add_wheel(self, name, *arguments, date=LONG_AGO, python=None, **options):
         self.add_file(name, *wheel(name, *arguments, **options), date=date, python=python)
@@ -88,6 +90,21 @@ class Registry:
         self.files[filename] = data
         self.wheels.setdefault(name, []).append(filename)
         self.facts[filename] = {"upload-time": date and f"{date}T12:00:00Z", "requires-python": python}
+
+    def add_to_bucket(self, folder, name, *arguments, has_hash=True, date=None, **options):
+        """Offer a wheel as PyTorch's index does, in a variant's folder: without a size, and by default without a day."""
+        filename, data = wheel(name, *arguments, **options)
+        fragment = f"#sha256={hashlib.sha256(data).hexdigest()}" if has_hash else ""
+        day = f' data-upload-time="{date}T12:00:00Z"' if date else ""
+        link = f'<a href="/whl/{folder}/{quote(filename)}{fragment}"{day}>{filename}</a><br/>'
+        self.bucket[folder, quote(filename)] = (name, link, data)
+
+    def _in_bucket(self, folder, last=""):
+        """A file, a package's page or the folder's own. As in S3, a + in an address finds nothing."""
+        if (folder, last) in self.bucket:
+            return self.bucket[folder, last][2]
+        links = [link for (at, _), (name, link, _) in self.bucket.items() if at == folder and last in ("", name)]
+        return "".join(links).encode() or None
 
     def add_conda(self, name, version, subdir="linux-64", *arguments, **options):
         filename, data, index = conda_package(name, version, subdir, *arguments, **options)
@@ -109,6 +126,8 @@ class Registry:
         parts = path.strip("/").split("/")
         if parts[0] == "simple" and parts[-1] in self.wheels:
             return "".join(map(self._link_to, self.wheels[parts[1]])).encode()
+        if parts[0] == "whl" and len(parts) > 1:
+            return self._in_bucket(*parts[1:3])
         if parts[-1] == "repodata.json":
             records = self.records[parts[-2]]
             tables = {"packages": ".tar.bz2", "packages.conda": ".conda"}
@@ -144,8 +163,8 @@ class _Handler(BaseHTTPRequestHandler):
         queue = registry.faults.get(path.rpartition("/")[2], [])
         fault = queue.pop(0) if queue else None
         if data is None or isinstance(fault, int):
-            return self.answer(fault or 404, b"", {"Retry-After": "0"})
-        status, headers = 200, {"Content-Type": "text/html"} if "/simple/" in path else {}
+            return self.answer(fault or (403 if path.startswith("/whl/") else 404), b"", {"Retry-After": "0"})
+        status, headers = 200, {"Content-Type": "text/html"} if path.endswith("/") else {}
         asked = self.headers.get("Range", "")
         if asked.startswith("bytes=") and asked.endswith("-") and fault != "no-range":
             start = int(asked[6:-1])

@@ -33,7 +33,9 @@ class User:
         for path in (self.home, self.project):
             path.mkdir(parents=True, exist_ok=True)
         self.store = self.home / "store"
-        self.variables = {"HOME": str(self.home), "ENVBUILDER_HOME": str(self.store)} | variables
+        self.variables = {"HOME": str(self.home), "ENVBUILDER_HOME": str(self.store)}
+        self.variables["ENVBUILDER_INDEX_PYTORCH"] = str(folder / "no-index")  # so that no test asks the real one
+        self.variables |= variables
         self.command, self._warm = list(command), warm
         self._requests = registry.paths if registry else list
 

@@ -17,7 +17,7 @@ from envbuilder.model.findings import Finding, finding
 from envbuilder.model.offers import Offer
 from envbuilder.model.specifiers import normalise, pinned_version, satisfies
 from envbuilder.model.stack import Stack
-from envbuilder.model.versions import show
+from envbuilder.model.versions import show, without_variant
 from envbuilder.selection.advice import OWN_ENVIRONMENT
 from envbuilder.selection.companions import paired_limits, warnings_about
 from envbuilder.selection.planner import Group
@@ -109,7 +109,7 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
             continue
         elif trouble := _trouble_with(got, offers, job.catalog.of("tensorflow").date_of(stack.tensorflow)):
             message = f"{each.name} is locked at {version}, {trouble}; its newest, {offers[0].version}, does not fit"
-            fix = f"to see what is in the way, ask for '{each.name}>={offers[0].version}'"
+            fix = f"to see what is in the way, ask for '{each.name}>={without_variant(offers[0].version)}'"
             yield finding("package-held-back", "warning", message, fix)
         elif got is not offers[0] and each.name not in following:
             older.append(f"{each.name} {version} (not {offers[0].version})")

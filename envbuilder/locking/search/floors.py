@@ -13,6 +13,7 @@ from envbuilder.locking.search.named import Named, NamedPackages
 from envbuilder.model.dates import days_after
 from envbuilder.model.offers import Offer, installable
 from envbuilder.model.specifiers import both, pinned_version, satisfies
+from envbuilder.model.versions import without_variant
 from envbuilder.selection.planner import Group
 from envbuilder.selection.recipe import bounds_of, limits_of
 
@@ -73,16 +74,16 @@ class Floors:
         if level == Level.NONE:
             return ""
         if named.kept and level == Level.NEWEST:
-            return f">={named.kept}" if not limit or satisfies(named.kept, limit) else ""
+            return f">={without_variant(named.kept)}" if not limit or satisfies(named.kept, limit) else ""
 
         offers = [offer for offer in self._named.offers(named) if not limit or satisfies(offer.version, limit)]
         usable = installable(offers, group.platform, group.stack.python)
         if not usable:  # then at least no pre-release of them
-            return f">={offers[-1].version}" if offers else ""
+            return f">={without_variant(offers[-1].version)}" if offers else ""
         floor = _floor_among(usable, level, self._catalog.of("tensorflow").date_of(group.stack.tensorflow))
         # uv would take a later release that needs a compiler, or that says that it is for earlier Pythons only.
-        ceiling = "" if usable[0] is offers[0] else f"<={usable[0].version}"
-        return both(f">={floor.version}", ceiling)
+        ceiling = "" if usable[0] is offers[0] else f"<={without_variant(usable[0].version)}"
+        return both(f">={without_variant(floor.version)}", ceiling)
 
 
 def _floor_among(usable: Sequence[Offer], level: Level, release_day: str) -> Offer:
