@@ -14,6 +14,7 @@ LAYERS = ["model", "system", "registry", "machine", "catalog", "cuda", "framewor
 LAYERS += ["environment", "diagnosis", "verify", "commands", "api", "cli", "__main__"]
 # These load one command and the API on demand, so that a start pays only for what it uses.
 LOADERS = {"envbuilder.cli.main", "envbuilder.cli.deferring", "envbuilder"}
+LOADERS |= {"envbuilder.frameworks.jax.probe"}  # the name of JAX's plugin has CUDA's major in it
 MODULES = paths_in("envbuilder")
 PROBES = [name for name in MODULES if name.endswith((".probe", ".start_hook")) or ".probing." in name]
 # These are sent as one program, and may import those before them.

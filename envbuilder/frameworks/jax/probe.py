@@ -1,9 +1,10 @@
 """How JAX, from 0.4.26, takes the probe's steps. This runs inside the environment, in the syntax of Python 3.6."""
 
 import contextlib
+import glob
+import importlib
 import logging
 import os
-import pkgutil
 import re
 import sys
 from typing import Any, List, Optional, Sequence, Tuple
@@ -17,8 +18,8 @@ _VERSION_FUNCTIONS = {
     "cudart": "cuda_runtime_get_version",
     "cublas": "cublas_get_version",
     "cufft": "cufft_get_version",
-    "cusparse": "cusparse_get_version",
     "cudnn": "cudnn_get_version",
+    "cusparse": "cusparse_get_version",  # last, since it crashes if the library is missing
 }
 _PLATFORM_VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")
 # Without one of these, later releases do not even try the GPU.
@@ -55,34 +56,30 @@ class JaxProbe(Probe):
 
     def load(self) -> Imported:
         import jax
-        import jaxlib
 
         self.jax = jax
         logging.getLogger("jax._src.xla_bridge").addHandler(self._complaints)
         if not self.request.gpu:  # the plugin raises if the machine has GPUs and all are hidden
             jax.config.update("jax_platforms", self.CPU)
-        # Before there were plugins, and in conda-forge's earlier builds, the kernels are in jaxlib itself.
-        in_jaxlib = _module_names([os.path.join(folder, "cuda") for folder in jaxlib.__path__])
-        has_cuda = "_versions" in in_jaxlib or any(re.match(r"jax_cuda\d+_plugin", name) for name in _module_names())
+        has_cuda = _versions_module() is not None
         return Imported(jax.__version__, jax.__file__, has_cuda, "no CUDA plugin is installed, so it uses the CPU")
 
     def open_libraries(self) -> Tuple[List[Loaded], List[str]]:
         with contextlib.suppress(Exception):  # which the step `devices` will report
             self.jax.devices()
-        pattern = r"(jax_cuda\d+_plugin|jaxlib\.cuda)\._versions$"
-        versions = next((module for name, module in list(sys.modules.items()) if re.match(pattern, name)), None)
-        if not versions:
-            return [], ["JAX could not load its CUDA plugin: {}".format(self._complaint() or "it does not say why")]
-        errors = {}
+        try:
+            versions = importlib.import_module(_versions_module() or "")
+        except ImportError as error:
+            return [], ["JAX's CUDA plugin cannot be loaded: " + describe(error)]
         for stem, function in _VERSION_FUNCTIONS.items():
             try:
-                getattr(versions, function)()
+                if hasattr(versions, function):
+                    getattr(versions, function)()
             except Exception as error:  # some need a driver too
-                errors[stem] = error
+                if all(library.stem != stem for library in self.loaded_libraries()):
+                    return self.loaded_libraries(), [not_loaded(self.request.files.get(stem, stem), error)]
         open_cudnn_parts()
-        libraries = self.loaded_libraries()
-        missing = [stem for stem in errors if all(library.stem != stem for library in libraries)]
-        return libraries, [not_loaded(self.request.files.get(stem, stem), errors[stem]) for stem in missing]
+        return self.loaded_libraries(), []
 
     def list_gpus(self) -> List[Sequence[int]]:
         devices = self.jax.devices()  # those that a program gets without asking
@@ -144,6 +141,15 @@ class JaxProbe(Probe):
         return self.jax.numpy.full(shape, value, "float32")[-1:, -last:]
 
 
-def _module_names(folders: Optional[List[str]] = None) -> List[str]:
-    """Return the modules in these folders, or on Python's path."""
-    return [module.name for module in pkgutil.iter_modules(folders)]
+def _versions_module() -> Optional[str]:
+    """Return the module by which JAX asks CUDA's libraries for their versions; None if it has no CUDA.
+
+    Of two plugins JAX takes the newer. Before there were plugins, as in some of conda-forge's builds, it is in jaxlib.
+    """
+    for pattern in ("jax_cuda*_plugin", "jaxlib/cuda"):
+        for folder in sys.path:
+            found = glob.glob(os.path.join(glob.escape(folder), pattern, "_versions.*"))
+            if found:
+                package = os.path.relpath(os.path.dirname(max(found)), folder)
+                return package.replace(os.sep, ".") + "._versions"
+    return None

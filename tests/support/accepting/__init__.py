@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -14,6 +14,10 @@ _SOURCE = Path(__file__).with_name("library.c")
 _NAMES = ("libcuda.so.1", "libnvidia-ml.so.1")
 # The first two have the runtime's headers, and the last the list of the driver's functions.
 _HEADER_WHEELS = ("nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86", "nvidia-cuda-runtime==13.5.76")
+_TAKEN_OVER = r"lib(cudart|cudnn|cublas|cublasLt)(-\w+)?\.so"
+_ONLY_DESCRIBES = (
+    r"Get(Cudart)?Version|GetProperty|GetError|GetStatus|GetLastErrorString|VersionCheck"  # as in library.c
+)
 PTXAS = "wheels/nvidia/cuda_nvcc/bin/ptxas"  # within the folder that `build` fills
 
 
@@ -49,6 +53,24 @@ def build(folder: Path) -> Path:
         link.unlink(missing_ok=True)
         link.symlink_to(first.name)
     return folder
+
+
+def build_for_linkers(folder: Path, libraries: Iterable[Path]) -> Path:
+    """Build a library with an idle function for each of these libraries' own, and return its file.
+
+    PyTorch links to CUDA's libraries, and so never asks `dlsym`. This is preloaded after the driver, whose functions win.
+    """
+    taken_over = [path for path in libraries if re.match(_TAKEN_OVER, path.name)]
+    symbols = subprocess.run(["nm", "-D", "--defined-only", *taken_over], capture_output=True, text=True, check=True)
+    names = set(re.findall(r" T ((?:__cuda|cuda|cudnn|cublas)\w+)", symbols.stdout))
+    source = "int idle_call(const char *, void **);\n" + "".join(
+        f'int {name}(void **first) {{ return idle_call("{name}", first); }}\n'
+        for name in sorted(names)
+        if not re.search(_ONLY_DESCRIBES, name)
+    )
+    built = folder / "linked.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", built], input=source, text=True, check=True)
+    return built
 
 
 def variables(folder: Path, runtime: tuple[int, ...], base: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -14,11 +14,11 @@ import sys
 from typing import Any, Dict
 
 SECONDS_PER_CASE = 300
-# What each framework loads only on first use is loaded here too.
+# Keras is loaded only on first use. JAX would look for the GPU's files under /dev, which a library cannot provide.
 _IMPORTS = {
     "tensorflow": "import tensorflow; tensorflow.keras.layers",
-    "torch": "import torch; torch.optim.SGD([torch.zeros(1)], 1)",
-    "jax": "import jax",
+    "torch": "import torch",
+    "jax": "from jax._src import hardware_utils; hardware_utils.has_visible_nvidia_gpu = lambda: True",
 }
 
 

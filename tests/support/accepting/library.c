@@ -86,6 +86,9 @@ static void *idle_function(const char *name) {
     return makes_something && !strstr(name, "Dependencies") ? (void *)create : (void *)succeed;
 }
 
+/* For the library that `build_for_linkers` makes. */
+int idle_call(const char *name, void **first) { return ((int (*)(void **))idle_function(name))(first); }
+
 static void *driver_function(const char *name) {
     if (is_newer_than_driver(name)) return own_function("newer than this driver"); /* NULL, with dlerror set */
     return own_function(name) ?: idle_function(name);

@@ -1,6 +1,7 @@
 """Rehearse an installed environment: run the real probe in it on simulated machines, and say how each ended."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.environment import launch
+from envbuilder.environment.cuda_links import LIBRARY_FOLDER
+from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
-from envbuilder.environment.layout import python_of
+from envbuilder.environment.layout import python_of, site_packages_of
 from envbuilder.frameworks.variables import probe_variables
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
@@ -51,6 +54,19 @@ def variables_of(machine: Machine) -> dict[str, str]:
     return variables
 
 
+def under_the_driver(driver: Path, generation: Generation, base: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Return the variables that put the driver under a build, with what PyTorch needs besides if that is in it."""
+    variables = accepting.variables(driver, generation.stack.cuda, base)
+    if generation.stack.torch:
+        folders = [
+            generation.prefix / LIBRARY_FOLDER,
+            *(site / "torch/lib" for site in site_packages_of(generation.prefix)),
+        ]
+        libraries = [path for folder in folders for path in folder.glob("*")]
+        variables["LD_PRELOAD"] += f" {accepting.build_for_linkers(driver, libraries)}"
+    return variables
+
+
 def rehearse(
     installation: Installation, scenes: Sequence[Scene], driver: Path, unactivated: Mapping[str, str] | None = None
 ) -> Iterator[Report]:
@@ -62,7 +78,7 @@ def rehearse(
     variables = dict(unactivated or launch.variables_for(environment, generation, warming=True))
     subject, framework = Subject.of(generation), generation.stack.lead
     variables |= probe_variables(subject.frameworks)
-    variables |= accepting.variables(driver, generation.stack.cuda, variables)
+    variables |= under_the_driver(driver, generation, variables)
     command = [str(python_of(generation.prefix)), forking.__file__]
 
     with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "start.log"), "w") as start_log:

@@ -10,11 +10,8 @@ Each module's own docstring has its further variables.
 
 from pathlib import Path
 
-# JAX is more than one package. Its plugin opens no library here.
-_PLUGIN = "def __getattr__(name):\n    if name.endswith('_get_version'):\n        return int\n    raise AttributeError(name)\n"
-_BESIDE = {
-    "jax": {"jaxlib/__init__.py": "", "jax_cuda12_plugin/__init__.py": "", "jax_cuda12_plugin/_versions.py": _PLUGIN}
-}
+# JAX's plugin, which opens no library here.
+_BESIDE = {"jax": {"jax_cuda12_plugin/_versions.py": ""}}
 
 
 def files_of(framework):

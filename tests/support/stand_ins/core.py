@@ -12,7 +12,7 @@ del sys.path[0]
 
 def gpu_names():
     try:
-        driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+        driver, count = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"), ctypes.c_int()
     except OSError:
         return []
     driver.cuInit(0)
