@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.frameworks import identify
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.identify import identify
 from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.locking.lockfile import Lock
 from envbuilder.machine.model import Machine
@@ -87,7 +87,7 @@ def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckR
 
 def _stack_of_lock(lock: Lock) -> PartialStack:
     """Return the stack of the lock's packages themselves, so that an edit of them is judged too."""
-    stack = identify((package.as_listed() for package in lock.packages), lock.platform)
+    stack = identify.identify((package.as_listed() for package in lock.packages), lock.platform)
     return stack._replace(cuda=lock.stack.cuda, is_activated=lock.is_ours, is_cpu_only=lock.stack.is_cpu_only)
 
 
