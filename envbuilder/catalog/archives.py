@@ -31,7 +31,7 @@ def members(path: Path, wanted: str) -> Iterator[Member]:
     if path.is_dir():
         yield from _folder_members(path, wanted)
     elif path.name.endswith(".whl"):
-        yield from _wheel_members(path, wanted)
+        yield from wheel_members(path, wanted)
     elif path.name.endswith(".conda"):
         # The library looks for parts that are named after the file. A bare suffix lets it open a renamed one too.
         yield from _conda_members(path, ".conda", "info", wanted)
@@ -66,8 +66,9 @@ def _folder_members(root: Path, wanted: str) -> Iterator[Member]:
                     yield Member(name, stream, is_on_disk=True)
 
 
-def _wheel_members(path: Path, wanted: str) -> Iterator[Member]:
-    with zipfile.ZipFile(path) as wheel:
+def wheel_members(file: Path | IO[bytes], wanted: str) -> Iterator[Member]:
+    """Yield the wanted files of a wheel, which may be a stream that can seek."""
+    with zipfile.ZipFile(file) as wheel:
         for info in wheel.infolist():
             if re.search(wanted, info.filename) and info.file_size < _LARGEST_MEMBER:
                 with wheel.open(info) as stream:

@@ -7,11 +7,12 @@ import json
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from envbuilder.catalog.archives import Member, archive_errors, members
+from envbuilder.catalog.archives import Member, archive_errors, members, wheel_members
 from envbuilder.catalog.fatbin import Kernels, count_kernels
 from envbuilder.catalog.objects import MAGIC_LENGTH, BinaryReader, DamagedBinary, is_binary, read_layout
 from envbuilder.model.documents import Json
@@ -20,7 +21,7 @@ from envbuilder.model.versions import glibc_floor
 from envbuilder.system.files import read_chunks
 
 ANY_BINARY = r"\.(so(\.[\d.]+)?|dll|pyd)$"
-_NOTHING = r"(?!)"
+NO_FILES = r"(?!)"
 _PACKAGE_METADATA = r"^[^/]+\.dist-info/(METADATA|WHEEL)$|^info/index\.json$"
 _FATBIN_SECTION = ".nv_fatb"  # a PE file cuts .nv_fatbin to eight letters
 _DATA_SECTIONS = (".rodata", ".lrodata", ".data", ".rdata")
@@ -32,8 +33,8 @@ class WantedFiles(NamedTuple):
     """The files that a scan reads, as patterns."""
 
     binaries: str = ANY_BINARY  # for paths
-    headers: str = _NOTHING  # for paths
-    installed_package: str = _NOTHING  # in a folder: for the name of the .dist-info that is to speak for it
+    headers: str = NO_FILES  # for paths
+    installed_package: str = NO_FILES  # in a folder: for the name of the .dist-info that is to speak for it
 
 
 class Binary(NamedTuple):
@@ -125,22 +126,37 @@ def scan(path: Path, wanted: WantedFiles | None = None, scratch: Path | None = N
     wanted = wanted or WantedFiles()
     installed_metadata = rf"(^|/)({wanted.installed_package})-[^/]+\.dist-info/(METADATA|WHEEL)$"
     metadata = installed_metadata if path.is_dir() else _PACKAGE_METADATA
-    binaries = []
-    headers = []
     with archive_errors(path):
         result = Scan(path.name, sha256=_sha256(path) if path.is_file() else "")
-        for member in members(path, f"{wanted.binaries}|{wanted.headers}|{metadata}"):
-            if re.search(metadata, member.name):
-                result = _with_metadata(result, member)
-            elif re.search(wanted.headers, member.name):
-                headers.append(_text_of(member))
-            elif binary := _scan_member(member, path.name, scratch):
-                binaries.append(binary)
-            elif member.name == path.name:
-                raise InputError("not a wheel, a conda package, a folder or a 64-bit library", where=str(path))
+        found = members(path, f"{wanted.binaries}|{wanted.headers}|{metadata}")
+        return _read_members(result, found, metadata, wanted.headers, path, scratch)
+
+
+def scan_description(wheel: IO[bytes], name: str, headers: str = NO_FILES) -> Scan:
+    """Read only the metadata of the wheel called `name`, and the texts whose paths `headers` finds."""
+    with archive_errors(Path(name)):
+        found = wheel_members(wheel, f"{headers}|{_PACKAGE_METADATA}")
+        return _read_members(Scan(name), found, _PACKAGE_METADATA, headers, Path(name), None)
+
+
+def _read_members(
+    result: Scan, found: Iterable[Member], metadata: str, headers: str, path: Path, scratch: Path | None
+) -> Scan:
+    """Return `result` with what the members of the package at `path` hold."""
+    binaries = []
+    texts = []
+    for member in found:
+        if re.search(metadata, member.name):
+            result = _with_metadata(result, member)
+        elif re.search(headers, member.name):
+            texts.append(_text_of(member))
+        elif binary := _scan_member(member, path.name, scratch):
+            binaries.append(binary)
+        elif member.name == path.name:
+            raise InputError("not a wheel, a conda package, a folder or a 64-bit library", where=str(path))
     # The file's name counts too: some wheels were renamed to a manylinux tag after they were built.
     glibc = glibc_floor(" ".join([result.file, *result.tags, *result.requires]))
-    return result._replace(glibc=glibc or "", binaries=tuple(binaries), headers=tuple(headers))
+    return result._replace(glibc=glibc or "", binaries=tuple(binaries), headers=tuple(texts))
 
 
 def scan_binary(stream: IO[bytes], path: str = "") -> Binary:

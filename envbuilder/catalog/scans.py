@@ -2,20 +2,23 @@
 
 import datetime
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from envbuilder.catalog.model import Build, GpuCode, Library
 from envbuilder.model.dates import parse_date
+from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError, NewerFormatError
-from envbuilder.model.kinds import Framework, LibraryKind, Platform, Source
+from envbuilder.model.kinds import PLATFORMS, Framework, LibraryKind, Platform, Source
 from envbuilder.model.versions import numbers
 from envbuilder.system import files
 from envbuilder.system.textio import parse_json, read_project_file
 
-CATALOG_FORMAT = 1
-_BUILDS_KEY, _LIBRARIES_KEY = "tensorflow", "libraries"
+CATALOG_FORMAT = 2  # only a file that holds PyTorch, JAX or a build for ARM has it
+_FIRST_FORMAT = 1
+BUILDS_FILE = "builds.json"  # in a framework's folder of data
+_BUILDS_KEY, _RELEASES_KEY, _LIBRARIES_KEY = "tensorflow", "releases", "libraries"
 
 
 class CodeRow(TypedDict):
@@ -37,6 +40,8 @@ class FileRow(TypedDict):
 
 
 class BuildRow(FileRow):
+    """A build of TensorFlow, which speaks for its whole minor release."""
+
     patches: dict[str, list[str]]
     code: CodeRow | None
     embedded: CodeRow | None
@@ -45,6 +50,19 @@ class BuildRow(FileRow):
     loads: list[str]
     requires: list[str]
     conda_build: str
+
+
+class ReleaseRow(FileRow):
+    """One release of PyTorch or JAX for one platform and one CUDA. Each has a row, since patches change their pins."""
+
+    framework: Framework
+    date: str  # empty if the index does not say
+    pythons: list[str]
+    code: CodeRow | None
+    inherits: str  # the patch whose scan gives its code; empty if it was scanned itself
+    cuda: str
+    cudnn: str
+    requires: list[str]  # all that an install for a GPU asks for
 
 
 class LibraryRow(FileRow):
@@ -60,6 +78,25 @@ class Scans(NamedTuple):
     libraries: list[LibraryRow]
     date: str = ""
     dates: Mapping[str, str] = {}  # the day of each release that the builds speak for, where it is known
+    releases: Sequence[ReleaseRow] = ()
+
+    @property
+    def rows(self) -> list[FileRow]:
+        return [*self.builds, *self.releases, *self.libraries]
+
+    def releases_of(self, framework: Framework) -> list[ReleaseRow]:
+        return [row for row in self.releases if row["framework"] == framework]
+
+
+def joined(*parts: Scans) -> Scans:
+    """Return the rows of all `parts`, in order."""
+    return Scans(
+        builds=[row for part in parts for row in part.builds],
+        libraries=[row for part in parts for row in part.libraries],
+        date=max((part.date for part in parts), default=""),
+        dates={version: day for part in parts for version, day in part.dates.items()},
+        releases=[row for part in parts for row in part.releases],
+    )
 
 
 def users_file() -> Path:
@@ -69,8 +106,14 @@ def users_file() -> Path:
 
 def read_packaged_scans(path: Path) -> Scans:
     """Read a file that ships with envbuilder, and so needs no checking."""
-    document = json.loads(path.read_bytes())
-    return Scans(document[_BUILDS_KEY], document[_LIBRARIES_KEY], document["date"])
+    return _scans_in(json.loads(path.read_bytes()))
+
+
+def _scans_in(document: Json) -> Scans:
+    if document["version"] != _FIRST_FORMAT:  # it leaves out an empty table
+        document = {_BUILDS_KEY: [], _LIBRARIES_KEY: [], **document}
+    releases = document.get(_RELEASES_KEY, [])
+    return Scans(document[_BUILDS_KEY], document[_LIBRARIES_KEY], str(document["date"]), releases=releases)
 
 
 def read_users_scans() -> Scans:
@@ -81,11 +124,11 @@ def read_users_scans() -> Scans:
     document = parse_json(read_project_file(path), str(path))
     if not isinstance(document, dict) or "version" not in document:
         raise InputError("not a catalogue", where=str(path), hint="delete it and run `envbuilder catalog update`")
-    if document["version"] != CATALOG_FORMAT:
+    if document["version"] not in (_FIRST_FORMAT, CATALOG_FORMAT):
         raise NewerFormatError("catalogue", document["version"], CATALOG_FORMAT, where=str(path))
     try:
         dates = {version: parse_date(day, str(path)) for version, day in document.get("dates", {}).items()}
-        return Scans(document[_BUILDS_KEY], document[_LIBRARIES_KEY], str(document["date"]), dates)
+        return _scans_in(document)._replace(dates=dates)
     except (KeyError, AttributeError) as error:
         raise damaged_entry(error) from None
 
@@ -100,7 +143,13 @@ def updated(known: Scans, found: Scans) -> Scans:
     """Return the rows of both. One that was found replaces the known one that stood for the same releases."""
     builds = {_place_of_build(row): row for row in (*known.builds, *found.builds)}
     libraries = {_place_of_library(row): row for row in (*known.libraries, *found.libraries)}
-    return Scans(list(builds.values()), list(libraries.values()))
+    releases = distinct_releases([*known.releases, *found.releases])
+    return Scans(list(builds.values()), list(libraries.values()), releases=releases)
+
+
+def distinct_releases(rows: Iterable[ReleaseRow]) -> list[ReleaseRow]:
+    """Return one row for each package, version and platform. Of two, the later wins."""
+    return list({(row["package"], row["version"], row["platform"]): row for row in rows}.values())
 
 
 def _place_of_build(row: BuildRow) -> Hashable:
@@ -116,12 +165,17 @@ def _place_of_library(row: LibraryRow) -> Hashable:
 
 def write_scans(path: Path, *parts: Scans) -> None:
     """Write the rows of all `parts`. Of two rows for one file, the later wins."""
-    builds = _table(_BUILDS_KEY, (row for part in parts for row in part.builds))
-    libraries = _table(_LIBRARIES_KEY, (row for part in parts for row in part.libraries))
-    head = f'"version": {CATALOG_FORMAT}, "date": "{datetime.date.today()}"'
-    if dates := {version: day for part in parts for version, day in part.dates.items()}:
-        head += f', "dates": {json.dumps(dates)}'
-    files.write_atomically(path, "{" + ",\n".join([head, builds, libraries]) + "}\n")
+    scans = joined(*parts)
+    tables: dict[str, Sequence[FileRow]] = {_BUILDS_KEY: scans.builds, _LIBRARIES_KEY: scans.libraries}
+    version = _FIRST_FORMAT
+    if scans.releases or any(row["platform"] not in PLATFORMS for row in scans.libraries):
+        version = CATALOG_FORMAT
+        tables[_RELEASES_KEY] = distinct_releases(scans.releases)
+        tables = {key: rows for key, rows in tables.items() if rows}
+    head = f'"version": {version}, "date": "{datetime.date.today()}"'
+    if scans.dates:
+        head += f', "dates": {json.dumps(scans.dates)}'
+    files.write_atomically(path, "{" + ",\n".join([head, *(_table(*each) for each in tables.items())]) + "}\n")
 
 
 def _table(key: str, rows: Iterable[FileRow]) -> str:
@@ -157,6 +211,25 @@ def build_from_row(row: BuildRow, framework: Framework) -> Build:
         requires=tuple(row["requires"]),
         glibc=numbers(row["glibc"] or ""),
         conda_build=row["conda_build"],
+    )
+
+
+def build_from_release(row: ReleaseRow) -> Build:
+    return Build(
+        framework=row["framework"],
+        package=row["package"],
+        version=row["version"],
+        source=row["source"],
+        platform=row["platform"],
+        grade="scanned",
+        origin=_origin(row),
+        patches={row["version"]: row["pythons"]},
+        code=code_from_row(row["code"]),
+        cuda=numbers(row["cuda"])[:2],
+        cudnn=numbers(row["cudnn"]),
+        requires=tuple(row["requires"]),
+        glibc=numbers(row["glibc"] or ""),
+        inherits=row["inherits"],
     )
 
 

@@ -1,11 +1,12 @@
 """`envbuilder catalog` and its subcommands."""
 
+import itertools
 from pathlib import Path
 
 import click
 
 from envbuilder.catalog.fatbin import Kernels
-from envbuilder.catalog.model import GpuCode, Grade
+from envbuilder.catalog.model import Build, GpuCode, Grade
 from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.progress import ConsoleProgress
 from envbuilder.commands.catalog import (
@@ -20,10 +21,20 @@ from envbuilder.commands.catalog import (
     update_catalog,
 )
 from envbuilder.cuda.gpu_code import gpus_served_by
+from envbuilder.frameworks.torch import names as torch_names
+from envbuilder.model.kinds import FRAMEWORKS, Framework
 from envbuilder.model.versions import show
 
 _PACKAGE = click.Path(path_type=Path, exists=True)
 _UNSCANNED_MARK = "*"
+_FRAMEWORK = click.Choice(FRAMEWORKS)
+_frameworks = click.option(
+    "--framework",
+    "frameworks",
+    type=_FRAMEWORK,
+    multiple=True,
+    help="This one in place of TensorFlow. May be repeated.",
+)
 
 
 @click.group("catalog")
@@ -32,43 +43,53 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--libraries", is_flag=True, help="List cuDNN and cuBLAS instead of TensorFlow.")
+@click.option("--libraries", is_flag=True, help="List cuDNN and cuBLAS instead of a framework.")
+@_frameworks
 @options.as_json
-def list_command(libraries: bool, as_json: bool) -> None:
+def list_command(libraries: bool, frameworks: tuple[Framework, ...], as_json: bool) -> None:
     """List the builds, their GPUs, and how many of their stacks were installed and run."""
-    display.show(list_catalog(), as_json, _show_library_table if libraries else _show_build_table)
+    display.show(list_catalog(frameworks), as_json, _show_library_table if libraries else _show_build_table)
 
 
 @command.command("show")
 @click.argument("version")
+@_frameworks
 @options.as_json
-def show_command(version: str, as_json: bool) -> None:
-    """Show all that is known of one TensorFlow release."""
-    display.show(describe_release(version), as_json, _show_builds)
+def show_command(version: str, frameworks: tuple[Framework, ...], as_json: bool) -> None:
+    """Show all that is known of one release."""
+    display.show(describe_release(version, frameworks), as_json, _show_builds)
 
 
 @command.command("scan")
 @click.argument("path", type=_PACKAGE)
+@click.option("--framework", type=_FRAMEWORK, help="The one to describe, in an environment that has several.")
 @options.as_json
-def scan_command(path: Path, as_json: bool) -> None:
+def scan_command(path: Path, framework: Framework | None, as_json: bool) -> None:
     """Read the GPU code out of a wheel, a conda package, a library or an environment."""
-    display.show(scan_path(path), as_json, _show_scan)
+    display.show(scan_path(path, framework), as_json, _show_scan)
 
 
 @command.command("add")
 @click.argument("path", type=_PACKAGE)
 def add_command(path: Path) -> None:
-    """Add a downloaded TensorFlow, cuDNN or cuBLAS package to your own catalogue."""
+    """Add a downloaded TensorFlow, torch, JAX plugin, cuDNN or cuBLAS to your own catalogue."""
     display.say(f"Added {add_package(path)}.")
 
 
 @command.command("update")
 @click.argument("release", required=False)
 @click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Write a whole catalogue here instead.")
-def update_command(release: str | None, output: Path | None) -> None:
+@click.option(
+    "--framework",
+    "frameworks",
+    type=_FRAMEWORK,
+    multiple=True,
+    help="Only this one. May be repeated. Without it, a RELEASE is TensorFlow's.",
+)
+def update_command(release: str | None, output: Path | None, frameworks: tuple[Framework, ...]) -> None:
     """Scan the registries' new releases into your own catalogue, or only one RELEASE and what it needs."""
     with ConsoleProgress() as progress:
-        added = update_catalog(release, output, progress)
+        added = update_catalog(release, output, progress, frameworks)
     if added:
         display.say(f"Added {len(added)} {'build' if len(added) == 1 else 'builds'}.")
     elif release:
@@ -78,17 +99,26 @@ def update_command(release: str | None, output: Path | None) -> None:
 
 
 def _show_build_table(result: CatalogResult) -> None:
-    rows = []
-    for description in result.builds:
-        build = description.build
-        version = _marked(build.version, build.grade)
-        runs = _passed_of_all(description.runs + description.patch_runs)
-        rows.append(
-            [version, build.source, build.platform, show(build.cuda), show(build.cudnn), _gpus(build.code), runs]
-        )
-    display.show_table(["Release", "Source", "Platform", "CUDA", "cuDNN", "GPUs", "Runs passed"], rows)
+    by_title = itertools.groupby(result.builds, key=lambda description: description.build.title)
+    for index, (title, descriptions) in enumerate(by_title):
+        if index:
+            click.echo()
+        rows = [_build_row(description) for description in descriptions]
+        display.show_table([title, "Source", "Platform", "CUDA", "cuDNN", "GPUs", "Runs passed"], rows)
     _show_table_notes(result)
     display.say("A run installs a stack and computes on a CPU. `envbuilder catalog show RELEASE` gives the details.")
+    display.say(f"--framework chooses among {', '.join(FRAMEWORKS)}.")
+
+
+def _build_row(description: BuildDescription) -> list[str]:
+    build = description.build
+    version = _marked(build.version, build.grade)
+    runs = _passed_of_all(description.runs + description.patch_runs)
+    return [version, _source(build), build.platform, show(build.cuda), show(build.cudnn), _gpus(build.code), runs]
+
+
+def _source(build: Build) -> str:
+    return torch_names.INDEX if build.variant else build.source
 
 
 def _show_library_table(result: CatalogResult) -> None:
@@ -136,7 +166,7 @@ def _show_builds(result: CatalogResult) -> None:
 
 def _show_build(description: BuildDescription) -> None:
     build = description.build
-    display.headline(f"{build.package} {build.version} ({build.source}, {build.platform})")
+    display.headline(f"{build.package} {build.version} ({_source(build)}, {build.platform})")
     fields = [
         ("GPUs", _gpus(build.code)),
         ("CUDA", show(build.cuda)),
@@ -147,6 +177,7 @@ def _show_build(description: BuildDescription) -> None:
         ("elementwise code", str(build.embedded or "")),
         ("loads", ", ".join(build.loads)),
         ("also stands for", ", ".join(description.runs_of_other_patches)),
+        ("code taken from", build.inherits),
         ("side pins", ", ".join(pin.requirement for pin in description.side_pins)),
         (build.grade, build.origin),
     ]

@@ -1,5 +1,6 @@
 """`catalog`: show and extend what envbuilder knows of each release."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,20 +8,17 @@ from envbuilder.catalog.fatbin import main_code
 from envbuilder.catalog.model import Build, Catalog, GpuCode, Library, Run, SidePin
 from envbuilder.catalog.rows import code_row
 from envbuilder.catalog.scanner import Scan
-from envbuilder.catalog.scans import Scans, read_users_scans, users_file, write_scans
-from envbuilder.cuda.packages import is_library_package, library_kind
-from envbuilder.cuda.scanning import core_binaries, library_row
+from envbuilder.catalog.scans import Scans, joined, read_users_scans, users_file, write_scans
 from envbuilder.environment import mutex
-from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.catalog import packaged_scans
-from envbuilder.frameworks.tensorflow.harvest import Harvest
-from envbuilder.frameworks.tensorflow.names import is_named_like_tensorflow
-from envbuilder.frameworks.tensorflow.scanning import build_row, principal_binaries, scan_with_headers
+from envbuilder.frameworks.catalog import load_catalog, packaged_scans
+from envbuilder.frameworks.harvest import harvest
+from envbuilder.frameworks.scanning import rows_of, scan_anything
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
-from envbuilder.model.specifiers import normalise, satisfies
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, TITLES, Framework
+from envbuilder.model.specifiers import satisfies
 from envbuilder.model.stack import Stack
-from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.model.versions import Numbers, show
 from envbuilder.registry.configuration import load_settings
 from envbuilder.selection.constraints import parse_specifier
 from envbuilder.system.progress import Progress
@@ -67,6 +65,8 @@ class BuildDescription(NamedTuple):
             "elementwise_code": str(build.embedded) if build.embedded else None,
             "loads": list(build.loads),
             "inherited_by": list(self.runs_of_other_patches),
+            "inherits": build.inherits or None,
+            "requires": list(build.requires),
             "side_pins": [pin.requirement for pin in self.side_pins],
             "grade": build.grade,
             "origin": build.origin,
@@ -83,9 +83,12 @@ class CatalogResult(NamedTuple):
     libraries: list[Library]
 
     def to_json(self) -> Json:
+        by_framework: dict[str, list[Json]] = {DEFAULT_FRAMEWORK: []}
+        for description in self.builds:
+            by_framework.setdefault(description.build.framework, []).append(description.to_json())
         return {
             "date": self.date,
-            "tensorflow": [build.to_json() for build in self.builds],
+            **by_framework,
             "libraries": [_library_to_json(library) for library in self.libraries],
             "findings": [],
         }
@@ -120,36 +123,49 @@ def _library_to_json(library: Library) -> Json:
     }
 
 
-def list_catalog() -> CatalogResult:
-    """Describe every build and every library."""
+def list_catalog(frameworks: Sequence[Framework] = ()) -> CatalogResult:
+    """Describe every library, and every build of `frameworks`; by default, of TensorFlow."""
     catalog = load_catalog()
-    return CatalogResult(
-        catalog.date, [_describe(build, catalog) for build in catalog.of("tensorflow").builds], catalog.libraries
-    )
+    chosen = _in_order(frameworks)
+    builds = [_describe(build, catalog) for framework in chosen for build in catalog.of(framework).builds]
+    return CatalogResult(catalog.date, builds, catalog.libraries)
 
 
-def describe_release(version: str) -> CatalogResult:
+def describe_release(version: str, frameworks: Sequence[Framework] = ()) -> CatalogResult:
     """Describe the builds that speak for a version, or for a range of versions."""
     if not version:
-        return list_catalog()
+        return list_catalog(frameworks)
     catalog = load_catalog()
     specifier = parse_specifier(version)
-    builds = [
-        build
-        for build in catalog.of("tensorflow").builds
-        if any(satisfies(patch, specifier) for patch in build.patches)
-    ]
+    chosen = _in_order(frameworks)
+    builds = [build for framework in chosen for build in _builds_in(specifier, framework, catalog)]
     if not builds:
-        hint = "`envbuilder catalog list` shows what it has, and `envbuilder catalog update RELEASE` scans a new one"
-        raise InputError(f"the catalogue has no TensorFlow {version}", hint=hint)
+        option = "".join(f" --framework {framework}" for framework in frameworks)
+        hint = (
+            f"`envbuilder catalog list{option}` shows what it has, "
+            f"and `envbuilder catalog update{option} RELEASE` scans a new one"
+        )
+        if other := next((each for each in FRAMEWORKS if _builds_in(specifier, each, catalog)), None):
+            hint = f"for {TITLES[other]} {version}, use --framework {other}; {hint}"
+        raise InputError(f"the catalogue has no {' or '.join(TITLES[each] for each in chosen)} {version}", hint=hint)
     return CatalogResult(catalog.date, [_describe(build, catalog) for build in builds], libraries=[])
+
+
+def _in_order(frameworks: Sequence[Framework]) -> list[Framework]:
+    """Return each of `frameworks` once, or the default one."""
+    return [framework for framework in FRAMEWORKS if framework in frameworks] or [DEFAULT_FRAMEWORK]
+
+
+def _builds_in(specifier: str, framework: Framework, catalog: Catalog) -> list[Build]:
+    builds = catalog.of(framework).builds
+    return [build for build in builds if any(satisfies(patch, specifier) for patch in build.patches)]
 
 
 def _describe(build: Build, catalog: Catalog) -> BuildDescription:
     other_patches = [version for version in build.patches if version != build.version]
     return BuildDescription(
         build,
-        side_pins=catalog.of("tensorflow").side_pins_of(build.version, (), build.source),
+        side_pins=catalog.of(build.framework).side_pins_of(build.version, (), build.source),
         runs=_runs_of(build, build.version, catalog),
         runs_of_other_patches={version: _runs_of(build, version, catalog) for version in other_patches},
     )
@@ -160,28 +176,28 @@ def _runs_of(build: Build, version: str, catalog: Catalog) -> list[StackRun]:
     if build.platform != "linux-64":
         return []
     runs = []
-    for stack, run in catalog.of("tensorflow").runs.items():
-        is_same_release = stack.source == build.source and stack.tensorflow == version
-        if is_same_release and (build.source == "pypi" or _is_variant_for(build, stack.cuda, catalog)):
+    for stack, run in catalog.of(build.framework).runs.items():
+        is_same_release = stack.source == build.source and stack.version == version
+        if is_same_release and _is_variant_for(build, stack.cuda, catalog):
             runs.append(StackRun(stack, run))
     return runs
 
 
 def _is_variant_for(build: Build, cuda: Numbers, catalog: Catalog) -> bool:
-    """Return whether, among conda's builds of its release, this is the one that is installed with `cuda`."""
+    """Return whether, among the builds of its release, this is the one that is installed with `cuda`."""
+    if build.source == "pypi":  # only JAX has several there, one for each major
+        return build.framework != "jax" or build.cuda[:1] == cuda[:1]
     variants = [
         other
-        for other in catalog.of("tensorflow").builds
+        for other in catalog.of(build.framework).builds
         if other.source == build.source and other.version == build.version
     ]
     return build.cuda == max(variant.cuda for variant in variants if variant.cuda <= cuda)
 
 
-def scan_path(path: Path) -> ScanResult:
+def scan_path(path: Path, framework: Framework | None = None) -> ScanResult:
     """Read the GPU code out of a wheel, a conda package, a library or an environment."""
-    scan = scan_with_headers(path)
-    binaries = principal_binaries(scan)
-    binaries = core_binaries("cudnn", binaries) or binaries
+    scan, binaries = scan_anything(path, framework)
     return ScanResult(
         scan,
         code=main_code(binary.fatbin for binary in binaries),
@@ -191,33 +207,29 @@ def scan_path(path: Path) -> ScanResult:
 
 def add_package(path: Path) -> str:
     """Scan one package into the user's own catalogue, and return its name and version."""
-    scan = scan_with_headers(path)
-    name = normalise(scan.name)
-    if numbers(scan.version) and is_named_like_tensorflow(name):
-        added = Scans([build_row(scan)], [])
-    elif numbers(scan.version) and is_library_package(name):
-        added = Scans([], [library_row(library_kind(name), scan)])
-    else:
-        raise InputError("not a package of TensorFlow, cuDNN, cuBLAS or the CUDA toolkit", where=scan.file)
-    write_scans(users_file(), read_users_scans(), added)
-    row = added.builds[0] if added.builds else added.libraries[0]
+    own = read_users_scans()
+    added = rows_of(scan_anything(path).scan, joined(packaged_scans(), own).libraries)
+    write_scans(users_file(), own, added)
+    (row,) = added.rows
     return f"{row['package']} {row['version']}"
 
 
-def update_catalog(release: str | None, output: Path | None, progress: Progress) -> list[str]:
+def update_catalog(
+    release: str | None, output: Path | None, progress: Progress, frameworks: Sequence[Framework] = ()
+) -> list[str]:
     """Scan what the registries have and the catalogue lacks, and return the names of those files.
 
-    With a `release`, that is only its wheels and their libraries. With `output`, what is known is scanned too, and the
-    rows are written there.
+    With a `release`, by default TensorFlow's, that is only its wheels and their libraries. With `output`, what is known
+    is scanned too, and the rows are written there.
     """
-    specifier = None if release is None else parse_specifier(release)
-    packaged, own = packaged_scans(), read_users_scans()
-    known = Scans([], []) if output else Scans(packaged.builds + own.builds, packaged.libraries + own.libraries)
+    specifier = "" if release is None else parse_specifier(release)
+    chosen = _in_order(frameworks) if frameworks or specifier else FRAMEWORKS
+    own = read_users_scans()
+    known = Scans([], []) if output else joined(packaged_scans(), own)
     with storage_errors(), mutex.using_cache(progress):
-        harvest = Harvest(known, load_settings(), progress)
-        found = harvest.releases(specifier) if specifier else harvest.everything()
+        found = harvest(chosen, known, specifier, load_settings(), progress)
         if output:
             write_scans(output, found)
-        elif found.builds or found.libraries or not specifier:  # a full look dates the catalogue, whatever it finds
+        elif found.rows or not specifier:  # a full look dates the catalogue, whatever it finds
             write_scans(users_file(), own, found)
-    return [row["file"] for row in (*found.builds, *found.libraries)]
+    return [row["file"] for row in found.rows]

@@ -2,19 +2,22 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from envbuilder.catalog.harvest import RegistryFile, last_conda_build, list_conda_packages, list_wheels, scan_once
 from envbuilder.catalog.scans import LibraryRow
 from envbuilder.cuda import packages
-from envbuilder.cuda.scanning import library_row, scan_library
+from envbuilder.cuda.scanning import is_numbered_apart, library_row, scan_library
+from envbuilder.cuda.toolkit_wheel import ToolkitWheels
+from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import normalise
 from envbuilder.registry.settings import Settings
 from envbuilder.system.progress import Progress
 
-_UNCOVERED_CUDA = "13"  # no build in the catalogue is made for it
+_UNCOVERED_CUDA = "13"  # none of conda's builds in the catalogue is made for it
 _CONDA_SPECS = (
     packages.CONDA_TOOLKIT,
     packages.CONDA_CUDNN_LABEL,
@@ -22,28 +25,38 @@ _CONDA_SPECS = (
     f"{packages.CONDA_CUBLAS} <{_UNCOVERED_CUDA}",
 )
 
-
-def library_wheels(requirements: Iterable[str], settings: Settings) -> list[RegistryFile]:
-    """Return every cuDNN and cuBLAS wheel that one of `requirements` can resolve to."""
-    return [wheel for wheels in _wheels_of_each_library(requirements, settings) for wheel in wheels]
+# Chooses among some releases, which come the oldest first.
+Pick = Callable[[list[Version]], list[Version]]
 
 
-def outermost_library_wheels(requirements: Iterable[str], settings: Settings) -> list[RegistryFile]:
-    """Return the first and the last of each library's wheels among those. They serve the oldest and the newest GPUs."""
-    ends = (end for wheels in _wheels_of_each_library(requirements, settings) for end in (*wheels[:1], *wheels[-1:]))
-    return list(dict.fromkeys(ends))
+def every_release(releases: list[Version]) -> list[Version]:
+    return releases
 
 
-def _wheels_of_each_library(requirements: Iterable[str], settings: Settings) -> Iterator[list[RegistryFile]]:
-    """Yield, for each library that is required, a wheel of each release that may be taken, the oldest first."""
+def outermost_releases(releases: list[Version]) -> list[Version]:
+    """Return the first and the last. They serve the oldest and the newest GPUs."""
+    return releases[:1] + releases[-1:]
+
+
+def newest_release(releases: list[Version]) -> list[Version]:
+    return releases[-1:]
+
+
+def library_wheels(
+    requirements: Iterable[str], platform: Platform, settings: Settings, pick: Pick = every_release
+) -> list[RegistryFile]:
+    """Return a wheel of the releases of cuDNN and cuBLAS that are picked from those that each requirement allows."""
     specifiers = defaultdict(list)
     for requirement in map(Requirement, requirements):
         name = normalise(requirement.name)
         if packages.is_library_wheel(name):
             specifiers[name].append(requirement.specifier)
+    found = []
     for name, allowed in sorted(specifiers.items()):
-        releases = list_wheels(name, "linux-64", settings)
-        yield [wheels[-1] for version, wheels in releases.items() if any(version in each for each in allowed)]
+        releases = list_wheels(name, platform, settings)
+        picked = {version for specifier in allowed for version in pick(list(specifier.filter(releases)))}
+        found += [releases[version][-1] for version in sorted(picked)]
+    return found
 
 
 def conda_libraries(settings: Settings) -> list[RegistryFile]:
@@ -68,7 +81,17 @@ def grouped_by_cuda(conda_files: Iterable[RegistryFile]) -> list[list[RegistryFi
     return [groups[key] for key in sorted(groups)]
 
 
-def harvest_library(file: RegistryFile, settings: Settings, progress: Progress) -> LibraryRow:
-    """Scan a package of cuDNN, cuBLAS or the toolkit, and return its row."""
-    kind = packages.library_kind(file.package)
-    return library_row(kind, scan_once(file, functools.partial(scan_library, kind), settings, progress))
+def new_libraries(
+    files: Iterable[RegistryFile], known: Iterable[LibraryRow], settings: Settings, progress: Progress
+) -> list[LibraryRow]:
+    """Scan those packages of cuDNN, cuBLAS or the toolkit that are not known, and return their rows."""
+    digests = {row["sha256"] for row in known}
+    new = [file for file in files if file.artifact.digest not in digests]
+    needs_pins = any(is_numbered_apart(file.package) for file in new)
+    cuda_by_cublas = ToolkitWheels(settings, progress).cuda_by_cublas() if needs_pins else {}
+    rows = []
+    for file in new:
+        kind = packages.library_kind(file.package)
+        found = scan_once(file, functools.partial(scan_library, kind), settings, progress)
+        rows.append(library_row(kind, found, cuda_by_cublas))
+    return rows

@@ -20,6 +20,8 @@ CONDA_CUDNN = rf"(?:{CONDA_CUDNN_LABEL}|{CONDA_CUDNN_CONTENTS})"
 WHEEL_RUNTIME = r"nvidia-cuda-runtime(?:-cu\d+)?"
 WHEEL_CUDNN = r"nvidia-cudnn(?:-cu\d+)?"
 WHEEL_CUBLAS = r"nvidia-cublas(?:-cu\d+)?"
+WHEEL_TOOLKIT = "cuda-toolkit"  # it has no files. Each of its extras pins one part of a CUDA release
+_FIRST_WITHOUT_ENDING = 13  # from then on, only the wheels that are no part of the toolkit end in the major
 
 # The runtime's packages are not named after its library.
 _CONDA_PARTS = "|".join(f"lib{name}" for name in TOOLKIT_LIBRARIES if name != "cudart")
@@ -27,6 +29,7 @@ _WHEEL_PARTS = "|".join(name for name in NEEDED_LIBRARIES if name != "cudart")
 _CLASSIC = rf"{CONDA_TOOLKIT}|{CONDA_MARKER}|{CONDA_CUDNN}(?:-dev)?"
 _CONDA = rf"{_CLASSIC}|{CONDA_TOOLKIT}-dev|cuda(?:-(?:toolkit|runtime|cudart|nvcc|libraries))?|{_CONDA_PARTS}"
 _WHEELS = rf"nvidia-(?:{_WHEEL_PARTS}|nccl|nvjitlink|cuda-(?:runtime|nvcc|nvrtc|cupti))(?:-cu\d+)?"
+_TOOLKIT_WHEELS = rf"nvidia-(?:{_WHEEL_PARTS}|cufile|nvjitlink|nvtx|nvvm|cuda-(?:runtime|nvcc|nvrtc|cupti|crt|cccl))"
 
 
 def is_cuda_package(name: str) -> bool:
@@ -45,7 +48,18 @@ def is_nvidia_wheel(name: str) -> bool:
 
 def is_wheel_for(name: str, cuda_major: int) -> bool:
     """Return whether this is one of NVIDIA's wheels for that major of CUDA."""
-    return is_nvidia_wheel(name) and name.endswith(f"-cu{cuda_major}")
+    if ending := cuda_major_of_wheel(name):
+        return is_nvidia_wheel(name) and int(ending) == cuda_major
+    return cuda_major >= _FIRST_WITHOUT_ENDING and re.fullmatch(_TOOLKIT_WHEELS, name) is not None
+
+
+def is_bound_to_cuda(name: str) -> bool:
+    """Return whether this is one of NVIDIA's packages whose name or version differs from one CUDA to another."""
+    return is_nvidia_wheel(name) or name in (WHEEL_TOOLKIT, "cuda-bindings")
+
+
+def cudnn_wheel(cuda_major: int) -> str:
+    return f"nvidia-cudnn-cu{cuda_major}"
 
 
 def is_library_wheel(name: str) -> bool:

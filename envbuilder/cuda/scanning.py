@@ -1,7 +1,7 @@
 """Work out what a scanned package needs of CUDA, and make the catalogue's rows for cuDNN and cuBLAS."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from envbuilder.catalog.fatbin import main_code
@@ -12,7 +12,7 @@ from envbuilder.cuda import packages
 from envbuilder.cuda.names import CORE_FILES, is_cuda_file, version_in_suffix
 from envbuilder.model.errors import InputError
 from envbuilder.model.kinds import LibraryKind
-from envbuilder.model.versions import numbers, show
+from envbuilder.model.versions import Numbers, numbers, show
 
 # Up to CUDA 10.0, cuBLAS's file is named after the whole release: libcublas.so.9.0, cublas64_90.dll.
 _RELEASE_IN_CUBLAS_FILE = r"cublas(?:\.so\.(?P<linux>\d+\.\d+)|(?P<windows>64_\d+0)\.dll)"
@@ -59,13 +59,26 @@ def with_loads(found: Scan, loads: set[str]) -> Scan:
     return found._replace(loads=names, cuda=cuda, cudnn=cudnn)
 
 
-def library_row(kind: LibraryKind, found: Scan) -> LibraryRow:
+def is_numbered_apart(package: str) -> bool:
+    """Return whether this is a wheel of cuBLAS whose version does not start with its CUDA's, as only CUDA 12's do."""
+    return re.fullmatch(packages.WHEEL_CUBLAS, package) is not None and packages.cuda_major_of_wheel(package) != "12"
+
+
+def _cuda_of_cublas(version: Numbers, cuda_by_cublas: Mapping[Numbers, Numbers]) -> Numbers:
+    """Return the CUDA of the nearest cuBLAS that is known and no later; only the major if there is none."""
+    not_later = [known for known in cuda_by_cublas if known[:1] == version[:1] and known <= version]
+    return cuda_by_cublas[max(not_later)] if not_later else version[:1]
+
+
+def library_row(kind: LibraryKind, found: Scan, cuda_by_cublas: Mapping[Numbers, Numbers]) -> LibraryRow:
     """Return the catalogue's row for a scanned package of cuDNN, of cuBLAS or of the whole toolkit."""
     row = file_row(found)
     code = main_code(binary.fatbin for binary in core_binaries(kind, found.binaries))
     if not code:
         raise InputError(f"holds no GPU code of {kind}", where=found.file)
-    if kind == "cublas":
+    if is_numbered_apart(row["package"]):
+        cuda = show(_cuda_of_cublas(numbers(found.version), cuda_by_cublas))
+    elif kind == "cublas":
         cuda = show(numbers(found.version)[:2])
     else:
         cuda = packages.cuda_major_of_wheel(row["package"]) or packages.cuda_asked_for(found.requires)

@@ -4,11 +4,22 @@ import functools
 from pathlib import Path
 
 from envbuilder.catalog.model import Catalog, Section
-from envbuilder.catalog.scans import Scans, damaged_entry, read_packaged_scans, read_users_scans, users_file
+from envbuilder.catalog.scans import (
+    BUILDS_FILE,
+    Scans,
+    damaged_entry,
+    joined,
+    read_packaged_scans,
+    read_users_scans,
+    users_file,
+)
 from envbuilder.cuda.libraries import PACKAGED_LIBRARIES, load_libraries
+from envbuilder.frameworks.jax import catalog as jax_catalog
 from envbuilder.frameworks.tensorflow import catalog as tensorflow_catalog
-from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Framework
+from envbuilder.frameworks.torch import catalog as torch_catalog
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, Framework
 
+DATA_OF: dict[Framework, Path] = {framework: Path(__file__).parent / framework / "data" for framework in FRAMEWORKS}
 _DAMAGE = (KeyError, TypeError, AttributeError)
 
 
@@ -16,6 +27,12 @@ def load_catalog() -> Catalog:
     """Return the catalogue. It is read once, and again only if the user's own file has changed."""
     path = users_file()
     return _load(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+def packaged_scans() -> Scans:
+    """Return all the scans that ship with envbuilder."""
+    paths = [PACKAGED_LIBRARIES, *(data / BUILDS_FILE for data in DATA_OF.values())]
+    return joined(*map(read_packaged_scans, paths))
 
 
 @functools.lru_cache(maxsize=1)
@@ -36,6 +53,8 @@ def _load(_users_file: Path, _changed_at: int) -> Catalog:
 
 def _read_section(own: Scans, framework: Framework) -> Section:
     try:
-        return tensorflow_catalog.load_section(own) if framework == "tensorflow" else Section(own.date, builds=[])
+        if framework == "tensorflow":
+            return tensorflow_catalog.load_section(own)
+        return torch_catalog.load_section(own) if framework == "torch" else jax_catalog.load_section(own)
     except _DAMAGE as error:
         raise damaged_entry(error) from None

@@ -46,3 +46,29 @@ def tensorflow_files(sass=(60, 70, 80, 90), cuda="12.5.1", cudnn=(9, 10), elemen
             *cudnn
         ).encode(),
     }
+
+
+def torch_files(sass=(75, 80, 90), cuda="13.2", linked_in=()):
+    """A build with code for `sass`, and as much for `linked_in` from NVIDIA's libraries. A CPU build has no `cuda`."""
+    files = {"torch/__init__.py": b"", "torch/version.py": f"cuda: Optional[str] = {cuda!r}\n".encode()}
+    if not cuda:
+        return files
+    own = " ".join(f"sm_{architecture}" for architecture in sass)
+    return files | {
+        "torch/lib/libtorch_cuda.so": elf({".nv_fatbin": fatbin([*sass, *linked_in])}),
+        "torch/lib/libtorch_cuda_linalg.so": elf({".nv_fatbin": fatbin([50, 60])}),
+        "torch/lib/libtorch_python.so": elf({".rodata": f"sm_35\0{own}\0".encode()}),
+    }
+
+
+def jax_plugin_files(major=13, cuda=13040, cudnn=91200):
+    """The smaller wheel of the plugin. Its module of versions returns each number as the real one does on x86-64."""
+    functions = b"".join(b"\x55\xbf" + struct.pack("<I", number) + b"\xe8" for number in (64, cuda, cudnn, 12200))
+    return {
+        f"jax_cuda{major}_plugin/_versions.so": elf({".text": functions}),
+        f"jax_cuda{major}_plugin/_linalg.so": elf({".nv_fatbin": fatbin([75, 80])}),
+    }
+
+
+def jax_pjrt_files(major=13, sass=(75, 80, 90)):
+    return {f"jax_plugins/xla_cuda{major}/xla_cuda_plugin.so": elf({".nv_fatbin": fatbin(sass, "90") * 4})}

@@ -8,9 +8,8 @@ import random
 import sys
 from pathlib import Path
 
-from envbuilder.frameworks.catalog import load_catalog
+from envbuilder.frameworks.catalog import load_catalog, packaged_scans
 from envbuilder.frameworks.tensorflow.builds import declared_bounds
-from envbuilder.frameworks.tensorflow.catalog import packaged_scans
 from envbuilder.model.versions import numbers
 from tests.support.registry import PYTHON, Registry
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import json
+import re
 import sys
 import threading
 import time
@@ -165,11 +166,11 @@ class _Handler(BaseHTTPRequestHandler):
         if data is None or isinstance(fault, int):
             return self.answer(fault or (403 if path.startswith("/whl/") else 404), b"", {"Retry-After": "0"})
         status, headers = 200, {"Content-Type": "text/html"} if path.endswith("/") else {}
-        asked = self.headers.get("Range", "")
-        if asked.startswith("bytes=") and asked.endswith("-") and fault != "no-range":
-            start = int(asked[6:-1])
-            status, headers = 206, {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
-            data = data[start:]
+        asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        if asked and fault != "no-range":
+            start, last = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
+            status, headers = 206, {"Content-Range": f"bytes {start}-{last}/{len(data)}"}
+            data = data[start : last + 1]
         if fault == "corrupt":
             data = bytes([data[0] ^ 1]) + data[1:]
         if fault == "length twice":  # as some proxies send it

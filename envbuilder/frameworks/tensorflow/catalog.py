@@ -16,7 +16,6 @@ from envbuilder.catalog.scans import (
     code_from_row,
     read_packaged_scans,
 )
-from envbuilder.cuda.libraries import PACKAGED_LIBRARIES
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import Platform
@@ -30,12 +29,6 @@ PACKAGED_REHEARSALS = TENSORFLOW_DATA / "rehearsals.json"
 PACKAGED_DATES = TENSORFLOW_DATA / "dates.json"
 PACKAGED_PAIRINGS = TENSORFLOW_DATA / "companions.toml"
 _LAST_DOCUMENTED_CONDA_PYTHON = (3, 12)
-
-
-def packaged_scans() -> Scans:
-    """Return the scans that ship with envbuilder."""
-    builds, libraries = read_packaged_scans(PACKAGED_BUILDS), read_packaged_scans(PACKAGED_LIBRARIES)
-    return Scans(builds.builds, libraries.libraries, max(builds.date, libraries.date))
 
 
 def packaged_dates() -> dict[str, str]:

@@ -8,6 +8,7 @@ from envbuilder.catalog.harvest import (
     last_conda_build,
     list_conda_packages,
     list_wheels,
+    no_such_release,
     pythons_named_in,
     scan_once,
 )
@@ -15,16 +16,15 @@ from envbuilder.catalog.scans import BuildRow, LibraryRow, Scans
 from envbuilder.cuda.harvest import (
     conda_libraries,
     grouped_by_cuda,
-    harvest_library,
     library_wheels,
-    outermost_library_wheels,
+    new_libraries,
+    outermost_releases,
 )
 from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.scanning import build_row, scan_with_headers
-from envbuilder.model.errors import UnresolvableError
 from envbuilder.model.kinds import PLATFORMS, Platform
 from envbuilder.model.specifiers import satisfies
-from envbuilder.model.versions import Numbers, numbers
+from envbuilder.model.versions import Numbers
 from envbuilder.registry.listing import list_releases
 from envbuilder.registry.settings import Settings
 from envbuilder.system.progress import Progress
@@ -55,7 +55,7 @@ class Harvest:
         builds = self._new_builds(tensorflow_wheels(self._settings))
         self._progress.step("Scanning NVIDIA's wheels")
         requirements = wheel_requirements([*self._known.builds, *builds]) | {_ALSO_SCANNED}
-        libraries = self._new_libraries(library_wheels(requirements, self._settings))
+        libraries = self._new_libraries(library_wheels(requirements, "linux-64", self._settings))
         self._progress.step("Scanning conda-forge's packages")
         libraries += self._new_libraries(conda_libraries(self._settings))
         builds += self._new_builds(conda_gpu_builds(self._settings))
@@ -67,15 +67,13 @@ class Harvest:
         offered = tensorflow_wheels(self._settings)
         wheels = [wheel for wheel in offered if any(satisfies(version, specifier) for version in wheel.patches)]
         if not wheels:
-            newest = max((wheel.file.version for wheel in offered), key=numbers, default="")
-            hint = f"its newest is {newest}" if newest else "check the index in pip.conf and uv.toml"
-            raise UnresolvableError(f"the index has no final release of {names.TITLE} that is {specifier}", hint=hint)
+            raise no_such_release(names.TITLE, specifier, (wheel.file.version for wheel in offered))
         builds = self._new_builds(wheels)
         self._progress.step("Scanning NVIDIA's wheels")
         digests = {wheel.file.artifact.digest for wheel in wheels}
         rows = [row for row in (*self._known.builds, *builds) if row["sha256"] in digests]
-        libraries = self._new_libraries(outermost_library_wheels(wheel_requirements(rows), self._settings))
-        return self._dated(builds, libraries)
+        outermost = library_wheels(wheel_requirements(rows), "linux-64", self._settings, outermost_releases)
+        return self._dated(builds, self._new_libraries(outermost))
 
     def _dated(self, builds: list[BuildRow], libraries: list[LibraryRow]) -> Scans:
         versions = {version for row in builds for version in row["patches"]}
@@ -94,9 +92,7 @@ class Harvest:
         return rows
 
     def _new_libraries(self, files: Iterable[RegistryFile]) -> list[LibraryRow]:
-        known = {row["sha256"] for row in self._known.libraries}
-        new = [file for file in files if file.artifact.digest not in known]
-        return [harvest_library(file, self._settings, self._progress) for file in new]
+        return new_libraries(files, self._known.libraries, self._settings, self._progress)
 
 
 def release_dates(settings: Settings) -> dict[str, str]:

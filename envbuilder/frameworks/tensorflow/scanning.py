@@ -76,7 +76,7 @@ def build_row(found: Scan, patches: dict[str, list[str]] | None = None) -> Build
 
     `patches` gives the Pythons of each release that it is to speak for. By default that is only itself.
     """
-    row = file_row(found)
+    row = file_row(found, PLATFORMS)
     if row["package"] == names.CONDA_CONTENTS:
         row["package"] = names.PACKAGE
     if row["source"] == "conda":
