@@ -26,23 +26,33 @@ __all__ = ["EnvbuilderError", "Finding", "InputError", "check", "create", "descr
 
 
 def plan(
-    machine: Machine | None = None, *, tf: str | None = None, python: str | None = None, source: str | None = None
+    machine: Machine | None = None,
+    *,
+    tf: str | None = None,
+    torch: str | None = None,
+    jax: str | None = None,
+    frameworks: Sequence[str] = (),
+    python: str | None = None,
+    source: str | None = None,
 ) -> PlanResult:
     """Choose the best stack for `machine`, or for this one. No project is read."""
-    return plan_command.plan(MachineSource.of(machine), Constraints.parse(tf, python, source))
+    wanted = Constraints.parse(tf, python, source, torch=torch, jax=jax, frameworks=_listed(frameworks))
+    return plan_command.plan(MachineSource.of(machine), wanted)
 
 
 def check(
     machine: Machine | None = None,
     *,
     tf: str | None = None,
+    torch: str | None = None,
+    jax: str | None = None,
     cuda: str | None = None,
     cudnn: str | None = None,
     python: str | None = None,
     source: str | None = None,
 ) -> CheckResult:
     """Judge whatever part of a combination is known."""
-    stack = StackText(tf=tf, cuda=cuda, cudnn=cudnn, python=python, source=source).parse()
+    stack = StackText(tf=tf, torch=torch, jax=jax, cuda=cuda, cudnn=cudnn, python=python, source=source).parse()
     return check_command.check(MachineSource.of(machine), stack)
 
 
@@ -52,14 +62,23 @@ def create(
     *,
     project: Path | None = None,
     tf: str | None = None,
+    torch: str | None = None,
+    jax: str | None = None,
+    frameworks: Sequence[str] = (),
     python: str | None = None,
     source: str | None = None,
     packages: Sequence[str] = (),
     verify: bool = True,
 ) -> Outcome:
     """Do what `envbuilder create` does. A failed verification is in the outcome; other failures raise."""
-    changes = ManifestChanges.parse(tf, python, source, [packages] if isinstance(packages, str) else packages)
+    changes = ManifestChanges.parse(
+        tf, python, source, _listed(packages), torch=torch, jax=jax, frameworks=_listed(frameworks)
+    )
     options = CreateOptions(changes, install=InstallOptions(verify=verify))
     with storage_errors():
         manifest = find_manifest(Path(project) if project else None)
         return create_command.create(manifest, name, MachineSource.of(machine), options)
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names

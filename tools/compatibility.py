@@ -5,9 +5,9 @@ from __future__ import annotations
 from envbuilder.catalog.model import Catalog
 from envbuilder.catalog.runs import CompanionKey, CompanionRun, read_companion_runs
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.case import Case
+from envbuilder.frameworks.known_faults import rehearsal_of
 from envbuilder.frameworks.tensorflow.companions import PACKAGED_COMPANION_RUNS
-from envbuilder.frameworks.tensorflow.known_faults import rehearsal_of
+from envbuilder.frameworks.tensorflow.support import case_of
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import errors_in
@@ -30,7 +30,7 @@ def cell(release: Release, capability: Numbers, catalog: Catalog) -> str:
         return "-" if errors_in(judge(machine, release.as_partial(), catalog)) else "by hand"
     driver = oldest_driver(machine, choice.stack, catalog)
     branch = str(driver.parts[0]) if driver else ""
-    oldest = rehearsal_of(Case(machine._replace(driver=driver), choice.stack.as_partial(), catalog), capability)
+    oldest = rehearsal_of(case_of(machine._replace(driver=driver), choice.stack.as_partial(), catalog), capability)
     jit = "JIT" if choice.verdict == "risky" else ""
     rehearsed = "rehearsed" if oldest and oldest.is_pass_of(release.version) else ""
     return " ".join(filter(None, [branch, jit, rehearsed]))

@@ -23,8 +23,8 @@ from uv import find_uv_bin
 from envbuilder import api
 from envbuilder.catalog.model import Candidate, Catalog, Run
 from envbuilder.catalog.runs import read_runs, run_key, write_runs
+from envbuilder.frameworks.builds import needed_side_pins, own_bounds
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.builds import needed_side_pins, own_bounds
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_RUNS
 from envbuilder.frameworks.tensorflow.names import GPU_PACKAGE, PACKAGE
 from envbuilder.frameworks.tensorflow.verification import OPTIONAL_STEP

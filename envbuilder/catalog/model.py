@@ -9,17 +9,18 @@ from envbuilder.catalog.rehearsals import Rehearsals
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Severity
-from envbuilder.model.kinds import TITLES, Framework, LibraryKind, Platform, Source, System
+from envbuilder.model.kinds import FLAGS, TITLES, Framework, LibraryKind, Platform, Source, System
 from envbuilder.model.specifiers import Bound, bound_of, satisfies
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.steps import StepStatus
-from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.model.versions import Numbers, numbers, show, variant_of, without_variant
 
 # How a fact is known: read from the binary, or taken from someone's word.
 Grade = Literal["scanned", "documented", "reported"]
 # Where an environment's CUDA comes from. "wheels": NVIDIA's wheels, beside a build from PyPI. "classic": conda's
-# toolkit, beside a build from PyPI. "conda": conda, like the build itself. "cpu": nowhere.
-RecipeKind = Literal["wheels", "classic", "conda", "cpu"]
+# toolkit, beside a build from PyPI. "conda": conda, like the build itself. "own": the build, which holds its CUDA or
+# pins each wheel of it. "cpu": nowhere.
+RecipeKind = Literal["wheels", "classic", "conda", "own", "cpu"]
 
 
 class GpuCode(NamedTuple):
@@ -55,6 +56,7 @@ class Build(NamedTuple):
     conda_build: str = ""
     is_installed: bool = False  # it was read from the very files that are judged, whoever made them
     inherits: str = ""  # the patch whose scan gives its code, where only its own metadata was read
+    needs_same_cudnn: bool = False  # it refuses a later minor of its cuDNN, which others accept
 
     def pythons_of(self, version: str) -> list[str]:
         """Return the Pythons of one of the minor's releases. One that is not listed inherits this binary's."""
@@ -68,7 +70,18 @@ class Build(NamedTuple):
     @property
     def variant(self) -> str:
         """Its part of PyTorch's index, such as cu126; empty for a build from elsewhere."""
-        return self.version.partition("+")[2]
+        return variant_of(self.version)
+
+    @property
+    def option(self) -> str:
+        """The option that chooses its minor release, such as `--torch 2.14+cu126`."""
+        variant = f"+{self.variant}" if self.variant else ""
+        return f"{FLAGS[self.framework]} {show(self.minor)}{variant}"
+
+    @property
+    def is_plugin(self) -> bool:
+        """Whether it is one of several packages that each give the same release one major of CUDA."""
+        return self.package.endswith("-plugin")
 
     @property
     def minor(self) -> Numbers:
@@ -80,6 +93,8 @@ class Build(NamedTuple):
             return "conda"
         if not self.code and not self.cuda:
             return "cpu"
+        if self.framework == "torch":
+            return "own"
         return "wheels" if self.cuda >= (12,) else "classic"
 
     @property
@@ -129,6 +144,12 @@ class Candidate(NamedTuple):
     build: Build
     toolkit: Library
     cudnn: Library
+    partners: tuple[Build, ...] = ()  # the builds of the stack's other frameworks; `build` is its lead's
+    overridden_pins: tuple[str, ...] = ()  # NVIDIA's wheels on which the lead's own pins give way to a partner's
+
+    @property
+    def builds(self) -> tuple[Build, ...]:
+        return (self.build, *self.partners)
 
 
 class SidePin(NamedTuple):
@@ -244,7 +265,7 @@ class Section:
 
     def date_of(self, version: str) -> str:
         """Return the day of a release. One that came after the packaged list counts as of the catalogue's day."""
-        return self._dates.get(version.partition("+")[0], self.date)
+        return self._dates.get(without_variant(version), self.date)
 
     def side_pins_of(self, version: str, python: Numbers, source: Source) -> list[SidePin]:
         """Return the side pins of a release. With no `python`, those of every Python."""

@@ -13,7 +13,13 @@ _VERIFYING = (
     *("environment.cuda_links", "environment.direct_start", "environment.launch"),
     *("verify.failure", "verify.per_gpu", "verify.report", "verify.runner", "verify.subject"),
 )
-_SOLVING = ("locking.job", "locking.source_builds", "locking.search.settle", "locking.search.errors")
+_SOLVING = (
+    "locking.job",
+    "locking.source_builds",
+    "locking.search.settle",
+    "locking.search.widening",
+    "locking.search.errors",
+)
 _LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)
 _SCANNING = ("frameworks.tensorflow.installed",)
 _BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
@@ -21,19 +27,28 @@ _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")
 _CHOOSING_A_LOCK = ("environment.lookup", *_CHOOSING_A_GROUP)
 _IMPORTING = ("project.conversion.into_manifest", "project.conversion.report", "project.importers.choosing")
+_OTHER_FRAMEWORKS = (
+    *("frameworks.torch.catalog", "frameworks.jax.catalog"),
+    *("frameworks.torch.support", "frameworks.jax.support", "frameworks.together"),
+)
 _OTHER_PROJECT_FILES = ("project.following", "project.indexes", "locking.local_needs", "frameworks.identify")
-_OTHER_SECTIONS = ("frameworks.torch.catalog", "frameworks.jax.catalog")
 
 SELDOM_NEEDED = {
-    "create": (*_OTHER_SECTIONS, *_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_BUILDING),
-    "install": (*_OTHER_SECTIONS, *_OTHER_PROJECT_FILES, *_OTHER_MACHINES, *_BUILDING),
+    "create": (*_OTHER_PROJECT_FILES, *_OTHER_FRAMEWORKS, *_OTHER_MACHINES, *_IMPORTING, *_LOCKING, *_BUILDING),
+    "install": (*_OTHER_PROJECT_FILES, *_OTHER_FRAMEWORKS, *_OTHER_MACHINES, *_BUILDING),
     "run": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "shell": (*_OTHER_PROJECT_FILES, *_SYNCHRONISING, *_CHOOSING_A_GROUP),
     "packages": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "why": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "activate": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_GROUP),
-    "plan": (*_OTHER_SECTIONS, *_OTHER_PROJECT_FILES, *_OTHER_MACHINES),
-    "check": (*_OTHER_SECTIONS, *_OTHER_PROJECT_FILES, *_OTHER_MACHINES, "machine.live", "project.importers.declared"),
+    "plan": (*_OTHER_PROJECT_FILES, *_OTHER_FRAMEWORKS, *_OTHER_MACHINES),
+    "check": (
+        *_OTHER_PROJECT_FILES,
+        *_OTHER_FRAMEWORKS,
+        *_OTHER_MACHINES,
+        "machine.live",
+        "project.importers.declared",
+    ),
 }
 
 

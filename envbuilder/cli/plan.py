@@ -6,7 +6,7 @@ from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.manifest_options import ManifestFlags, constraint_options
 from envbuilder.commands.plan import PlanResult, plan_in_project
-from envbuilder.frameworks.tensorflow.recipes import Recipe
+from envbuilder.frameworks.recipe import Recipe
 from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import Numbers, show
 from envbuilder.project.manifest import find_manifest
@@ -21,7 +21,7 @@ from envbuilder.selection.planner import Group
 @click.option("--why", is_flag=True, help="Say why each newer stack lost, and show the facts behind each pin.")
 @options.as_json
 def command(name: str | None, machine: MachineFlags, wanted: ManifestFlags, why: bool, as_json: bool) -> int:
-    """Choose TensorFlow, CUDA, cuDNN and Python. Writes nothing."""
+    """Choose the frameworks, CUDA, cuDNN and Python. Writes nothing."""
     source = machine.source()
     manifest = find_manifest()
     changes = wanted.changes(manifest.root)

@@ -20,7 +20,7 @@ from envbuilder.model.specifiers import satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Numbers, show
 from envbuilder.registry.configuration import load_settings
-from envbuilder.selection.constraints import parse_specifier
+from envbuilder.selection.wishes import parse_specifier
 from envbuilder.system.progress import Progress
 from envbuilder.system.storage import storage_errors
 

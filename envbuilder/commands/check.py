@@ -1,20 +1,19 @@
 """`check`: judge a combination of versions, or the one that a file would install."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks import identify
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.locking.lockfile import Lock
 from envbuilder.machine.model import Machine
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, Verdict, finding, findings_to_json, verdict, without_notes, worst_first
-from envbuilder.model.kinds import nearest_with_gpus, system_of_platform
+from envbuilder.model.kinds import FLAGS, TITLES, Framework, nearest_with_gpus, system_of_platform
 from envbuilder.model.stack import BuildSource, PartialStack
 from envbuilder.model.versions import parse_cuda, parse_cudnn
 from envbuilder.project.importers import declared
@@ -23,6 +22,7 @@ from envbuilder.selection.rules import judge
 from envbuilder.system.textio import read_text
 
 _CUSTOM_SOURCES = ("source", "custom")
+_EXAMPLES: dict[Framework, str] = {"tensorflow": "2.10 or 2.10.1", "torch": "2.7 or 2.7.1+cu126", "jax": "0.6 or 0.6.2"}
 
 
 class CheckResult(NamedTuple):
@@ -49,10 +49,14 @@ class StackText(NamedTuple):
     cudnn: str | None = None
     python: str | None = None
     source: str | None = None
+    torch: str | None = None
+    jax: str | None = None
 
     def parse(self) -> PartialStack:
         return PartialStack(
-            tensorflow="" if self.tf is None else _parse_release(self.tf),
+            tensorflow="" if self.tf is None else _parse_release(self.tf, "tensorflow"),
+            torch="" if self.torch is None else _parse_release(self.torch, "torch"),
+            jax="" if self.jax is None else _parse_release(self.jax, "jax"),
             python=() if self.python is None else parse_python(self.python),
             cuda=() if self.cuda is None else parse_cuda(self.cuda),
             cudnn=() if self.cudnn is None else parse_cudnn(self.cudnn),
@@ -60,15 +64,24 @@ class StackText(NamedTuple):
         )
 
 
-def check(source: MachineSource, stack: PartialStack) -> CheckResult:
+def check(source: MachineSource, stack: PartialStack, frameworks: Sequence[Framework] = ()) -> CheckResult:
     """Judge whatever part of a stack is known, on each machine of the source."""
+    if lacking := [name for name in frameworks if name not in stack.versions]:
+        raise InputError(f"no release of {TITLES[lacking[0]]} is given", hint=f"give one with {FLAGS[lacking[0]]}")
     if not stack.has_gpu_parts:
-        raise InputError("there is nothing to check", hint="give a file, or at least one of --tf, --cuda and --cudnn")
+        raise InputError(
+            "there is nothing to check", hint="give a file, or at least one of --tf, --torch, --jax, --cuda and --cudnn"
+        )
     return CheckResult(stack, worst_first(_judge_on(source.all_machines.values(), stack)))
 
 
-def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckResult:
-    """Judge the stack of a lock or a dependency file. What is `given` wins over the file."""
+def check_file(
+    source: MachineSource, path: Path, given: PartialStack, frameworks: Sequence[Framework] = ()
+) -> CheckResult:
+    """Judge the stack of a lock or a dependency file. What is `given` wins over the file.
+
+    With `frameworks`, its others are left out.
+    """
     text = read_text(path)
     machines = list(source.all_machines.values())
     platform = machines[0].platform
@@ -80,8 +93,14 @@ def check_file(source: MachineSource, path: Path, given: PartialStack) -> CheckR
     else:
         stack, findings = declared.declared_stack(path, text, nearest_with_gpus(platform), given, load_catalog())
     stack = stack.overridden_by(given)
+    if lacking := [TITLES[name] for name in frameworks if name not in stack.versions]:
+        raise InputError(f"names no {lacking[0]} for {machines[0].platform}", where=str(path))
+    if frameworks:
+        stack = stack.with_versions({name: stack.versions[name] for name in frameworks})
     if not stack.has_gpu_parts:
-        raise InputError(f"names no {TITLE}, CUDA or cuDNN for {machines[0].platform}", where=str(path))
+        raise InputError(
+            f"names no TensorFlow, PyTorch, JAX, CUDA or cuDNN for {machines[0].platform}", where=str(path)
+        )
     return CheckResult(stack, worst_first([*findings, *_judge_on(machines, stack)]))
 
 
@@ -106,13 +125,15 @@ def _judge_on(machines: Iterable[Machine], stack: PartialStack) -> Iterator[Find
             yield finding("gpu-not-checked", "note", "no GPU was given or found, so none was checked", "give --gpu")
 
 
-def _parse_release(text: str) -> str:
+def _parse_release(text: str, framework: Framework) -> str:
     from packaging.version import InvalidVersion, Version
 
     try:
         return str(Version(text.strip().removeprefix("==").removesuffix(".x").removesuffix(".*")))
     except InvalidVersion:
-        raise InputError(f"{text!r} is not a {TITLE} version", hint="write it like 2.10 or 2.10.1") from None
+        raise InputError(
+            f"{text!r} is not a {TITLES[framework]} version", hint=f"write it like {_EXAMPLES[framework]}"
+        ) from None
 
 
 def _parse_builder(text: str) -> BuildSource:

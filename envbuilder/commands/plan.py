@@ -3,14 +3,15 @@
 from typing import NamedTuple
 
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.names import TITLE
-from envbuilder.frameworks.tensorflow.recipes import Recipe
+from envbuilder.frameworks.names import has_its_version
+from envbuilder.frameworks.recipe import Recipe
 from envbuilder.locking.inputs import constraints_of
 from envbuilder.machine.model import Targets
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import DriverError
 from envbuilder.model.findings import Finding, finding, findings_to_json, verdict, warnings_in, worst_first
+from envbuilder.model.kinds import TITLES
 from envbuilder.model.specifiers import pinned_version
 from envbuilder.model.versions import Numbers
 from envbuilder.project.changes import default_targets
@@ -81,15 +82,18 @@ def plan(source: MachineSource, wanted: Constraints, targets: Targets | None = N
         return PlanResult(Plan([], list(error.findings)))
     made = make_plan(machines, wanted, catalog)
     of_machines = [item for machine in source.all_machines.values() for item in warnings_in(machine.findings)]
-    of_packages = _packages_may_decide(wanted) if made.groups else []
+    of_packages = _packages_may_decide(wanted, made.groups[0]) if made.groups else []
     return PlanResult(made._replace(findings=worst_first([*made.findings, *of_machines, *of_packages])))
 
 
-def _packages_may_decide(wanted: Constraints) -> list[Finding]:
+def _packages_may_decide(wanted: Constraints, group: Group) -> list[Finding]:
     """Say that packages may choose another stack when they are locked, unless only one is allowed."""
-    if not wanted.packages or (wanted.python and pinned_version(wanted.releases)):
+    frameworks = group.stack.versions
+    is_pinned = all(pinned_version(wanted.wish_for(name, group.platform).releases) for name in frameworks)
+    if all(has_its_version(bound.name) for bound in wanted.packages) or (wanted.python and is_pinned):
         return []
-    message = f"`plan` is offline, and the project's packages may need another {TITLE} or Python than this"
+    titles = ", ".join(TITLES[name] for name in frameworks)
+    message = f"`plan` is offline, and the project's packages may need another {titles} or Python than this"
     return [
         finding("packages-may-decide", "note", message, "`envbuilder lock` asks the registries, and gives the answer")
     ]
@@ -109,7 +113,7 @@ def plan_in_project(
     else:
         spec = None
     if spec:
-        wanted = wanted.over(constraints_of(spec, manifest.root))
+        wanted = wanted.over(constraints_of(spec, manifest.root).with_frameworks_named())
     if as_of is not None:
         wanted = wanted._replace(as_of=as_of)
     if not spec:

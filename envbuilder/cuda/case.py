@@ -26,8 +26,8 @@ class CudaCase:
         self.gpus = {gpu.capability: gpu for gpu in machine.gpus if gpu.capability}
         self.driver_cuda = drivers.max_cuda(machine)
         self.cuda = stack.cuda or built_for
-        self.cudnn = find_cudnn(catalog, stack.cudnn, self.cuda) if stack.cudnn else None
-        self.cublas = find_cublas(catalog, stack.cuda) if stack.cuda else None
+        self.cudnn = find_cudnn(catalog, stack.cudnn, self.cuda, machine.platform) if stack.cudnn else None
+        self.cublas = find_cublas(catalog, stack.cuda, machine.platform) if stack.cuda else None
         # How much it weighs that the build's facts speak against the stack.
         self.build_severity: Severity = "error" if is_certain else "warning"
 

@@ -9,6 +9,10 @@ from envbuilder.model.findings import Finding, finding
 from envbuilder.model.versions import Driver, at_least, show
 
 REPLAN = "`envbuilder plan` chooses a stack that suits this machine"
+WSL_STEPS = (
+    "in PowerShell run `wsl --install`, keep NVIDIA's Windows driver up to date and install none inside WSL, "
+    "then run `envbuilder create` in the WSL terminal"
+)
 
 
 def driver_runs_toolkit(case: CudaCase) -> Iterator[Finding]:

@@ -64,3 +64,8 @@ def gpus_served_by(code: GpuCode, but_not: Numbers | None = None) -> str:
     if but_not and drivers.generation(but_not).name in served:
         return f"{listed} GPUs, but not for compute capability {show(but_not)}"
     return f"{listed} GPUs"
+
+
+def has_code_for(code: GpuCode | None) -> str:
+    """Return the reason for a pin on a binary with this code."""
+    return f"has code for {gpus_served_by(code or GpuCode())}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from envbuilder.catalog.model import Catalog, GpuCode, Library
 from envbuilder.catalog.scans import LibraryRow, library_from_row
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import Platform
 from envbuilder.model.versions import Numbers, numbers
 from envbuilder.system.textio import package_toml
 
@@ -59,22 +60,37 @@ def is_made_for(library: Library, cuda: Numbers) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def find_cudnn(catalog: Catalog, version: Numbers, cuda: Numbers) -> Library | None:
+def find_cudnn(catalog: Catalog, version: Numbers, cuda: Numbers, platform: Platform) -> Library | None:
     """Return the closest cuDNN of the same minor, since architectures change only between minors."""
 
-    def distance(library: Library) -> tuple[bool, bool, bool]:
-        return not is_made_for(library, cuda), library.release != version, library.grade != "scanned"
+    def distance(library: Library) -> tuple[bool, bool, bool, bool]:
+        is_for_other_processor = not is_for_processor_of(library, platform)
+        return (
+            not is_made_for(library, cuda),
+            is_for_other_processor,
+            library.release != version,
+            library.grade != "scanned",
+        )
 
     same_minor = [each for each in catalog.libraries if each.kind == "cudnn" and each.release[:2] == version[:2]]
     return min(same_minor, key=distance, default=None)
 
 
 @functools.lru_cache(maxsize=256)
-def find_cublas(catalog: Catalog, cuda: Numbers) -> Library | None:
+def find_cublas(catalog: Catalog, cuda: Numbers, platform: Platform) -> Library | None:
     """Return the cuBLAS of this CUDA release, or else of the nearest earlier one in its major."""
     not_later = [
         library
         for library in catalog.libraries
         if library.kind == "cublas" and library.cuda[:1] == cuda[:1] and library.cuda[: len(cuda[:2])] <= cuda[:2]
     ]
-    return max(not_later, key=lambda library: (library.cuda, library.grade == "scanned"), default=None)
+
+    def nearness(library: Library) -> tuple[bool, Numbers, bool]:
+        return is_for_processor_of(library, platform), library.cuda, library.grade == "scanned"
+
+    return max(not_later, key=nearness, default=None)
+
+
+def is_for_processor_of(library: Library, platform: Platform) -> bool:
+    """Return whether a library holds that platform's GPU code. Windows's is like Linux's, and ARM's is not."""
+    return (library.platform == "linux-aarch64") == (platform == "linux-aarch64")

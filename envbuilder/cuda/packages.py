@@ -22,6 +22,8 @@ WHEEL_CUDNN = r"nvidia-cudnn(?:-cu\d+)?"
 WHEEL_CUBLAS = r"nvidia-cublas(?:-cu\d+)?"
 WHEEL_TOOLKIT = "cuda-toolkit"  # it has no files. Each of its extras pins one part of a CUDA release
 _FIRST_WITHOUT_ENDING = 13  # from then on, only the wheels that are no part of the toolkit end in the major
+# The runtime and the compiler's parts, whose versions are those of CUDA's own releases.
+WHEELS_OF_ONE_RELEASE = r"nvidia-(?:cuda-runtime|cuda-nvcc|nvvm)(?:-cu\d+)?"
 
 # The runtime's packages are not named after its library.
 _CONDA_PARTS = "|".join(f"lib{name}" for name in TOOLKIT_LIBRARIES if name != "cudart")

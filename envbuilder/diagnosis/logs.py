@@ -11,8 +11,8 @@ from envbuilder.cuda.names import library_of_file
 from envbuilder.diagnosis.clashes import clashes_in_list
 from envbuilder.diagnosis.facts import LogFacts, opened_libraries, packages_in, read_stack
 from envbuilder.diagnosis.signatures import Signature, signatures
+from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
-from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
@@ -20,7 +20,7 @@ from envbuilder.machine.text import read_machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
 from envbuilder.model.stack import PartialStack
-from envbuilder.selection.rules import judge
+from envbuilder.selection.rules import cases_of, judge
 
 # Scores put the suspects in order, on the scale of the signatures' weights. Errors come first whatever their score.
 _SCORE_UNKNOWN_FAILURE = 100
@@ -97,7 +97,7 @@ def diagnose_text(
     `machine` and `stack` are what the caller knows; they win over the text. Nothing is read from this machine.
     """
     log = LogFacts(text)
-    case = Case(_machine_of(log, machine), stack or read_stack(log.pasted), catalog)
+    case, *_ = cases_of(_machine_of(log, machine), stack or read_stack(log.pasted), catalog)
     faults = [*_from_missing_libraries(log, case.stack), *_from_rules(log, case), *_from_machine(case.machine)]
     suspects = [_beside_its_symptoms(fault, log) for fault in faults]
     suspects += _from_signatures(log, case, faults)

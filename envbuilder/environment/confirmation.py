@@ -11,10 +11,10 @@ from envbuilder.catalog.scans import BuildRow
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, read_versioned, site_packages_of, write_versioned
 from envbuilder.frameworks.catalog import load_catalog
+from envbuilder.frameworks.patches import inherited_from, update_command
 from envbuilder.frameworks.tensorflow import installed
 from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
 from envbuilder.frameworks.tensorflow.names import FRAMEWORK, PACKAGE
-from envbuilder.frameworks.tensorflow.patches import inherited_from, update_command
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, errors_as_warnings, errors_in, finding, worst_first
@@ -41,7 +41,10 @@ def confirm_patch(
     row = _scan_of(generation, progress)
     if not row:
         message = f"the installed files of {own.title} could not be read, so its inherited facts are unconfirmed"
-        return [*doubts, finding("patch-unconfirmed", "note", message, f"{update_command(stack.tensorflow)} scans it")]
+        return [
+            *doubts,
+            finding("patch-unconfirmed", "note", message, f"{update_command(stack.tensorflow, FRAMEWORK)} scans it"),
+        ]
 
     scanned = tensorflow_build(row)._replace(source="pypi", platform=inherited.platform, is_installed=True)
     differences = _differences(inherited, scanned)
@@ -51,7 +54,8 @@ def confirm_patch(
 
     message = f"the installed {own.title} differs from {inherited.version}, whose facts it was chosen by"
     progress.note(message)  # a failed verification reports only its own causes
-    fix = f"to choose by its own, run {update_command(stack.tensorflow)} and `envbuilder lock --upgrade {PACKAGE}`"
+    scanning = update_command(stack.tensorflow, FRAMEWORK)
+    fix = f"to choose by its own, run {scanning} and `envbuilder lock --upgrade {PACKAGE}`"
     suited = [machine for machine in machines if not errors_in(judge(machine, stack, catalog))]
     judged = _judged_again(doubts, suited or list(generation.lock.targets.values()), stack, scanned, catalog)
     return worst_first([finding("patch-differs", "warning", message, fix, *differences), *judged])

@@ -15,3 +15,32 @@ def framework_of(package: str) -> Framework | None:
     if package in jax_names.PACKAGES or jax_names.cuda_major_of_plugin(package):
         return "jax"
     return None
+
+
+# The package on PyPI that has a release of each framework once there is a build of it for GPUs.
+GPU_PACKAGES: dict[Framework, str] = {
+    "tensorflow": tensorflow_names.PACKAGE,
+    "torch": torch_names.PACKAGE,
+    "jax": jax_names.plugin_packages(12)[0],
+}
+# The packages on conda-forge through which other packages ask for each framework.
+CONDA_PACKAGES: dict[Framework, tuple[str, ...]] = {
+    "tensorflow": (tensorflow_names.PACKAGE, tensorflow_names.GPU_PACKAGE, tensorflow_names.CONDA_CONTENTS),
+    "torch": ("pytorch", "pytorch-gpu", "pytorch-cpu"),
+    "jax": jax_names.PACKAGES,
+}
+
+
+def conda_framework_of(package: str) -> Framework | None:
+    """Return the framework that a package on conda-forge is."""
+    return next((framework for framework, names in CONDA_PACKAGES.items() if package in names), None)
+
+
+def has_its_version(package: str) -> bool:
+    """Return whether a package on PyPI has the version of the framework that it is a part of."""
+    return framework_of(package) is not None and package not in torch_names.DOMAIN_LIBRARIES
+
+
+def names_in_requirements(framework: Framework) -> tuple[str, ...]:
+    """Return the names by which other packages, on PyPI or on conda-forge, ask for a release of a framework."""
+    return tuple(dict.fromkeys([framework, *CONDA_PACKAGES[framework]]))

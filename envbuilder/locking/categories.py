@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.recipes import Pin, Recipe
+from envbuilder.frameworks.protocol import Pin
+from envbuilder.frameworks.recipe import Recipe
 from envbuilder.locking.facts import LockFacts
 from envbuilder.locking.graph import Graph, Node
 from envbuilder.locking.job import LockJob

@@ -32,7 +32,7 @@ def render_environment_file(
         users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
         defaults={name: default for name, default in defaults.items() if name not in spec.variables},
         tied_lines=tied_lines,
-        misses_conda_libraries=misses_conda_libraries(group.candidate.build),
+        misses_conda_libraries=misses_conda_libraries(group.candidate),
     )
 
 

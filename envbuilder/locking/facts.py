@@ -67,6 +67,7 @@ class LockFacts(NamedTuple):
     needs: Mapping[str, Sequence[str]] = {}  # uv's edges from local packages and conda's, which have no pip entry
     dependency_groups: Mapping[str, Sequence[str]] = {}  # the packages that the user asked for in each
     local_dependency_groups: Mapping[str, Sequence[str]] = {}  # for each local package that only such groups need
+    overrides: Sequence[str] = ()  # says which of a framework's own pins gave way to another's
     indexes: NamedIndexes = NamedIndexes()  # of the packages that came from one
 
     def within(self, choice: DependencyChoice) -> LockFacts:
@@ -105,13 +106,19 @@ class LockFacts(NamedTuple):
             needs=name_lists("needs"),
             dependency_groups=name_lists("dependency_groups"),
             local_dependency_groups=name_lists("local_dependency_groups"),
+            overrides=[str(text) for text in parsed("overrides", [])],
             indexes=NamedIndexes.from_json(parsed("indexes", {})),
         )
+
+    def _needs_latest_format(self) -> bool:
+        """Return whether release 1 would go wrong: it looks only on PyPI, and proves only TensorFlow on a GPU."""
+        stack = self.stack or PartialStack()
+        return bool(self.indexes.ties or stack.is_cpu_only or stack.torch or stack.jax)
 
     def to_metadata(self) -> dict[str, str]:
         """Return the facts as conda-lock allows them, which is as text. Empty ones are left out."""
         values = {
-            "format": str(LATEST_FACTS_FORMAT if self.stack and self.stack.is_cpu_only else FACTS_FORMAT),
+            "format": str(LATEST_FACTS_FORMAT if self._needs_latest_format() else FACTS_FORMAT),
             "cpu_only": self.stack.is_cpu_only if self.stack else False,
             "inputs": self.inputs,
             "stack": {**self.stack.pins(), "source": self.stack.source} if self.stack else None,
@@ -130,10 +137,9 @@ class LockFacts(NamedTuple):
             "needs": self.needs,
             "dependency_groups": self.dependency_groups,
             "local_dependency_groups": self.local_dependency_groups,
+            "overrides": self.overrides,
             "indexes": self.indexes.to_json(),
         }
-        if self.indexes.ties:  # an earlier release would look for these on PyPI
-            values["format"] = str(LATEST_FACTS_FORMAT)
         metadata = {}
         for key, value in values.items():
             if value:

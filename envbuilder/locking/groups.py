@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from envbuilder.frameworks.tensorflow.recipes import short_name
+from envbuilder.catalog.model import Build
 from envbuilder.locking import addresses, content, tied
 from envbuilder.locking.categories import sort_into_dependency_groups
 from envbuilder.locking.environment_file import render_environment_file
@@ -16,7 +16,8 @@ from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.search.loop import Solved
 from envbuilder.locking.solve import Solution
 from envbuilder.machine import described
-from envbuilder.model.versions import Numbers, glibc_floor, numbers
+from envbuilder.model.kinds import FLAGS
+from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.selection.planner import Group
 from envbuilder.selection.recipe import recipe_of
@@ -48,12 +49,17 @@ def _names_of_gpu_groups(groups: Sequence[Group]) -> list[str]:
     if len(groups) == 1:
         return [ONLY_GROUP]
     builds = [group.candidate.build for group in groups]
-    plain_names = [f"{build.platform.removesuffix('-64')}-{short_name(build)}" for build in builds]
+    plain_names = [f"{build.platform.removesuffix('-64')}-{_short_name(build)}" for build in builds]
     names = []
     for name, group in zip(plain_names, groups, strict=True):
         is_shared = plain_names.count(name) > 1
         names.append(f"{name}-{min(group.targets)}" if is_shared else name)
     return names
+
+
+def _short_name(build: Build) -> str:
+    """Return a name such as tf2.11 or torch2.7."""
+    return FLAGS[build.framework].removeprefix("--") + show(build.minor)
 
 
 def _lock_text(
@@ -79,6 +85,7 @@ def _lock_text(
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
         as_of=group.wanted.as_of,
+        overrides=[item.message for item in group.findings if item.code == "framework-pin-overridden"],
         indexes=indexes,
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from envbuilder.cuda.packages import CONDA_MARKER, is_library_package, library_kind
-from envbuilder.frameworks.tensorflow.builds import declared_bounds
-from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE, is_tensorflow
-from envbuilder.frameworks.tensorflow.patches import last_patch_of, update_command
+from envbuilder.frameworks.builds import declared_bounds
+from envbuilder.frameworks.names import framework_of, has_its_version
+from envbuilder.frameworks.patches import last_patch_of, update_command
 from envbuilder.locking.graph import Graph, Node
 from envbuilder.locking.inputs import constraints_of
 from envbuilder.locking.job import LockJob
@@ -21,6 +21,7 @@ from envbuilder.locking.solve import Failure, StackSolver
 from envbuilder.locking.solver_requests import Steering
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, without_notes
+from envbuilder.model.kinds import TITLES, Framework
 from envbuilder.model.offers import Offer
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import holds, normalise, satisfies
@@ -64,8 +65,10 @@ class Holds:
 
     def on(self, package: LockedPackage, newest: Offer) -> Hold | None:
         """Return what keeps a package from its newest release; None if asking for that release would get it."""
-        if is_tensorflow(normalise(package.name)):
-            return next(self._on_framework(newest), None)
+        name = normalise(package.name)
+        framework = framework_of(name)
+        if framework and framework in self._group.stack.versions and has_its_version(name):
+            return next(self._on_framework(framework, newest), None)
         read = (self._in_manifest(package, newest), self._of_stack(package, newest), self._of_python(package, newest))
         return next((hold for found in read for hold in found), None) or self._by_trial(package, newest)
 
@@ -85,27 +88,31 @@ class Holds:
         if as_of and newest.date > as_of:
             yield Hold("manifest", [], f"it came out on {newest.date}, and the lock is as of {as_of}")
 
-    def _on_framework(self, newest: Offer) -> Iterator[Hold]:
+    def _on_framework(self, framework: Framework, newest: Offer) -> Iterator[Hold]:
         """Yield the reasons in the order in which they would have to be mended."""
         job, version = self._job, newest.version
         wanted = constraints_of(job.spec, job.root)
-        if wanted.releases and not satisfies(version, wanted.releases):
-            yield Hold("manifest", [], f"the project asks for {PACKAGE}{wanted.releases}")
+        releases, variant = wanted.wish_for(framework, self._group.platform)
+        if releases and not satisfies(version, releases):
+            yield Hold("manifest", [], f"the project asks for {framework}{releases}")
         yield from self._of_date(newest)
-        known = last_patch_of(job.catalog, version, "linux-64")
-        lacking = Hold("catalogue", [], f"the catalogue lacks {TITLE} {version}; {update_command(version)} adds it")
+        known = last_patch_of(job.catalog, version, "linux-64", framework)
+        scanning = update_command(version, framework)
+        lacking = Hold("catalogue", [], f"the catalogue lacks {TITLES[framework]} {version}; {scanning} adds it")
         if not known:
             yield lacking
 
         # The targets of other locks count too, since the platforms keep to one release.
-        alone = Constraints(releases=f"=={version}", source=wanted.source)
+        alone = Constraints.only(framework, f"=={version}", variant)._replace(source=wanted.source)
         for name in dict.fromkeys([*self._group.targets, *job.spec.targets]):
             plan = make_plan({name: job.spec.targets[name]}, alone, job.catalog)
             if name in self._group.targets or not plan.groups:
                 yield from self._of_findings(plan.findings, name)
         targets = {name: job.spec.targets[name] for name in self._group.targets}
-        plan = make_plan(targets, wanted._replace(releases=alone.releases), job.catalog)
+        plan = make_plan(targets, self._group.wanted.with_releases(framework, f"=={version}"), job.catalog)
         for item in self._new_doubts(plan.findings):
+            if item.code in ("frameworks-conflict", "framework-pin-overridden"):
+                yield Hold("package", [name for name in self._group.stack.versions if name != framework], item.message)
             named = [bound.name for bound in wanted.packages if bound.name in names_in(item.message)]
             yield Hold("package" if named else "manifest", sorted(set(named)), item.message)
         if moved_by := self._upgraded.moved_by:
@@ -126,9 +133,10 @@ class Holds:
         pins = [pin for pin in pins if _excluding([parse(pin.spec)], package, newest)]
         if not pins:
             return
-        declared = declared_bounds(group.candidate.build).get(package.name) if package.manager == "pip" else None
-        if declared and not satisfies(newest.version, declared):
-            yield Hold("package", [PACKAGE], f"{group.stack.title} requires {package.name}{declared}")
+        for build in group.candidate.builds if package.manager == "pip" else ():
+            declared = declared_bounds(build).get(package.name)
+            if declared and not satisfies(newest.version, declared):
+                yield Hold("package", [build.framework], f"{build} requires {package.name}{declared}")
         if is_library_package(package.name) or package.name == CONDA_MARKER:
             stack, version = group.stack.as_partial(), numbers(newest.version)
             is_cudnn = library_kind(package.name) == "cudnn"
@@ -149,7 +157,7 @@ class Holds:
     def _of_findings(self, findings: Sequence[Finding], target: str) -> Iterator[Hold]:
         for item in self._new_doubts(findings):
             kind = _KIND_OF_CAUSE.get(item.cause, "system")
-            holders = {"package": [PACKAGE], "catalogue": []}.get(kind, [target])
+            holders = {"package": [str(self._group.stack.lead)], "catalogue": []}.get(kind, [target])
             yield Hold(kind, holders, item.message)
 
     def _of_python(self, package: LockedPackage, newest: Offer) -> Iterator[Hold]:
@@ -182,8 +190,14 @@ class Holds:
         involved = [node for node in graph.nodes if normalise(node.name) in tried.names and node.name != package.name]
         dependents = [node for node in involved if Node.of(package) in graph.needs_of(node)]
         holders = sorted({node.name for node in dependents or involved})
-        account = " ".join(tried.explanation.split())
-        return Hold("package", holders, f"a trial solve says: {account[max(account.find('Because'), 0) :]}")
+        return Hold("package", holders, f"a trial solve says: {_without_preamble(tried.explanation)}")
+
+
+def _without_preamble(explanation: str) -> str:
+    """Return a solver's account on one line, from its first "Because" if it has one."""
+    account = " ".join(explanation.split())
+    _, because, rest = account.partition("Because")
+    return because + rest or account
 
 
 def _excluding(requirements: Sequence[UserRequirement], package: LockedPackage, newest: Offer) -> list[UserRequirement]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from envbuilder.locking import local_needs
 from envbuilder.machine import described
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK
 from envbuilder.model.specifiers import both
 from envbuilder.project.manifest import PYPROJECT_NAME, EnvironmentSpec
 from envbuilder.selection.constraints import Constraints
@@ -34,6 +35,9 @@ def inputs_hash(spec: EnvironmentSpec, root: Path) -> str:
     later = {
         "pythons": constraints.pythons,
         "as_of": constraints.as_of,
+        "frameworks": None if constraints.named in ((), (DEFAULT_FRAMEWORK,)) else constraints.named,
+        "torch": constraints.torch if any(constraints.torch) else None,
+        "jax": constraints.jax if any(constraints.jax) else None,
         "prefer": sorted(requirement.text for requirement in spec.preferred),
         "dependency_groups": _texts_by_dependency_group(spec),
         "indexes": spec.indexes.to_json(),

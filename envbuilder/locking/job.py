@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.names import framework_of, has_its_version
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.source_builds import SourceBuilds
 from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
+from envbuilder.model.stack import PartialStack
 from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.settings import Settings
 from envbuilder.selection.planner import Group
 from envbuilder.system.progress import SILENT, Progress
@@ -31,10 +34,14 @@ class LockJob(NamedTuple):
     solver: Solver = "rattler"
     progress: Progress = SILENT
     allows_ancient: bool = True  # as a last resort, a named package may fall to any release
+    is_stack_closed: bool = False  # the packages' dependencies may add no framework, and choose no CUDA
 
     @property
     def channels(self) -> tuple[str, ...]:
         return self.spec.channels or self.settings.default_channels
+
+    def stacks_to_keep(self) -> list[PartialStack]:
+        return stacks_to_keep(self.earlier, self.upgrade)
 
     def packages_to_keep(self, group: Group) -> list[LockedPackage]:
         """Return the pins of an earlier lock for this platform, by preference one of the same release."""
@@ -44,7 +51,7 @@ class LockJob(NamedTuple):
             same_platform = list(self.earlier)
         if not same_platform:
             return []
-        same_release = (lock for lock in same_platform if lock.stack.tensorflow == group.stack.tensorflow)
+        same_release = (lock for lock in same_platform if lock.stack.versions == group.stack.versions)
         earlier = next(same_release, same_platform[0])
         upgraded = {normalise(name) for name in self.upgrade}
         return [package for package in earlier.packages if normalise(package.name) not in upgraded]
@@ -55,6 +62,18 @@ class LockJob(NamedTuple):
         unchanged = {text for lock in self.earlier for text in lock.facts.git_requirements}
         texts = [requirement.text for requirement in self.spec.pip]
         return [_at_locked_commit(text, repositories) if text in unchanged else text for text in texts]
+
+
+def stacks_to_keep(earlier: Sequence[Lock], upgrade: Sequence[str]) -> list[PartialStack]:
+    """Return the stacks of earlier locks without the frameworks that are upgraded; none if Python or CUDA is."""
+    let_go = {framework_of(name) for name in map(normalise, upgrade) if is_stack_package(name) or has_its_version(name)}
+    if None in let_go:
+        return []
+    stacks = []
+    for lock in earlier:
+        if kept := {name: version for name, version in lock.stack.versions.items() if name not in let_go}:
+            stacks.append(lock.stack.with_versions(kept))
+    return stacks
 
 
 def _at_locked_commit(requirement: str, repositories: Sequence[LockedPackage]) -> str:

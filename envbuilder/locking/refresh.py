@@ -14,7 +14,7 @@ from envbuilder.locking.folder import are_same_locks, require_replaceable
 from envbuilder.locking.inputs import constraints_of
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.lockset import LockSet
-from envbuilder.locking.search import errors, settle
+from envbuilder.locking.search import errors, settle, widening
 from envbuilder.model.errors import InputError, PackageError, UnsupportedError, did_you_mean
 from envbuilder.model.kinds import Solver
 from envbuilder.model.specifiers import normalise
@@ -57,10 +57,8 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     _refuse_unknown_upgrades(options.upgrade, earlier, spec)
 
     progress.step("Choosing a stack")
-    is_stack_let_go = any(is_stack_package(name) for name in options.upgrade)
-    earlier_stacks = [] if is_stack_let_go else [lock.stack for lock in earlier]
     wanted = constraints_of(spec, current.manifest.root)
-    plan = planner.make_plan(spec.targets, wanted, load_catalog(), earlier_stacks)
+    plan = planner.make_plan(spec.targets, wanted, load_catalog(), job.stacks_to_keep(earlier, options.upgrade))
     if not plan.groups:
         raise errors.no_stack_error(plan, _job(current, options, progress))
     for group in plan.locked_groups:
@@ -73,9 +71,9 @@ def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, prog
     progress.step("Writing environment.yml and locking")
     lock_job = _job(current, options, progress)
     newer = new_releases.NewReleases(plan.groups, lock_job)
-    settled = _settle(plan, lock_job)
-    for planned, solved in zip(plan.groups, settled.groups, strict=True):
-        if solved.group.stack != planned.stack:
+    lock_job, settled = _settle(plan, lock_job)
+    for solved in settled.groups:
+        if all(solved.group.stack != planned.stack for planned in plan.groups):
             progress.note(f"the packages choose {solved.group.stack}")
 
     named = {requirement.name for requirement in lock_job.spec.pip}
@@ -94,21 +92,22 @@ def try_upgrading(current: LockSet, options: LockOptions, progress: Progress) ->
     options = options._replace(upgrade=[UPGRADE_ALL])
     plan = choose_stacks(current, options, SILENT)
     assert plan, "an upgrade always has a plan"
-    lock_job = _job(current, options, progress)
-    return lock_job, _settle(plan, lock_job)
+    return _settle(plan, _job(current, options, progress))
 
 
-def _settle(plan: planner.Plan, lock_job: job.LockJob) -> settle.Settled:
-    """Return the solved groups of a plan, or raise the error that says best why there are none."""
+def _settle(plan: planner.Plan, lock_job: job.LockJob) -> tuple[job.LockJob, settle.Settled]:
+    """Return a plan's solved groups with the job that found them, or raise the error that says best why not."""
     try:
-        settled = settle.settle(plan, lock_job)
+        plan, lock_job, settled = widening.settle_with_needs(plan, lock_job)
     except PackageError as error:
         missing = new_releases.missing_patch_error(plan.groups, lock_job)
         raise missing or errors.registry_error(error, lock_job) from None
+    if settled is None:
+        raise errors.no_stack_error(plan, lock_job)
     if not isinstance(settled, settle.Settled):
         missing = new_releases.missing_patch_error(plan.groups, lock_job)
         raise missing or errors.conflict_error(settled.failures, lock_job)
-    return settled
+    return lock_job, settled
 
 
 def _job(current: LockSet, options: LockOptions, progress: Progress) -> job.LockJob:

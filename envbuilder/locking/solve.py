@@ -4,11 +4,14 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from envbuilder.frameworks.foreign_parts import is_foreign_part
+from envbuilder.frameworks.names import conda_framework_of
+from envbuilder.frameworks.recipe import Recipe
 from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
-from envbuilder.frameworks.tensorflow.recipes import Recipe, is_foreign_part
 from envbuilder.locking.conda_solve import CondaRequest, python_packages, solve_conda
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.job import LockJob
+from envbuilder.locking.needs import Need, frameworks_outside, other_cuda_needed
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.locking.pip_solve import PipRequest, solve_pip
 from envbuilder.locking.pylock import PipSolution
@@ -45,6 +48,7 @@ class Failure(NamedTuple):
     # The packages on which the explanation says that others depend, with each range that it gives.
     dependencies: Mapping[str, Sequence[str]] = {}
     intruders: Sequence[str] = ()  # packages that would write over the stack
+    need: Need | None = None  # no other release would help, but the stack that meets this may
 
     @property
     def names(self) -> frozenset[str]:
@@ -53,7 +57,7 @@ class Failure(NamedTuple):
 
     def involves(self, spec: EnvironmentSpec) -> bool:
         """Return whether the project has a part in it. If not, a registry lacks something of the stack."""
-        if self.intruders:
+        if self.intruders or self.need:
             return True
         if self.manager == "conda":
             return any(normalise(each.name) in self.names for each in spec.conda)
@@ -124,7 +128,8 @@ class StackSolver:
         except UnresolvableError as error:
             return Failure(group, "conda", str(error))
         for stand_in in solved:
-            if stand_in.name in request.stand_ins and stand_in.version != group.stack.tensorflow:
+            is_leads = stand_in.name in request.stand_ins and conda_framework_of(stand_in.name) == group.stack.lead
+            if is_leads and stand_in.version != without_variant(group.stack.version):
                 return _other_release_needed(group, stand_in, solved)
         packages = [package for package in solved if package.name not in request.stand_ins]
         return _intrusion_among(packages, group, recipe) or packages
@@ -136,7 +141,12 @@ class StackSolver:
         except UnresolvableError as error:
             explanation = failures.explanation_in(str(error))
             return Failure(group, "pip", explanation, failures.dependencies_in(explanation))
-        if intruders := _intruders(solution.packages, group, recipe):
+        intruders = _intruders(solution.packages, group, recipe)
+        if not (job.is_stack_closed or group.stack.is_cpu_only):
+            need = next(frameworks_outside(solution, group, job.spec), None)
+            if need := need or other_cuda_needed(intruders, solution, group):
+                return Failure(group, "pip", str(need), need=need)
+        if intruders:
             parents = sorted(name for name, needs in solution.needs.items() if intruders[0].name in needs)
             return _intrusion(intruders, parents, group)
         return solution
@@ -176,7 +186,7 @@ def _other_release_needed(group: Group, stand_in: LockedPackage, packages: Seque
         for package in _dependents(stand_in.name, packages)
     ]
     is_older = numbers(stand_in.version) < group.stack.release
-    needed = f"<={stand_in.version}" if is_older else f">{group.stack.tensorflow}"
+    needed = f"<={stand_in.version}" if is_older else f">{without_variant(group.stack.version)}"
     return Failure(group, "conda", "\n".join(sentences), {stand_in.name: [needed]})
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, findings_to_json
-from envbuilder.model.kinds import Platform, System, nearest_with_gpus, platform_of_system
+from envbuilder.model.kinds import Platform, System, platform_of_system
 from envbuilder.model.versions import Driver, Numbers, show
 
 MACHINE_FORMAT = 1  # the version of `detect --json`
@@ -97,7 +97,7 @@ class Machine(NamedTuple):
     def platform(self) -> Platform:
         """The conda platform whose packages the machine would take."""
         own = platform_of_system(self.os, self.arch)
-        return own if self.is_cpu_only else nearest_with_gpus(own)
+        return "linux-64" if own == "osx-arm64" and not self.is_cpu_only else own
 
     def with_hidden_gpus(self) -> Machine:
         """Return the machine as it is to be judged: where a variable hides every GPU, with those GPUs."""
@@ -106,11 +106,6 @@ class Machine(NamedTuple):
     def with_any_driver(self) -> Machine:
         """Return the machine as it would be with the best driver that its GPUs can have."""
         return self._replace(driver=None, max_cuda=None)
-
-    @property
-    def has_gpu_builds(self) -> bool:
-        """Whether any registry has GPU builds for its system and processor."""
-        return self.os != "macos" and self.arch in (None, "x86_64")
 
     def __str__(self) -> str:
         parts = [self._gpus_in_words()]

@@ -138,6 +138,31 @@ CODES: dict[str, Meaning] = {
         "advice", "nvidia-smi's CUDA version is the driver's ceiling, whatever the GPU can use."
     ),
     "tensorflow-gpu-too-old": Meaning("gpu-too-old", "This TensorFlow was compiled only for newer GPUs."),
+    "torch-gpu-too-old": Meaning(
+        "gpu-too-old", "This PyTorch was compiled only for newer GPUs. PyPI's dropped Pascal in 2.8, and Volta in 2.11."
+    ),
+    "jax-gpu-too-old": Meaning("gpu-too-old", "JAX does not run on a GPU as old as this, and does not check that."),
+    "torch-gpu-too-new": Meaning(
+        "gpu-too-new", "PyTorch holds no code that the driver could compile, so it never runs on a later generation."
+    ),
+    "jax-gpu-too-new": Meaning("gpu-too-new", "This plugin of JAX has no code that runs on a GPU as new as this."),
+    "jax-on-windows": Meaning("windows-native-unsupported", "JAX's plugins for CUDA are published only for Linux."),
+    "jax-cublas-fault": Meaning(
+        "cuda-version-mismatch", "On some Blackwell GPUs, the cuBLAS of CUDA 12.8 to 13.1 can give wrong numbers."
+    ),
+    "build-documented": Meaning("advice", "The catalogue knows PyTorch's own index only from PyTorch's documents."),
+    "frameworks-conflict": Meaning(
+        "cuda-version-mismatch",
+        "The frameworks of one environment must share one Python and one set of CUDA libraries.",
+    ),
+    "framework-holds-back": Meaning("advice", "A framework would have a newer release in an environment of its own."),
+    "framework-pin-overridden": Meaning(
+        "cuda-version-mismatch",
+        "TensorFlow gets PyTorch's CUDA libraries in place of those it asks for. That pair was run on a CPU.",
+    ),
+    "framework-added": Meaning("advice", "A package needs another framework, so that too is chosen for the GPU."),
+    "framework-on-cpu": Meaning("advice", "This framework is installed without GPU code, beside one that has it."),
+    "index-gives-more": Meaning("advice", "PyTorch's own index has builds for GPUs and drivers that PyPI's have left."),
     "cudnn-gpu-too-old": Meaning(
         "gpu-too-old",
         "cuDNN 8.8 dropped Kepler, and 9.11 Maxwell, Pascal and Volta. The GPU is listed, but convolutions fail.",

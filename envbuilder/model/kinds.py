@@ -3,7 +3,7 @@
 from typing import Literal
 
 System = Literal["linux", "windows", "wsl", "macos"]
-# conda's name for a system and a processor. GPU builds exist only for the first two.
+# conda's name for a system and a processor.
 Platform = Literal["linux-64", "win-64", "linux-aarch64", "osx-arm64"]
 # Who compiled a build: its makers, for PyPI, or conda-forge.
 Source = Literal["pypi", "conda"]
@@ -17,7 +17,7 @@ Framework = Literal["tensorflow", "torch", "jax"]
 LibraryKind = Literal["cudnn", "cublas"]
 
 SYSTEMS: tuple[System, ...] = ("linux", "windows", "wsl", "macos")
-PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")  # those with GPU builds
+PLATFORMS: tuple[Platform, ...] = ("linux-64", "win-64")  # those for which TensorFlow has GPU builds
 ALL_PLATFORMS: tuple[Platform, ...] = (*PLATFORMS, "linux-aarch64", "osx-arm64")
 MANAGERS: tuple[Manager, ...] = ("conda", "pip")
 # In a stack with several, an earlier one gets its newest release before a later one does.
@@ -25,6 +25,9 @@ FRAMEWORKS: tuple[Framework, ...] = ("tensorflow", "torch", "jax")
 DEFAULT_FRAMEWORK: Framework = "tensorflow"
 TITLES: dict[Framework, str] = {"tensorflow": "TensorFlow", "torch": "PyTorch", "jax": "JAX"}
 FLAGS: dict[Framework, str] = {"tensorflow": "--tf", "torch": "--torch", "jax": "--jax"}  # these take its releases
+# A variant is one of a release's builds that PyPI does not have under the plain version, such as cu126.
+CPU_VARIANT = "cpu"
+ANY_VARIANT = "*"
 
 
 def system_of_platform(platform: Platform) -> System:

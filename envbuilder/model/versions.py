@@ -64,7 +64,7 @@ def is_cpu_build(version: str) -> bool:
 
 def as_cpu_build(version: str) -> str:
     """Return a version with that mark. An unknown one stays unknown."""
-    return version and f"{version.partition('+')[0]}+cpu"
+    return version and f"{without_variant(version)}+cpu"
 
 
 def at_least(version: Numbers, floor: Numbers) -> bool:

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, Framework
 from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip
 from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
 from envbuilder.project.manifest import DEFAULT_TARGET, MAIN_GROUP, Asked, EnvironmentSpec, Manifest
 from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.framework_lines import framework_lines
 
 _KERNEL_PACKAGE = "ipykernel"
 _LOCAL_PATH = r"(?P<editable>(?:-e|--editable)[ =]+)?(?P<path>(?:\.|/|[A-Za-z]:[\\/])[^\[]*)(?P<extras>\[.*\])?"
@@ -26,7 +28,7 @@ class ManifestChanges(NamedTuple):
 
     constraints: Constraints = Constraints()
     # These two are written as they were typed.
-    releases_text: str | None = None
+    wish_texts: Mapping[Framework, str] = {}
     python_text: str | None = None
     pip: tuple[UserRequirement, ...] = ()
     conda: tuple[UserRequirement, ...] = ()
@@ -43,15 +45,22 @@ class ManifestChanges(NamedTuple):
         python: str | None = None,
         source: str | None = None,
         packages: Sequence[str] = (),
+        *,
+        torch: str | None = None,
+        jax: str | None = None,
+        frameworks: Sequence[str] = (),
     ) -> ManifestChanges:
         """Check what the user typed. Paths in `packages` count from the project."""
-        constraints = Constraints.parse(releases, python, source)
+        constraints = Constraints.parse(releases, python, source, torch=torch, jax=jax, frameworks=frameworks)
+        typed = zip(FRAMEWORKS, (releases, torch, jax), strict=True)
+        wish_texts = {framework: text for framework, text in typed if text is not None}
         parts = [Asked.parse(text) for text in packages]
         pip = [each for part in parts for each in part.pip]
         conda = [each for part in parts for each in part.conda]
         # As in the manifest, a later line for a package replaces an earlier one.
         bounds = {(each.name, each.marker): each.bound for each in (*pip, *conda)}
-        return cls(constraints._replace(packages=tuple(bounds.values())), releases, python, tuple(pip), tuple(conda))
+        constraints = constraints._replace(packages=tuple(bounds.values()), framework_lines=framework_lines(pip, conda))
+        return cls(constraints, wish_texts, python, tuple(pip), tuple(conda))
 
     @property
     def is_for_one_environment(self) -> bool:
@@ -126,8 +135,9 @@ def apply_changes(
 def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
     asked = spec.asked.get(changes.dependency_group, Asked())
     has_packages = set(changes.pip) <= set(asked.pip) and set(changes.conda) <= set(asked.conda) and not changes.dropped
-    stack_only = changes.constraints._replace(packages=())
-    has_constraints = stack_only.over(spec.constraints) == spec.constraints
+    stack_only = changes.constraints._replace(packages=(), framework_lines=())
+    present = spec.constraints.with_frameworks_named()
+    has_constraints = stack_only.over(present).with_frameworks_named() == present
     has_date = changes.as_of in (None, spec.constraints.as_of)
     return has_packages and has_constraints and has_date and changes.portable in (None, spec.portable)
 
@@ -142,11 +152,29 @@ def _set_constraints(
     is_same_python = (wanted.python, wanted.pythons) == (present.python, present.pythons)
     if changes.as_of == "":
         editor.unset(name, "as_of")
+    editor.set(name, as_of=changes.as_of if changes.as_of and changes.as_of != present.as_of else None)
+    _set_frameworks(editor, name, changes, before)
     editor.set(
         name,
-        as_of=changes.as_of if changes.as_of and changes.as_of != present.as_of else None,
-        tensorflow=changes.releases_text if wanted.releases != present.releases else None,
         python=None if is_same_python else changes.python_text,
         source=wanted.source,
         portable=changes.portable if changes.portable != is_portable else None,
     )
+
+
+def _set_frameworks(
+    editor: ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
+) -> None:
+    """Write the frameworks' versions, and `frameworks` itself wherever those alone would mean others."""
+    present = before.constraints if before else Constraints()
+    after = changes.constraints.over(present.with_frameworks_named() if before else present)
+    frameworks = after.named or (DEFAULT_FRAMEWORK,)
+    by_versions = after._replace(frameworks=present.frameworks).named or (DEFAULT_FRAMEWORK,)
+    is_dropping = not set(present.named) <= set(frameworks)
+    if frameworks != by_versions or is_dropping:
+        editor.set(name, frameworks=list(frameworks))
+    for framework, wish in after.wishes.items():
+        if wish != present.wishes[framework] and framework in changes.wish_texts:
+            editor.set(name, **{str(framework): changes.wish_texts[framework]})
+        elif wish != present.wishes[framework]:
+            editor.unset(name, framework)

@@ -23,22 +23,23 @@ from envbuilder.model.errors import (
     did_you_mean,
 )
 from envbuilder.model.indexes import NamedIndexes
-from envbuilder.model.kinds import nearest_with_gpus
+from envbuilder.model.kinds import Framework, nearest_with_gpus
 from envbuilder.model.redact import holds_credential
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
-from envbuilder.model.specifiers import Bound, normalise, pinned_version
+from envbuilder.model.specifiers import normalise, pinned_version
 from envbuilder.project import following, indexes
 from envbuilder.project.locating import Locator, parse_located
 from envbuilder.project.stack_packages import refuse_stack_package
 from envbuilder.project.userfile import UserFile
-from envbuilder.selection.constraints import Constraints, parse_python_or_range, parse_source, parse_specifier
+from envbuilder.selection.constraints import Constraints, in_order, parse_python_or_range, parse_source
+from envbuilder.selection.wishes import Wish, parse_framework, parse_wish
 from envbuilder.system.textio import locate, parse_toml, read_project_file
 
 FIRST_FORMAT = 1
 # A manifest is given this format only when it uses one of its keys, a range for `python`, or a target's traits.
 LATEST_FORMAT = 2
 DEPENDENCY_GROUPS_KEY = "dependency-groups"
-KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow", DEPENDENCY_GROUPS_KEY, "index")
+KEYS_OF_LATEST_FORMAT = ("as_of", "prefer", "follow", DEPENDENCY_GROUPS_KEY, "index", "frameworks", "torch", "jax")
 FILE_NAME = "envbuilder.toml"
 PYPROJECT_NAME = "pyproject.toml"
 DEFAULT_NAME = "tf-gpu"
@@ -282,7 +283,7 @@ def _with_followed(spec: EnvironmentSpec, file: UserFile, text: str, where: str)
     spec = spec._replace(followed=asked)
     pip = Asked.joined(*spec.asked.values()).pip
     constraints = spec.constraints.over(followed.constraints)
-    return spec._replace(pip=pip, constraints=constraints._replace(packages=_bounds_of(pip, spec.conda)))
+    return spec._replace(pip=pip, constraints=constraints.with_packages(pip, spec.conda))
 
 
 class _Table:
@@ -358,14 +359,16 @@ def _read_environment(name: str, table: _Table, project_targets: dict[str, Machi
     targets = _chosen_targets(table, project_targets)
     of_python = table.one("python", parse_python_or_range) or Constraints()
     constraints = of_python._replace(
-        releases=table.one("tensorflow", parse_specifier) or "",
+        releases=_read_wish(table, "tensorflow").releases,
+        torch=_read_wish(table, "torch"),
+        jax=_read_wish(table, "jax"),
+        frameworks=in_order(table.many("frameworks", parse_framework)),
         as_of=table.one("as_of", parse_date) or "",
         source=table.one("source", parse_source),
-        packages=_bounds_of(pip, conda),
     )
     return EnvironmentSpec(
         name=name,
-        constraints=constraints,
+        constraints=constraints.with_packages(pip, conda),
         pip=pip,
         conda=conda,
         channels=table.many("channels", check_channel),
@@ -386,6 +389,10 @@ def _read_indexes(top: _Table, environment: _Table) -> NamedIndexes:
     return indexes.read_ties(ties.values, ties.at, indexes.read_addresses(declared.values, declared.at))
 
 
+def _read_wish(table: _Table, framework: Framework) -> Wish:
+    return table.one(framework, functools.partial(parse_wish, framework)) or Wish()
+
+
 def _read_dependency_groups(table: _Table) -> dict[str, Asked]:
     groups = {}
     for key in table.values:
@@ -394,10 +401,6 @@ def _read_dependency_groups(table: _Table) -> dict[str, Asked]:
             raise InputError(f"the dependency group {name!r} is given twice", where=table.at(key))
         groups[name] = Asked.joined(*table.many(key, Asked.parse))
     return groups
-
-
-def _bounds_of(pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> tuple[Bound, ...]:
-    return tuple(requirement.bound for requirement in (*pip, *conda) if requirement.name)
 
 
 def _read_followed_name(text: str, where: str) -> str:

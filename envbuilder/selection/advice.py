@@ -1,20 +1,21 @@
-"""What would give a better stack than the one that was chosen: a newer driver, WSL2, or conda-forge's build."""
+"""What would give a better stack than the one that was chosen: a newer driver, WSL2, or another maker's build."""
 
 from collections.abc import Iterator, Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.frameworks.tensorflow.builds import last_release_on_windows
-from envbuilder.frameworks.tensorflow.names import TITLE
-from envbuilder.frameworks.tensorflow.release_rules import WSL_STEPS
+from envbuilder.cuda.driver_rules import WSL_STEPS
+from envbuilder.frameworks.support import support_of
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding
+from envbuilder.model.kinds import ANY_VARIANT
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Driver, show
 from envbuilder.selection.candidates import matching_releases
 from envbuilder.selection.choose import Attempt, Choice, Selection, select, try_release
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
+from envbuilder.selection.wishes import Wish
 
 _OLDEST_GPU_IN_WSL = (6, 0)
 OWN_ENVIRONMENT = "for a newer stack, give that package an environment of its own"
@@ -33,6 +34,8 @@ def advise(
         yield from _wsl([machine._replace(os="wsl") for machine in machines], wanted, best, catalog)
     if best and wanted.source != "pypi" and (best.verdict == "risky" or best.build.source == "conda"):
         yield from _conda_alternative(machines, wanted, best, catalog)
+    if selection.losers or not best:
+        yield from _other_variant(machines, wanted, best, catalog)
     if best:
         yield from _packages_holding_back(selection.losers, best)
 
@@ -86,7 +89,10 @@ def _packages_holding_back(losers: Sequence[Attempt], best: Choice) -> Iterator[
 
 
 def _wsl(machines: list[Machine], wanted: Constraints, best: Choice | None, catalog: Catalog) -> Iterator[Finding]:
-    limit = f"native Windows stops at {TITLE} {show(last_release_on_windows(catalog))}"
+    limits = (support_of(framework).limit_on_windows(catalog) for framework in wanted.frameworks_on("win-64"))
+    limit = ", and ".join(filter(None, limits))
+    if not limit:
+        return
     capabilities = [gpu.capability for machine in machines for gpu in machine.gpus if gpu.capability]
     if any(capability < _OLDEST_GPU_IN_WSL for capability in capabilities):
         message = f"{limit}, and WSL2 needs a Pascal GPU or later"
@@ -96,11 +102,32 @@ def _wsl(machines: list[Machine], wanted: Constraints, best: Choice | None, cata
     updated = select(with_any_driver(machines), wanted, catalog).best
     if not updated or (best and updated.stack.release <= best.stack.release):
         return
-    gains = [f"{now.stack.tensorflow} on this GPU"] if now else []
+    gains = [f"{_in_short(now.stack)} on this GPU"] if now else []
     if not now or updated.rank < now.rank:
         driver = driver_for_all(machines, updated.stack, catalog)
-        gains.append(f"{updated.stack.tensorflow} with driver {driver} or later")
+        gains.append(f"{_in_short(updated.stack)} with driver {driver} or later")
     yield finding("wsl-gives-more", "note", f"{limit}; WSL2 would give {', and '.join(gains)}", WSL_STEPS)
+
+
+def _in_short(stack: Stack) -> str:
+    """Name a stack in a sentence that has already named its framework, if it has only one."""
+    return stack.version if len(stack.versions) == 1 else stack.title
+
+
+def _other_variant(
+    machines: Sequence[Machine], wanted: Constraints, best: Choice | None, catalog: Catalog
+) -> Iterator[Finding]:
+    """Name a later release that the lead's own index has for these machines, where PyPI's builds were tried."""
+    platform = machines[0].platform
+    lead = wanted.frameworks_on(platform)[0]
+    wish = wanted.wish_for(lead, platform)
+    if wish.variant or platform == "win-64" or not any(build.variant for build in catalog.of(lead).builds):
+        return
+    other = select(machines, wanted.with_wish(lead, Wish(wish.releases, ANY_VARIANT)), catalog).best
+    if other and other.verdict == "ok" and (not best or other.stack.release > best.stack.release):
+        build = other.build
+        message = f"{build.title}'s own index has {build.version}, which by its documents runs here"
+        yield finding("index-gives-more", "note", message, f"ask for it with {build.option}", build.evidence)
 
 
 def _conda_alternative(

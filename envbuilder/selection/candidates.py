@@ -1,13 +1,16 @@
 """The releases that meet the user's constraints, and the stacks that can be made of each."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog
-from envbuilder.frameworks.tensorflow.builds import package_bounds
-from envbuilder.frameworks.tensorflow.cuda_choices import cuda_sets
-from envbuilder.frameworks.tensorflow.patches import later_patch_named
-from envbuilder.model.kinds import Platform
+from envbuilder.frameworks.builds import asked_by_all, package_bounds
+from envbuilder.frameworks.cuda_sets import CudaSet, wheel_sets
+from envbuilder.frameworks.names import framework_of, has_its_version
+from envbuilder.frameworks.patches import later_patch_named
+from envbuilder.frameworks.support import support_of
+from envbuilder.model.kinds import Framework, Platform
 from envbuilder.model.specifiers import bounds_on, overlap, satisfies
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import Numbers, numbers
@@ -26,8 +29,20 @@ class Release(NamedTuple):
 
     def as_partial(self) -> PartialStack:
         """Return what the rules can already judge of it."""
-        cuda = self.build.cuda if self.build.source == "conda" else ()  # tells conda's variants apart
-        return PartialStack(self.version, self.python, cuda, source=self.build.source, is_activated=True)
+        build = self.build
+        # The CUDA tells apart conda's builds of one release, and its major a framework's plugins.
+        cuda = build.cuda if build.source == "conda" else ()
+        if build.is_plugin:
+            cuda = build.cuda[:1]
+        stack = PartialStack.of(build.framework, self.version)
+        return stack._replace(python=self.python, cuda=cuda, source=build.source, is_activated=True)
+
+
+class Lineup(NamedTuple):
+    """A release of each framework of a stack, all for one Python. The lead's comes first."""
+
+    releases: tuple[Release, ...]
+    overridden_pins: tuple[str, ...] = ()  # NVIDIA's wheels on which the lead's own pins give way
 
 
 class Conflict(NamedTuple):
@@ -39,37 +54,54 @@ class Conflict(NamedTuple):
 
 
 def matching_releases(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Release]:
-    """Return a release of each build that meets the constraints: PyPI's first, and the newest first."""
+    """Return a release of each of the lead's builds that meets the constraints: PyPI's first, and the newest first."""
+    lead, *partners = wanted.frameworks_on(platform)
+    own = wanted.for_only([lead], platform)
+    of_partners = [_cudas_and_pythons(catalog, wanted.for_only([each], platform), platform) for each in partners]
     found = []
-    for build in _matching_builds(catalog, wanted, platform):
-        if version := _newest_patch(catalog, build, wanted):
-            found.append(Release(build, version, wanted.python or _best_python(catalog, build, version, wanted)))
+    for build in _matching_builds(catalog, own, platform):
+        if version := _newest_patch(catalog, build, own):
+            pythons = [numbers(python) for python in build.pythons_of(version)] or [catalog.newest_python]
+            shared = [python for python in pythons if all((build.cuda[:1], python) in each for each in of_partners)]
+            python = wanted.python or _best_python(catalog, Release(build, version, ()), shared or pythons, wanted)
+            found.append(Release(build, version, python))
     return sorted(found, key=lambda release: release.build.source != "pypi")
 
 
 def every_release(catalog: Catalog, wanted: Constraints, platform: Platform) -> Iterator[Release]:
-    """Yield each patch that meets the constraints, once with each Python that it can have."""
-    for build in _matching_builds(catalog, wanted, platform):
-        for version in _wanted_patches(catalog, build, wanted):
+    """Yield each of the lead's patches that meets the constraints, once with each Python that it can have."""
+    own = wanted.for_only(wanted.frameworks_on(platform)[:1], platform)
+    for build in _matching_builds(catalog, own, platform):
+        for version in _wanted_patches(catalog, build, own):
             pythons = [python for python in map(numbers, build.pythons_of(version)) if wanted.allows_python(python)]
             for python in _established(pythons, catalog):
                 yield Release(build, version, wanted.python or python)
 
 
-def _matching_builds(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Build]:
-    return [
-        build
-        for build in catalog.of("tensorflow").builds
-        if build.platform == platform and wanted.source in (None, build.source)
-    ]
+def _cudas_and_pythons(catalog: Catalog, own: Constraints, platform: Platform) -> set[tuple[Numbers, Numbers]]:
+    """Return each major of CUDA with each Python for which one framework has a wanted release."""
+    return {
+        (build.cuda[:1], numbers(python))
+        for build in _matching_builds(catalog, own, platform)
+        for version in _wanted_patches(catalog, build, own)
+        for python in build.pythons_of(version)
+    }
 
 
-def _wanted_patches(catalog: Catalog, build: Build, wanted: Constraints) -> list[str]:
+def _matching_builds(catalog: Catalog, own: Constraints, platform: Platform) -> list[Build]:
+    """Return the builds that `own`, the constraints for one framework, allow whatever their version."""
+    (framework,) = own.frameworks
+    builds = support_of(framework).builds_for(catalog, platform, own.wishes[framework].variant)
+    return [build for build in builds if own.source in (None, build.source) and own.allows_cuda(build.cuda)]
+
+
+def _wanted_patches(catalog: Catalog, build: Build, own: Constraints) -> list[str]:
     """Return the patches that meet the specifier and the date, the newest first."""
-    patches = [each for each in reversed(build.patches) if not wanted.releases or satisfies(each, wanted.releases)]
-    if later := later_patch_named(catalog, build, wanted.releases):
+    releases = own.wishes[build.framework].releases
+    patches = [each for each in reversed(build.patches) if not releases or satisfies(each, releases)]
+    if later := later_patch_named(catalog, build, releases):
         patches.insert(0, later)
-    return [each for each in patches if not wanted.as_of or catalog.of("tensorflow").date_of(each) <= wanted.as_of]
+    return [each for each in patches if not own.as_of or catalog.of(build.framework).date_of(each) <= own.as_of]
 
 
 def _established(pythons: list[Numbers], catalog: Catalog) -> list[Numbers]:
@@ -85,13 +117,13 @@ def _newest_patch(catalog: Catalog, build: Build, wanted: Constraints) -> str | 
     return patches[0] if patches else None
 
 
-def _best_python(catalog: Catalog, build: Build, version: str, wanted: Constraints) -> Numbers:
-    """Return the newest Python of a release on which the user's packages do not conflict with it."""
-    pythons = [numbers(python) for python in build.pythons_of(version)] or [catalog.newest_python]
+def _best_python(catalog: Catalog, chosen: Release, pythons: list[Numbers], wanted: Constraints) -> Numbers:
+    """Return the newest of some Pythons on which the user's packages do not conflict with a release."""
+    build = chosen.build
     usable = _established(list(filter(wanted.allows_python, pythons)) or pythons, catalog)
     # A release may ask more of a package on a later Python, as some do of NumPy on 3.12; a companion may fail there.
     for python in usable:
-        release = Release(build, version, python)
+        release = chosen._replace(python=python)
         crossed = crossed_limits(wanted.packages, release.as_partial(), build.platform, catalog)
         if not conflicts(catalog, release, wanted) and not any(limit.is_binding for limit in crossed):
             return python
@@ -103,19 +135,45 @@ def conflicts(catalog: Catalog, release: Release, wanted: Constraints) -> list[C
     asked = bounds_on(wanted.packages, release.build.platform, release.python)
     if not asked:
         return []
-    side_pins = catalog.of("tensorflow").side_pins_of(release.version, release.python, release.build.source)
+    side_pins = catalog.of(release.build.framework).side_pins_of(release.version, release.python, release.build.source)
     advisory = {pin.requirement for pin in side_pins if not pin.is_fatal}
     needed = package_bounds(catalog, release.build, release.version, release.python, without=advisory)
+    own_parts = [name for name in asked if framework_of(name) == release.build.framework and has_its_version(name)]
+    needed |= dict.fromkeys(own_parts, f"=={release.version}")
     shared = [Conflict(name, asked[name], needed[name]) for name in asked if name in needed]
     return [each for each in shared if not overlap(each.asked, each.needed)]
 
 
 def candidates_of(catalog: Catalog, release: Release, every: bool = False) -> list[Candidate]:
     """Return the stacks of a release, the best first. Of those with the same GPU code only one, unless `every`."""
-    build = release.build
+    return joint_candidates(catalog, Lineup((release,)), every)
+
+
+def joint_candidates(catalog: Catalog, lineup: Lineup, every: bool = False) -> list[Candidate]:
+    """Return the stacks that have all these releases, as `candidates_of` does for one."""
+    lead, *partners = builds = [release.build for release in lineup.releases]
+    versions = {release.build.framework: release.version for release in lineup.releases}
+    python = lineup.releases[0].python
+    # A build cannot be hashed, so the cache is given its place.
+    places = tuple((build.framework, catalog.of(build.framework).builds.index(build)) for build in builds)
     return [
         Candidate(
-            Stack(release.version, release.python, toolkit.cuda, cudnn.release, build.source), build, toolkit, cudnn
+            Stack.of(versions, python, toolkit.cuda, cudnn.release, lead.source),
+            lead,
+            toolkit,
+            cudnn,
+            tuple(partners),
+            lineup.overridden_pins,
         )
-        for toolkit, cudnn in cuda_sets(catalog, build, every)
+        for toolkit, cudnn in _cuda_sets(catalog, places, every)
     ]
+
+
+@functools.lru_cache(maxsize=512)
+def _cuda_sets(catalog: Catalog, places: tuple[tuple[Framework, int], ...], every: bool) -> list[CudaSet]:
+    """Return the libraries of the build that fixes its own, if there is one; or else those that all builds allow."""
+    builds = [catalog.of(framework).builds[place] for framework, place in places]
+    deciding = [build for build in builds if build.recipe == "own"] or builds
+    if len(deciding) == 1:
+        return support_of(deciding[0].framework).cuda_sets(catalog, deciding[0], every)
+    return wheel_sets(catalog, asked_by_all(builds), builds[0].platform, every)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog
-from envbuilder.cuda.compiler import missing_compiler
-from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
+from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE, is_before_registries
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import (
     VERDICTS,
@@ -17,12 +16,13 @@ from envbuilder.model.findings import (
     without_notes,
     worst_first,
 )
-from envbuilder.model.specifiers import both
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Numbers, age_of, show
-from envbuilder.selection.candidates import OLDEST_PYTHON, Release, candidates_of, conflicts, matching_releases
-from envbuilder.selection.companions import Limit, crossed_limits
+from envbuilder.model.versions import Numbers, age_of, numbers, show
+from envbuilder.selection.candidates import Lineup, Release, joint_candidates, matching_releases
+from envbuilder.selection.companions import Limit
 from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.lineups import OWN_ENVIRONMENTS, Lineups
+from envbuilder.selection.objections import limits_crossed_by, objections_to
 from envbuilder.selection.rules import judge_all
 
 # What a machine without a GPU builds for: Pascal to Hopper.
@@ -36,7 +36,7 @@ class Rank(NamedTuple):
     doubt: int  # the verdict's place in VERDICTS
     is_overridden: bool  # the user's pins go against what the release is known to need
     is_unscanned: bool
-    age: tuple[int, ...]
+    age: tuple[tuple[int, ...], ...]  # of each framework
 
 
 class Choice(NamedTuple):
@@ -65,7 +65,7 @@ class Choice(NamedTuple):
             doubt=VERDICTS.index(self.verdict),
             is_overridden=bool(self.overridden),
             is_unscanned=self.build.grade != "scanned",
-            age=age_of(self.stack.release[:3]),
+            age=tuple(age_of((*numbers(version), 0)[:4]) for version in self.stack.versions.values()),
         )
 
 
@@ -118,64 +118,58 @@ def _lost_to_packages(attempt: Attempt, minor: Numbers) -> bool:
 
 
 def try_release(machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog) -> Attempt:
-    """Judge a release by itself, and then with each CUDA that it can have."""
-    crossed = crossed_limits(wanted.packages, release.as_partial(), release.build.platform, catalog)
-    own_findings = _judge_release(machines, release, wanted, catalog)
-    asked = [bound.name for bound in wanted.packages]
-    own_findings += missing_compiler(asked, str(release.build), release.build.cuda)
-    own_findings += [_never_works(limit, release) for limit in crossed if limit.is_binding and not limit.specifier]
+    """Judge a release of the lead by itself, and then with the first partners that it can have and each CUDA."""
+    own_findings = objections_to(machines, release, wanted, catalog)
     if errors_in(own_findings):
         return Attempt(release, None, worst_first(own_findings))
 
+    lineups = Lineups(release, machines, wanted, catalog)
+    failed = []
+    for lineup in lineups:
+        attempt = _with_best_cuda(machines, lineup, verdict(own_findings), catalog)
+        if attempt.candidate:
+            crossed = [limit for each in lineup.releases for limit in limits_crossed_by(each, wanted, catalog)]
+            return attempt._replace(overridden=[limit for limit in crossed if not limit.is_for_cuda])
+        failed.append(attempt)
+    return failed[0] if failed else Attempt(release, None, [lineups.obstacle()])
+
+
+def _with_best_cuda(machines: Sequence[Machine], lineup: Lineup, own_verdict: Verdict, catalog: Catalog) -> Attempt:
+    """Return the soundest stack of some releases. No CUDA takes away `own_verdict`, the doubt about the lead itself."""
+    release = lineup.releases[0]
     attempts = []
-    for candidate in candidates_of(catalog, release):
-        findings = judge_all(machines, candidate.stack.as_partial(), catalog)
+    for candidate in joint_candidates(catalog, lineup):
+        findings = findings_about(machines, candidate, catalog)
         attempts.append(Attempt(release, None if errors_in(findings) else candidate, findings))
         if not without_notes(findings):
             break
     if not attempts:
-        return Attempt(release, None, [_not_installable(release.build)])
-
-    # No CUDA can take away a doubt about the release itself.
-    least_doubt = VERDICTS.index(verdict(own_findings))
+        return Attempt(release, None, [_not_installable(lineup.releases[-1].build)])
 
     def trouble(attempt: Attempt) -> tuple[int, int]:
-        doubt = max(VERDICTS.index(verdict(attempt.findings)), least_doubt)
+        doubt = max(VERDICTS.index(verdict(attempt.findings)), VERDICTS.index(own_verdict))
         return doubt, len(without_notes(attempt.findings))
 
-    return min(attempts, key=trouble)._replace(overridden=[limit for limit in crossed if not limit.is_for_cuda])
+    return min(attempts, key=trouble)
 
 
-def _judge_release(
-    machines: Sequence[Machine], release: Release, wanted: Constraints, catalog: Catalog
-) -> list[Finding]:
-    """Return what speaks against a release whatever its CUDA."""
-    # `check` only doubts a Python that a conda channel was not seen to have; `plan` does not gamble on it.
-    findings = [
-        item._replace(severity="error") if item.code == "python-unsupported" else item
-        for item in judge_all(machines, release.as_partial(), catalog)
-    ]
-    if release.python < OLDEST_PYTHON:
-        message = f"envbuilder cannot install Python {show(release.python)}"
-        findings.append(finding("python-unsupported", "error", message, f"use Python {show(OLDEST_PYTHON)} or later"))
-    if not wanted.allows_python(release.python):
-        built_for = ", ".join(release.build.pythons_of(release.version))
-        message = f"{release.build} is built for Python {built_for}, and the project asks for {wanted.pythons}"
-        findings.append(finding("python-unsupported", "error", message, "widen the range of Pythons"))
-    for name, asked, needed in conflicts(catalog, release, wanted):
-        message = f"{name}{asked} conflicts with {release.build}, which needs {name}{needed}"
-        findings.append(finding("package-conflict", "error", message, f"loosen the requirement on {name}"))
-    return findings
-
-
-def _never_works(limit: Limit, release: Release) -> Finding:
-    message = f"{limit.name} does not work with {release.build}: {limit.reason}"
-    return finding("package-conflict", "error", message, f"leave {limit.name} out")
+def findings_about(machines: Sequence[Machine], candidate: Candidate, catalog: Catalog) -> list[Finding]:
+    """Return what the rules find about a stack, and a warning if it overrides a framework's own pins."""
+    findings = judge_all(machines, candidate.stack.as_partial(), catalog)
+    if not candidate.overridden_pins:
+        return findings
+    lead, partner = candidate.build, candidate.partners[0]
+    message = (
+        f"{lead} gets the {', '.join(candidate.overridden_pins)} of {partner}, against its own pins; "
+        "that pair was run on a CPU, and on no GPU"
+    )
+    fix = f"`envbuilder verify` tries it on each GPU, but not across several; or {OWN_ENVIRONMENTS}"
+    return worst_first([*findings, finding("framework-pin-overridden", "warning", message, fix)])
 
 
 def _not_installable(build: Build) -> Finding:
     message = f"no registry has the CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])} that {build} needs"
-    if build.minor < OLDEST_INSTALLABLE:
+    if is_before_registries(build):
         fix = f"use {build.title} {show(OLDEST_INSTALLABLE)} or later"
     else:
         fix = "`envbuilder catalog update` scans new libraries"
@@ -185,22 +179,44 @@ def _not_installable(build: Build) -> Finding:
 def keep_earlier(
     machines: Sequence[Machine], earlier: PartialStack, wanted: Constraints, catalog: Catalog
 ) -> Choice | None:
-    """Return the stack of an earlier lock, if it still meets the constraints and suits the machines."""
+    """Return the stack of an earlier lock, if it still meets the constraints and suits the machines.
+
+    Where a framework was added since, the others keep their releases unless a pin would be overridden for that.
+    """
     stack = earlier.as_whole()
     if not stack or wanted.source not in (None, stack.source):
         return None
     python = wanted.python or stack.python[:2]
-    if not wanted.allows_python(python):
+    frameworks = wanted.frameworks_on(machines[0].platform)
+    kept = {framework: version for framework, version in stack.versions.items() if framework in frameworks}
+    if not kept or not wanted.allows_python(python):
         return None
-    same_release = Constraints(both(wanted.releases, f"=={stack.tensorflow}"), python, stack.source, as_of=wanted.as_of)
-    for release in matching_releases(catalog, same_release, machines[0].platform):
+    same = wanted._replace(python=python, source=stack.source)
+    for framework, version in kept.items():
+        same = same.narrowed(framework, f"=={version}")
+
+    for release in matching_releases(catalog, same, machines[0].platform):
         if show(python[:2]) not in release.build.pythons_of(release.version):
             continue
-        if not try_release(machines, release, wanted, catalog).candidate:  # as with a package that was added since
+        choice = try_release(machines, release, same, catalog).choice
+        if not choice:  # as with a package that was added since
             continue
-        for candidate in candidates_of(catalog, release, every=True):
-            if candidate.stack.cuda == stack.cuda and candidate.stack.cudnn == stack.cudnn:
-                findings = judge_all(machines, candidate.stack.as_partial(), catalog)
+        is_added_to = len(kept) < len(frameworks)
+        if is_added_to and not choice.candidate.overridden_pins:
+            return choice
+        if not is_added_to and (unchanged := _with_cuda_of(stack, release, machines, same, catalog)):
+            return unchanged
+    return None
+
+
+def _with_cuda_of(
+    stack: Stack, release: Release, machines: Sequence[Machine], wanted: Constraints, catalog: Catalog
+) -> Choice | None:
+    """Return a stack of the release that has the CUDA and the cuDNN of `stack`, if one runs on the machines."""
+    for lineup in Lineups(release, machines, wanted, catalog):
+        for candidate in joint_candidates(catalog, lineup, every=True):
+            if (candidate.stack.cuda, candidate.stack.cudnn) == (stack.cuda, stack.cudnn):
+                findings = findings_about(machines, candidate, catalog)
                 if not errors_in(findings):
                     return Choice(candidate, findings)
     return None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog, Pairing
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Platform, Source
 from envbuilder.model.specifiers import Bound, bounds_on, overlap
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import show
@@ -26,17 +26,29 @@ class Limit(NamedTuple):
 
 
 def side_limits(stack: PartialStack, catalog: Catalog) -> list[Limit]:
-    """Return the side pins of a release, as limits."""
-    side_pins = catalog.of("tensorflow").side_pins_of(
-        stack.tensorflow, stack.python, "conda" if stack.source == "conda" else "pypi"
-    )
+    """Return the side pins of a stack's releases, as limits."""
+    source: Source = "conda" if stack.source == "conda" else "pypi"
+    side_pins = [
+        pin
+        for framework, version in stack.versions.items()
+        for pin in catalog.of(framework).side_pins_of(version, stack.python, source)
+    ]
     return [Limit(pin.bound.name, pin.bound.specifier, pin.reason, is_binding=pin.is_fatal) for pin in side_pins]
 
 
 def paired_limits(stack: PartialStack, catalog: Catalog, names: Collection[str] | None = None) -> list[Limit]:
     """Return the limits on packages that go with a release or a CUDA; with `names`, only on those."""
-    pairings = [each for each in catalog.of("tensorflow").pairings if names is None or each.package in names]
-    return [_limit_of(each) for each in pairings if each.versions != "" and each.is_about(stack)]
+    return [_limit_of(each) for each in _pairings_about(stack, catalog, names) if each.versions != ""]
+
+
+def _pairings_about(stack: PartialStack, catalog: Catalog, names: Collection[str] | None) -> Iterator[Pairing]:
+    """Yield those of each framework in the stack. The default one's that are only about CUDA hold for any stack."""
+    for framework in dict.fromkeys([DEFAULT_FRAMEWORK, *stack.versions]):
+        alone = stack.only(framework)
+        for pairing in catalog.of(framework).pairings:
+            is_relevant = framework in stack.versions or bool(pairing.cuda or pairing.cudnn)
+            if is_relevant and (names is None or pairing.package in names) and pairing.is_about(alone):
+                yield pairing
 
 
 def _limit_of(pairing: Pairing) -> Limit:
@@ -47,11 +59,7 @@ def _limit_of(pairing: Pairing) -> Limit:
 
 def pairings_with_needs(names: Collection[str], stack: PartialStack, catalog: Catalog) -> list[Pairing]:
     """Return the pairings by which some of these packages need others beside them."""
-    return [
-        each
-        for each in catalog.of("tensorflow").pairings
-        if each.needs and each.package in names and each.is_about(stack)
-    ]
+    return [each for each in _pairings_about(stack, catalog, names) if each.needs]
 
 
 def crossed_limits(packages: Sequence[Bound], stack: PartialStack, platform: Platform, catalog: Catalog) -> list[Limit]:

@@ -3,10 +3,10 @@
 import itertools
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Catalog
+from envbuilder.catalog.model import Candidate, Catalog
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import verdict
-from envbuilder.selection.candidates import candidates_of, matching_releases
+from envbuilder.selection.candidates import Release, candidates_of, matching_releases
 from envbuilder.selection.choose import select, try_release
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.rules import judge
@@ -56,7 +56,7 @@ def _served_sets(machines: list[Machine], wanted: Constraints, catalog: Catalog)
         if not possible:
             continue
         is_conda = release.build.source == "conda"
-        for candidate in candidates_of(catalog, release):
+        for candidate in _stacks_to_try(list(possible.values()), release, wanted, catalog):
             stack = candidate.stack.as_partial()
             verdicts = {index: verdict(judge(machine, stack, catalog)) for index, machine in possible.items()}
             sound = frozenset(index for index in verdicts if verdicts[index] == "ok")
@@ -64,6 +64,13 @@ def _served_sets(machines: list[Machine], wanted: Constraints, catalog: Catalog)
             costs.setdefault(sound, _Cost(is_conda, is_risky=False, age=age))
             costs.setdefault(usable, _Cost(is_conda, is_risky=True, age=age))
     return {members: cost for members, cost in costs.items() if members}
+
+
+def _stacks_to_try(machines: list[Machine], release: Release, wanted: Constraints, catalog: Catalog) -> list[Candidate]:
+    """Return a release's stacks. With other frameworks those are too many, so only each machine's own best counts."""
+    if len(wanted.frameworks_on(machines[0].platform)) == 1:
+        return candidates_of(catalog, release)
+    return list(filter(None, (try_release([machine], release, wanted, catalog).candidate for machine in machines)))
 
 
 def _smallest_covers(sets: list[Members], count: int) -> list[tuple[Members, ...]]:

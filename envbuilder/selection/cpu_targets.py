@@ -1,91 +1,125 @@
 """The stacks that a CPU target can have, the most like the GPU targets' first."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from envbuilder.catalog.model import NO_LIBRARY, Candidate, Catalog
-from envbuilder.frameworks.tensorflow.builds import find_build
-from envbuilder.frameworks.tensorflow.cpu_releases import CpuRelease, cpu_releases, minors_between, nearest_minors
-from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.catalog.model import NO_LIBRARY, Build, Candidate, Catalog
+from envbuilder.frameworks.builds import find_build
+from envbuilder.frameworks.cpu_releases import CpuRelease, cpu_releases, minors_between, nearest_minors
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import FLAGS, TITLES, Framework, Platform
 from envbuilder.model.specifiers import pinned_version, satisfies
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Numbers, age_of, numbers, show
+from envbuilder.model.versions import Numbers, age_of, numbers, show, without_variant
 from envbuilder.selection.constraints import Constraints
 
 
 def cpu_candidates(platform: Platform, model: Stack, wanted: Constraints, catalog: Catalog) -> list[Candidate]:
-    """Return a stack for each release that meets the constraints, with the Python that is closest to the model's."""
-
-    def distance(release: CpuRelease) -> tuple[tuple[int, int], bool, bool, Numbers]:
-        is_other_patch = release.version != model.tensorflow
-        lacks_python = model.python not in release.pythons
-        return minors_between(release.release, model.release), is_other_patch, lacks_python, age_of(release.release)
-
-    candidates: list[Candidate] = []
-    for release in sorted(_with_later_patch(cpu_releases(platform), model, catalog), key=distance):
+    """Return a stack for each wanted release of the lead, with the Python and the partners closest to the model's."""
+    lead, *partners = wanted.frameworks_on(platform)
+    of_partners = {each: _nearest_first(each, platform, model, wanted, catalog) for each in partners}
+    candidates = []
+    for release in _nearest_first(lead, platform, model, wanted, catalog):
         pythons = [python for python in release.pythons if wanted.allows_python(python)]
-        if pythons and _is_wanted(release, wanted, catalog):
-            python = min(pythons, key=lambda each: (abs(each[1] - model.python[1]), each))
-            candidates += _candidate(release, wanted.python or python, platform, catalog)
+        for releases in of_partners.values():
+            pythons = [python for python in pythons if any(python in each.pythons for each in releases)]
+        if not pythons:
+            continue
+        python = min(pythons, key=lambda each: (abs(each[1] - model.python[1]), each))
+        chosen = {lead: release}
+        for framework, releases in of_partners.items():
+            chosen[framework] = next(each for each in releases if python in each.pythons)
+        builds = [_build_for_cpus(framework, each, platform, catalog) for framework, each in chosen.items()]
+        versions = {framework: each.version for framework, each in chosen.items()}
+        stack = Stack.of(versions, wanted.python or python, (), ())
+        candidates.append(Candidate(stack, builds[0], NO_LIBRARY, NO_LIBRARY, tuple(builds[1:])))
     return candidates
 
 
-def _with_later_patch(known: list[CpuRelease], model: Stack, catalog: Catalog) -> list[CpuRelease]:
-    """Add the model's patch if it came out after the catalogue, on the trust that it is built like the last one."""
-    if any(
-        model.tensorflow in build.patches for build in catalog.of("tensorflow").builds if build.source == model.source
-    ):
-        return known
-    same_minor = [each for each in known if each.release[:2] == model.release[:2]]
-    return [*known, *(each._replace(version=model.tensorflow) for each in same_minor[-1:])]
+def _nearest_first(
+    framework: Framework, platform: Platform, model: Stack, wanted: Constraints, catalog: Catalog
+) -> list[CpuRelease]:
+    """Return a framework's wanted releases of which the catalogue knows the needs, the most like the model's first."""
+    known = cpu_releases(framework, platform)
+    version = without_variant(model.versions.get(framework, known[-1].version))
+
+    def distance(release: CpuRelease) -> tuple[tuple[int, int], bool, bool, Numbers]:
+        lacks_python = model.python not in release.pythons
+        minors = minors_between(release.release, numbers(version))
+        return minors, release.version != version, lacks_python, age_of(release.release)
+
+    source = model.source if framework == model.lead else "pypi"
+    builds = catalog.of(framework).builds
+    if not any(version in build.patches for build in builds if build.source == source):
+        # The model's patch came out after the catalogue. It is trusted to be built like the last one.
+        same_minor = [each for each in known if each.release[:2] == numbers(version)[:2]]
+        known = [*known, *(each._replace(version=version) for each in same_minor[-1:])]
+    usable = [each for each in known if _scanned_twin(framework, each, catalog)]
+    return sorted((each for each in usable if _is_wanted(framework, each, platform, wanted, catalog)), key=distance)
 
 
-def _is_wanted(release: CpuRelease, wanted: Constraints, catalog: Catalog) -> bool:
-    is_in_range = not wanted.releases or satisfies(release.version, wanted.releases)
-    return is_in_range and (not wanted.as_of or catalog.of("tensorflow").date_of(release.version) <= wanted.as_of)
+def releases_without_variants(framework: Framework, platform: Platform, wanted: Constraints) -> str:
+    """Return the specifier for a framework on a CPU target, which has none of its variants."""
+    return re.sub(r"\+[\w.]+", "", wanted.wish_for(framework, platform).releases)
 
 
-def _candidate(release: CpuRelease, python: Numbers, platform: Platform, catalog: Catalog) -> Iterator[Candidate]:
-    """Yield the stack, whose needs are taken to be those of the scanned build for Linux, if there is one."""
-    if scanned := find_build(catalog, PartialStack(release.version, source="pypi"), "linux-64"):
-        build = scanned._replace(
-            package=release.package,
-            platform=platform,
-            grade="documented",
-            origin="the wheels' names on PyPI",
-            code=None,
-            embedded=None,
-            cuda=(),
-            cudnn=(),
-            loads=(),
-        )
-        yield Candidate(Stack(release.version, python, (), (), "pypi"), build, NO_LIBRARY, NO_LIBRARY)
+def _is_wanted(
+    framework: Framework, release: CpuRelease, platform: Platform, wanted: Constraints, catalog: Catalog
+) -> bool:
+    releases = releases_without_variants(framework, platform, wanted)
+    is_in_range = not releases or satisfies(release.version, releases)
+    return is_in_range and (not wanted.as_of or catalog.of(framework).date_of(release.version) <= wanted.as_of)
 
 
-def lacks_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> bool:
-    """Return whether a platform has no release within the constraints. A patch that it does not know may exist."""
-    pinned = pinned_version(wanted.releases)
-    pinned_minor = numbers(pinned)[:2] if pinned else None
-    for release in cpu_releases(platform):
-        may_serve = _is_wanted(release, wanted, catalog) or release.release[:2] == pinned_minor
-        if may_serve and any(map(wanted.allows_python, release.pythons)):
-            return False
-    return True
+def _scanned_twin(framework: Framework, release: CpuRelease, catalog: Catalog) -> Build | None:
+    return find_build(catalog, PartialStack.of(framework, release.version)._replace(source="pypi"), "linux-64")
 
 
-def no_cpu_release(names: Sequence[str], platform: Platform, wanted: Constraints) -> Finding:
+def _build_for_cpus(framework: Framework, release: CpuRelease, platform: Platform, catalog: Catalog) -> Build:
+    """Return a release's build, whose needs are taken to be those of the scanned one for Linux."""
+    scanned = _scanned_twin(framework, release, catalog)
+    assert scanned, "only such releases are candidates"
+    return scanned._replace(
+        package=release.package,
+        platform=platform,
+        grade="documented",
+        origin="the wheels' names on PyPI",
+        code=None,
+        embedded=None,
+        cuda=(),
+        cudnn=(),
+        loads=(),
+    )
+
+
+def lacks_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> Framework | None:
+    """Return a framework of which a platform has no release within the constraints. An unknown patch may exist."""
+    for framework in wanted.frameworks_on(platform):
+        pinned = pinned_version(releases_without_variants(framework, platform, wanted))
+        pinned_minor = numbers(pinned)[:2] if pinned else None
+        may_serve = [
+            release
+            for release in cpu_releases(framework, platform)
+            if _is_wanted(framework, release, platform, wanted, catalog) or release.release[:2] == pinned_minor
+        ]
+        if not any(wanted.allows_python(python) for release in may_serve for python in release.pythons):
+            return framework
+    return None
+
+
+def no_cpu_release(names: Sequence[str], platform: Platform, wanted: Constraints, catalog: Catalog) -> Finding:
     """Return the error for targets whose platform has no release within the constraints."""
-    in_range = [
-        each for each in cpu_releases(platform) if not wanted.releases or satisfies(each.version, wanted.releases)
-    ]
-    asked = f"{TITLE}{wanted.releases}"
+    frameworks = wanted.frameworks_on(platform)
+    framework = lacks_release(platform, wanted, catalog) or frameworks[-1]
+    releases = releases_without_variants(framework, platform, wanted)
+    in_range = [each for each in cpu_releases(framework, platform) if not releases or satisfies(each.version, releases)]
+    asked = f"{TITLES[framework]}{releases}"
     if not in_range:
-        first_bound = re.findall(r"\d+(?:\.\d+)*", wanted.releases)[0]
-        fix = f"the nearest that it has are {nearest_minors(platform, first_bound)}"
-    elif wanted.python or wanted.pythons:
-        asked += f" with Python {show(wanted.python) if wanted.python else wanted.pythons}"
+        first_bound = re.findall(r"\d+(?:\.\d+)*", releases)[0]
+        fix = f"the nearest that it has are {nearest_minors(framework, platform, first_bound)}"
+    elif wanted.python or wanted.pythons or not wanted.as_of:
+        python = show(wanted.python) if wanted.python else wanted.pythons
+        asked += f" with Python {python}" if python else " with a Python of the other frameworks"
         pythons = sorted({python for each in in_range for python in each.pythons})
         fix = f"there it is built for Python {', '.join(map(show, pythons))}"
     else:
@@ -97,9 +131,11 @@ def no_cpu_release(names: Sequence[str], platform: Platform, wanted: Constraints
 
 def stack_differences(own: Stack, model: Stack, wanted: Constraints) -> list[str]:
     """Name each way in which a CPU target's stack is not the model's, or not the build that was asked for."""
-    differences = []
-    if own.tensorflow != model.tensorflow:
-        differences.append(f"{own.title} in place of {model.tensorflow}")
+    differences = [
+        f"{TITLES[framework]} {version} in place of {model.versions[framework]}"
+        for framework, version in own.versions.items()
+        if version != without_variant(model.versions.get(framework, version))
+    ]
     if own.python != model.python:
         differences.append(f"Python {show(own.python)} in place of {show(model.python)}")
     if "conda" in (model.source, wanted.source):
@@ -117,6 +153,6 @@ def differences_finding(names: Sequence[str], own: Stack, model: Stack, differen
     fix = (
         "none needed"
         if is_same_minor
-        else "pin a release that every target has with --tf, if the code must be the same"
+        else f"pin a release that every target has with {FLAGS[own.lead]}, if the code must be the same"
     )
     return [finding("cpu-target-differs", "note" if is_same_minor else "warning", message, fix)]

@@ -9,7 +9,7 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, RawFact, errors_in, warnings_in
-from envbuilder.model.versions import Driver, show
+from envbuilder.model.versions import Driver
 from envbuilder.selection.advice import driver_for_all, with_any_driver
 from envbuilder.selection.candidates import Release
 from envbuilder.selection.choose import Attempt, try_release
@@ -33,7 +33,8 @@ class Loss(NamedTuple):
     def to_json(self) -> Json:
         return {
             "build": str(self.release.build),
-            "tensorflow": self.release.version,
+            "tensorflow": None,
+            self.release.build.framework: self.release.version,
             "code": self.code,
             "reason": self.reason,
             "unlock": self.unlock,
@@ -71,14 +72,15 @@ def _loss(machines: Sequence[Machine], loser: Attempt, catalog: Catalog) -> Loss
         loss = Loss(loser.release, "", "it is only documented; a build that we scanned is preferred", unlock="")
 
     if any(item.cause == "driver-too-old" for item in blockers):
-        updated = try_release(with_any_driver(machines), loser.release, Constraints(), catalog).choice
+        alone = Constraints.only(loser.build.framework)
+        updated = try_release(with_any_driver(machines), loser.release, alone, catalog).choice
         driver = driver_for_all(machines, updated.stack, catalog) if updated else None
         unlock = f"driver {driver} or later would give {loser.release.version}" if driver else "no driver would help"
         return loss._replace(unlock=unlock, driver=driver)
     if any(item.cause == "windows-native-unsupported" for item in blockers):
         return loss._replace(unlock="needs WSL2")
     if not errors_in(loser.findings):
-        return loss._replace(unlock=f"--tf {show(loser.build.minor)} chooses it all the same")
+        return loss._replace(unlock=f"{loser.build.option} chooses it all the same")
     if any(item.cause in _WRONG_GPU for item in blockers):
         return loss
     return loss._replace(unlock=blockers[0].fix)

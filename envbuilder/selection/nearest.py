@@ -22,7 +22,8 @@ def runnable_by_distance(
     runnable = _runnable(machines, wanted, catalog) if own else {}
     if own & runnable.keys():
         return []
-    minors = sorted({build.minor for build in catalog.of("tensorflow").builds})
+    lead = wanted.frameworks_on(machines[0].platform)[0]
+    minors = sorted({build.minor for build in catalog.of(lead).builds})
 
     def distance(minor: Numbers) -> tuple[int, bool]:
         """Count the releases in between. Of two that are as near, the later is better."""
@@ -44,14 +45,16 @@ def nearest_way_out(
     if sound != nearest:
         way_out += f"\nthat one is risky on this GPU; the nearest that is not is {_offer(sound, wanted)}"
     newest_refused = max(attempt.build.minor for attempt in refused)
-    return "\n".join([way_out, *routes_across_major(newest_refused, nearest.build.minor)])
+    return "\n".join([way_out, *routes_across_major(newest_refused, nearest.build)])
 
 
 def _runnable(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> dict[Numbers, Choice]:
-    """Return the best stack of each minor that runs on the machines, whatever the project asks besides a source."""
-    anything = Constraints(source=wanted.source)
+    """Return the best stack of each minor that runs on the machines, whatever the project asks besides whose build."""
+    platform = machines[0].platform
+    lead = wanted.frameworks_on(platform)[0]
+    anything = Constraints.only(lead, variant=wanted.wish_for(lead, platform).variant)._replace(source=wanted.source)
     found: dict[Numbers, Choice] = {}
-    for release in matching_releases(catalog, anything, machines[0].platform):
+    for release in matching_releases(catalog, anything, platform):
         if release.build.minor not in found and (choice := try_release(machines, release, anything, catalog).choice):
             found[release.build.minor] = choice
     return found
@@ -60,7 +63,7 @@ def _runnable(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog
 def _offer(choice: Choice, wanted: Constraints) -> str:
     """Name a release with the options that choose it: with a Python too, if it has none that the project allows."""
     minor = show(choice.build.minor)
-    pythons = choice.build.pythons_of(choice.stack.tensorflow)
+    pythons = choice.build.pythons_of(choice.stack.version)
     has_python = any(wanted.allows_python(numbers(python)) for python in pythons)
     python_option = "" if has_python else f" --python {show(choice.stack.python)}"
-    return f"{choice.build.title} {minor}: --tf {minor}{python_option}"
+    return f"{choice.build.title} {minor}: {choice.build.option}{python_option}"

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Candidate, Catalog, Run
-from envbuilder.frameworks.tensorflow.case import Case
-from envbuilder.frameworks.tensorflow.known_faults import rehearsal_of
-from envbuilder.machine.model import Machine, Targets
+from envbuilder.frameworks import together
+from envbuilder.frameworks.known_faults import rehearsal_of
+from envbuilder.machine.model import Gpu, Machine, Targets
 from envbuilder.model.findings import Finding, finding, worst_first
-from envbuilder.model.kinds import Platform, System
-from envbuilder.model.specifiers import both, pinned_version
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, TITLES, Framework, Platform, System
+from envbuilder.model.specifiers import pinned_version
 from envbuilder.model.stack import PartialStack, Stack
-from envbuilder.model.versions import Driver, Numbers, show
+from envbuilder.model.versions import Driver, Numbers, show, without_variant
 from envbuilder.selection.advice import advise, oldest_driver
 from envbuilder.selection.choose import (
     DEFAULT_RANGE,
@@ -32,10 +32,14 @@ from envbuilder.selection.cpu_targets import (
     differences_finding,
     lacks_release,
     no_cpu_release,
+    releases_without_variants,
     stack_differences,
 )
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.refusal import explain_refusal
+from envbuilder.selection.rules import cases_of
+from envbuilder.selection.sharing import each_alone, explain_joint_refusal, what_holds_each_back
+from envbuilder.selection.wishes import Wish
 
 MODEL_TARGET = "any-gpu"
 
@@ -60,14 +64,14 @@ class Group(NamedTuple):
         return self.candidate.build.platform
 
     def rehearsed_for(self, catalog: Catalog) -> dict[Numbers, bool]:
-        """Return for each of the targets' capabilities whether this release passed a rehearsal that holds for it."""
+        """Return for each of the targets' capabilities whether each release passed a rehearsal that holds for it."""
         found: dict[Numbers, bool] = {}
         for machine in self.targets.values():
-            case = Case(machine, self.stack.as_partial(), catalog)
-            for capability in case.gpus:
-                rehearsal = rehearsal_of(case, capability)
-                has_passed = rehearsal is not None and rehearsal.is_pass_of(self.stack.tensorflow)
-                found[capability] = found.get(capability, True) and has_passed
+            for case in cases_of(machine, self.stack.as_partial(), catalog):
+                for capability in case.gpus:
+                    rehearsal = rehearsal_of(case, capability)
+                    has_passed = rehearsal is not None and rehearsal.is_pass_of(case.stack.version)
+                    found[capability] = found.get(capability, True) and has_passed
         return dict(sorted(found.items()))
 
 
@@ -120,6 +124,7 @@ class _Kind(NamedTuple):
 
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
     """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
+    wanted = wanted.with_frameworks_named()
     with_gpus = {name: machine for name, machine in given.items() if not machine.is_cpu_only}
     if not with_gpus:
         return _plan_without_gpus(given, wanted, catalog, earlier)
@@ -145,7 +150,7 @@ def _with_cpu_groups(plan: Plan, given: Targets, wanted: Constraints, catalog: C
         model = model_for(platform, plan.groups).stack
         candidates = cpu_candidates(platform, model, wanted, catalog)
         if not candidates:
-            return Plan([], [no_cpu_release(list(members), platform, wanted)])
+            return Plan([], [no_cpu_release(list(members), platform, wanted, catalog)])
         cpu_groups.append(group_of(members, Choice(candidates[0], []), wanted, catalog))
     for group in cpu_groups:
         model_group = model_for(group.platform, plan.groups)
@@ -159,7 +164,7 @@ def leader_of(cpu_groups: Sequence[Group], model: Group) -> Group:
     """Return the CPU group that the others are compared with where there is no GPU target: the most like the model."""
     return max(
         cpu_groups,
-        key=lambda group: (group.stack.tensorflow == model.stack.tensorflow, group.platform == model.platform),
+        key=lambda group: (group.stack.versions == model.stack.versions, group.platform == model.platform),
     )
 
 
@@ -173,31 +178,54 @@ def _plan_without_gpus(given: Targets, wanted: Constraints, catalog: Catalog, ea
     leeway, notes = with_reachable_date(wanted._replace(source="pypi"), catalog)
 
     def following(narrowed: Constraints) -> Plan:
-        model = _plan_for_gpus({MODEL_TARGET: Machine(os="linux")}, narrowed._replace(source="pypi"), catalog, ())
+        # Frameworks that cannot share a CUDA can still share a CPU. Then only the first has a model.
+        frameworks = wanted.frameworks_on("linux-64")
+        target = {MODEL_TARGET: _model_machine(frameworks)}
+        model = _plan_for_gpus(target, _for_model(narrowed, frameworks), catalog, ())
+        if not model.groups and len(frameworks) > 1:
+            frameworks = frameworks[:1]
+            model = _plan_for_gpus(target, _for_model(narrowed, frameworks), catalog, ())
         if not model.groups:
             return model
-        groups = [group._replace(wanted=leeway) for group in model.groups]
+        groups = [group._replace(wanted=_for_model(leeway, frameworks)) for group in model.groups]
         return _with_cpu_groups(Plan(groups, notes, is_model_only=True), given, wanted, catalog)
 
     def stacks_kept(plan: Plan) -> int:
-        planned = {(group.stack.tensorflow, group.stack.python[:2]) for group in plan.cpu_groups}
-        return sum((stack.tensorflow, stack.python[:2]) in planned for stack in earlier)
+        planned = [(group.stack.versions, group.stack.python[:2]) for group in plan.cpu_groups]
+        return sum((stack.versions, stack.python[:2]) in planned for stack in earlier)
 
-    like_earlier = [
-        following(
-            wanted._replace(
-                releases=both(wanted.releases, f"=={stack.tensorflow}"), python=wanted.python or stack.python
-            )
-        )
-        for stack in dict.fromkeys(earlier)
-        if wanted.allows_python(stack.python[:2])
-    ]
+    allowed = [stack for stack in dict.fromkeys(earlier) if wanted.allows_python(stack.python[:2])]
+    like_earlier = [following(_like(stack, wanted)) for stack in allowed]
     if possible := [plan for plan in like_earlier if plan.groups]:
         return max(possible, key=stacks_kept)
     for platform, members in _cpu_targets_by_platform(given).items():
         if lacks_release(platform, leeway, catalog):
-            return Plan([], [no_cpu_release(list(members), platform, leeway)])
+            return Plan([], [no_cpu_release(list(members), platform, leeway, catalog)])
     return following(wanted)
+
+
+def _model_machine(frameworks: Sequence[Framework]) -> Machine:
+    """Return a machine that holds nothing back. Every release of PyTorch and of JAX runs on Turing."""
+    if list(frameworks) == [DEFAULT_FRAMEWORK]:
+        return Machine(os="linux")
+    return Machine(os="linux", gpus=(Gpu("compute capability 7.5", (7, 5)),))
+
+
+def _for_model(wanted: Constraints, frameworks: Sequence[Framework]) -> Constraints:
+    """Return the constraints for a model, which has PyPI's builds for a GPU whatever the CPU targets are to have."""
+    model = wanted.for_only(frameworks, "linux-64")._replace(source="pypi")
+    for framework in frameworks:
+        model = model.with_wish(framework, Wish(releases_without_variants(framework, "linux-64", wanted)))
+    return model
+
+
+def _like(stack: PartialStack, wanted: Constraints) -> Constraints:
+    """Return the constraints, held to the Python of an earlier stack and to its releases that are still wanted."""
+    narrowed = wanted._replace(python=wanted.python or stack.python)
+    for framework in wanted.frameworks_on("linux-64"):
+        if framework in stack.versions:
+            narrowed = narrowed.narrowed(framework, f"=={without_variant(stack.versions[framework])}")
+    return narrowed
 
 
 def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
@@ -212,14 +240,14 @@ def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlie
     for name, machine in targets.items():
         selection = alone[_Kind.of(machine)]
         if not selection.best:
-            obstacle, *advice = explain_refusal([machine], wanted, selection, catalog)
+            obstacle, *advice = _refusal(machine, wanted, selection, catalog)
             obstacle = obstacle._replace(message=_prefix(name, targets) + obstacle.message)
             return Plan([], [obstacle, *advice], [Contest([machine], selection.losers)])
         own_releases[name] = selection.best.stack.release
 
     shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
     # The packages may hold every platform further back, and none may get ahead of the others.
-    leeway = wanted if shared == wanted else wanted._replace(releases=both(wanted.releases, _up_to(shared)))
+    leeway = wanted if shared == wanted else _up_to(shared, wanted)
     groups: list[Group] = []
     contests: list[Contest] = []
     for machines in _sharing_groups(list(kinds.values()), shared, catalog):
@@ -236,10 +264,16 @@ def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlie
         groups.append(group_of(members, best, leeway, catalog))
         contests.append(Contest(list(members.values()), selection.losers))
         notes += advise(machines, wanted, selection, catalog)
+        if best.candidate.partners:
+            by_itself = each_alone(machines, wanted, catalog)
+            notes += what_holds_each_back(best, by_itself)
+            of_partners = [by_itself[build.framework].losers for build in best.candidate.partners]
+            contests += [Contest(list(members.values()), losers) for losers in of_partners if losers]
 
     for group in groups:
         notes += _assumptions(group, given, catalog)
         notes += _targets_holding_back(group, own_releases)
+        notes += _kept_on_cpu(group)
     of_stacks = [item for group in groups for item in group.findings]
     return Plan(groups, worst_first([*of_stacks, *notes]), contests)
 
@@ -249,14 +283,23 @@ def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, ca
     if [group.stack for group in groups] == [group.stack for group in plan.groups]:
         return plan.findings
     findings = [item for item in plan.findings if item.code in ("as-of-moved", "package-holds-back")]
-    for group in groups:
-        if not plan.is_model_only:
-            findings += [*group.findings, *_assumptions(group, given, catalog)]
+    for group in () if plan.is_model_only else groups:
+        findings += [*group.findings, *_assumptions(group, given, catalog), *_kept_on_cpu(group)]
+        if group.candidate.partners:
+            by_itself = each_alone(list(group.targets.values()), group.wanted, catalog)
+            findings += what_holds_each_back(Choice(group.candidate, []), by_itself)
     return worst_first(findings)
 
 
-def _up_to(one_release: Constraints) -> str:
-    return f"<={pinned_version(one_release.releases)}"
+def _refusal(machine: Machine, wanted: Constraints, selection: Selection, catalog: Catalog) -> list[Finding]:
+    if len(wanted.frameworks_on(machine.platform)) > 1:
+        return explain_joint_refusal([machine], wanted, catalog)
+    return explain_refusal([machine], wanted, selection, catalog)
+
+
+def _up_to(one_release: Constraints, wanted: Constraints) -> Constraints:
+    lead = wanted.frameworks_on("win-64")[0]
+    return wanted.narrowed(lead, f"<={pinned_version(one_release.wishes[lead].releases)}")
 
 
 def group_of(targets: dict[str, Machine], best: Choice, wanted: Constraints, catalog: Catalog) -> Group:
@@ -264,9 +307,11 @@ def group_of(targets: dict[str, Machine], best: Choice, wanted: Constraints, cat
     stack, platform = best.stack.as_partial(), best.build.platform
     waived = crossed_limits(wanted.packages, stack, platform, catalog)
     findings = [*best.findings, *warnings_about(waived, stack)]
-    return Group(
-        targets, best.candidate, findings, catalog.of("tensorflow").run_of(best.stack, platform), wanted, waived
-    )
+    if best.candidate.partners:
+        run = together.run_together(best.stack) if platform == "linux-64" else None
+    else:
+        run = catalog.of(stack.lead).run_of(best.stack, platform)
+    return Group(targets, best.candidate, findings, run, wanted, waived)
 
 
 def _prefix(name: str, targets: Targets) -> str:
@@ -298,7 +343,7 @@ def _same_release_everywhere(machines: list[Machine], wanted: Constraints, catal
     best = select(windows, wanted, catalog).best if windows and linux else None
     if not best:
         return wanted
-    same = wanted._replace(releases=f"=={best.stack.tensorflow}")
+    same = wanted.with_releases(best.stack.lead, f"=={without_variant(best.stack.version)}")
     return same if select(linux, same, catalog).best else wanted
 
 
@@ -314,6 +359,12 @@ def _assumptions(group: Group, given: Targets, catalog: Catalog) -> Iterator[Fin
         if not machine.driver and not machine.max_cuda:
             message = prefix + _assumed_driver(machine, group.stack, catalog)
             yield finding("assumed-driver", "note", message, "give --driver to have it checked")
+
+
+def _kept_on_cpu(group: Group) -> Iterator[Finding]:
+    for framework in group.wanted.kept_on_cpu(group.platform):
+        message = f"{TITLES[framework]} is installed too, without GPU code, as the project asks"
+        yield finding("framework-on-cpu", "note", message, "none needed")
 
 
 def _assumed_gpus(machine: Machine, stack: Stack) -> str:

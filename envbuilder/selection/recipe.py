@@ -2,7 +2,10 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.compiler import compiler_pins
-from envbuilder.frameworks.tensorflow.recipes import Pin, Recipe, recipe_for
+from envbuilder.frameworks.protocol import Pin
+from envbuilder.frameworks.recipe import Recipe, recipe_for
+from envbuilder.frameworks.support import support_of
+from envbuilder.model.kinds import TITLES
 from envbuilder.model.specifiers import both, bounds_on
 from envbuilder.selection.companions import Limit, paired_limits, pairings_with_needs
 from envbuilder.selection.planner import Group
@@ -13,6 +16,7 @@ NO_VERSION = "<0"
 def recipe_of(group: Group, catalog: Catalog) -> Recipe:
     """Return what to ask conda and pip for, besides the user's own lines."""
     recipe = recipe_for(group.candidate, catalog, waived={f"{limit.name}{limit.specifier}" for limit in group.waived})
+    recipe = _with_builds_for_cpus(recipe, group)
     named = bounds_on(group.wanted.packages, group.platform, group.stack.python)
     if not named and not group.brought:
         return recipe
@@ -26,6 +30,19 @@ def recipe_of(group: Group, catalog: Catalog) -> Recipe:
     new_pins = {pin.spec: pin for pin in pins if pin.spec not in specs}
     nvcc = [Pin(spec, "of the environment's CUDA") for spec in compiler_pins(named, group.stack.cuda)]
     return recipe._replace(conda=[*recipe.conda, *nvcc], pip=[*recipe.pip, *new_pins.values()])
+
+
+def _with_builds_for_cpus(recipe: Recipe, group: Group) -> Recipe:
+    """Add the frameworks that are kept on the CPU. On a CPU target, any variant stands for the one for CPUs."""
+    wanted, platform = group.wanted, group.platform
+    beside = wanted.kept_on_cpu(platform)
+    pins = [Pin(name + wanted.wishes[name].releases, f"{TITLES[name]} is kept on the CPU") for name in beside]
+    in_stack = group.stack.versions if group.stack.is_cpu_only else ()
+    ties = dict(recipe.ties)
+    for framework in (*beside, *in_stack):
+        if wanted.wish_for(framework, platform).variant:
+            ties |= support_of(framework).ties_for_cpus(platform)
+    return recipe._replace(pip=[*recipe.pip, *pins], ties=ties)
 
 
 def limits_of(group: Group, catalog: Catalog) -> list[Limit]:

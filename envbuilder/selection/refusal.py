@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.frameworks.tensorflow.names import CPU_PACKAGE, TITLE
-from envbuilder.frameworks.tensorflow.patches import last_patch_of, update_command
-from envbuilder.frameworks.tensorflow.release_rules import WSL_STEPS
-from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE
+from envbuilder.cuda.driver_rules import WSL_STEPS
+from envbuilder.frameworks.patches import last_patch_of, update_command
+from envbuilder.frameworks.support import support_of
+from envbuilder.frameworks.tensorflow.releases import is_before_registries
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding
-from envbuilder.model.kinds import Platform
-from envbuilder.model.specifiers import lowest_named, pinned_series
+from envbuilder.model.kinds import CPU_VARIANT, FLAGS, TITLES, Framework, Platform
+from envbuilder.model.specifiers import lowest_named, pinned_series, satisfies
 from envbuilder.model.versions import numbers, show
 from envbuilder.selection.advice import advise
 from envbuilder.selection.choose import Attempt, Selection, select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.nearest import nearest_way_out
+from envbuilder.selection.wishes import Wish
 
 
 def explain_refusal(
     machines: Sequence[Machine], wanted: Constraints, selection: Selection, catalog: Catalog
 ) -> list[Finding]:
-    """Return one error that names the obstacle and the way round it, and then the advice."""
+    """Return one error that names the obstacle and the way round it, and then the advice. It is for one framework."""
     advice = list(advise(machines, wanted, selection, catalog))
     advice_by_code = {item.code: item for item in advice}
     nearest = nearest_way_out(machines, wanted, selection.losers, catalog)
@@ -37,39 +38,68 @@ def explain_refusal(
         if nearest:
             way_out = f"{nearest}\nor {same_release}" if same_release else nearest
         else:
-            looser = _looser_constraints(machines, wanted, catalog)
-            way_out = looser or same_release or _other_hardware(machines, catalog) or ""
-        is_own_fix_best = not way_out or obstacle.code == "nvcc-unavailable"
+            looser = looser_constraints(machines, wanted, catalog)
+            way_out = looser or same_release or _other_hardware(machines, wanted, catalog) or ""
+        is_own_fix_best = not way_out or obstacle.code in ("nvcc-unavailable", "platform-without-gpu-build")
         error = obstacle if is_own_fix_best else obstacle._replace(fix=way_out)
+    if on_index := advice_by_code.get("index-gives-more"):
+        error = error._replace(fix=f"{on_index.message}: {on_index.fix}\nor {error.fix}")
+        advice.remove(on_index)
     if wanted.as_of and select(machines, wanted._replace(as_of=""), catalog).best:
         error = error._replace(message=f"{error.message}; later releases are hidden by the date, {wanted.as_of}")
     return [error, *advice]
 
 
 def _no_such_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> Finding:
+    framework = wanted.frameworks_on(platform)[0]
+    wish = wanted.wish_for(framework, platform)
+    title = TITLES[framework]
+    if wish.variant == CPU_VARIANT:
+        message = f"the only framework, {title}, is asked for without GPU code, and the target has a GPU"
+        return finding("no-such-release", "error", message, "to do without the GPU, make a CPU target: --gpu none")
+    variant = f" as {wish.variant}" if wish.variant else ""
     source = f" from {wanted.source}" if wanted.source else ""
-    message = f"the catalogue has no GPU build of {TITLE} {wanted.releases or 'at all'}{source} for {platform}"
-    return finding("no-such-release", "error", message, _way_to_a_release(platform, wanted, catalog))
+    message = f"the catalogue has no GPU build of {title} {wish.releases or 'at all'}{variant}{source} for {platform}"
+    if not wanted.allows_cuda(()):
+        message += " and the CUDA that the packages ask for"
+    return finding("no-such-release", "error", message, _way_to_a_release(framework, platform, wanted, catalog))
 
 
-def _way_to_a_release(platform: Platform, wanted: Constraints, catalog: Catalog) -> str:
+def _way_to_a_release(framework: Framework, platform: Platform, wanted: Constraints, catalog: Catalog) -> str:
     """Name the releases that can be had, and the command that scans the wanted one if it may be new."""
-    known = [build.minor for build in catalog.of("tensorflow").builds if build.code and build.platform == platform]
+    wish = wanted.wish_for(framework, platform)
+    if wish.variant:
+        return _way_to_a_variant(framework, wish, platform, catalog)
+    builds = [build for build in support_of(framework).builds_for(catalog, platform, "") if build.code]
+    if wanted.source == "conda" and all(build.source != "conda" for build in builds):
+        return f"envbuilder chooses {TITLES[framework]} from PyPI only; leave out --source"
+    known = [build.minor for build in builds]
     choose = f"choose a release from {show(min(known))} to {show(max(known))}"
-    named = pinned_series(wanted.releases) or lowest_named(wanted.releases) or ""
+    named = pinned_series(wish.releases) or lowest_named(wish.releases) or ""
     if wanted.source == "conda" or len(numbers(named)) < 2:
         return f"{choose}, or run `envbuilder catalog update`"
-    last = last_patch_of(catalog, named, platform)
+    oldest = min((build.version for build in builds), key=numbers)
+    if numbers(named) < numbers(oldest) and min(builds[-1].patches, key=numbers) == oldest:
+        return f"choose a release from {oldest} to {show(max(known))}"
+    last, scanning = last_patch_of(catalog, named, builds[0].platform, framework), update_command(named, framework)
     if not last:
-        return f"if it has come out since {catalog.date}, {update_command(named)} scans it; or {choose}"
+        return f"if it has come out since {catalog.date}, {scanning} scans it; or {choose}"
     if numbers(named) > numbers(last.version):
         choose = f"use {last.version}, the last patch of {show(last.minor)} as of {catalog.date}"
-        return f"{choose}; if there is a later one, {update_command(named)} scans it"
+        return f"{choose}; if there is a later one, {scanning} scans it"
     return f"use {last.version}, the last patch of {show(last.minor)}; or {choose}"
 
 
+def _way_to_a_variant(framework: Framework, wish: Wish, platform: Platform, catalog: Catalog) -> str:
+    builds = [build for build in catalog.of(framework).builds if build.platform == platform and build.variant]
+    of_release = [build for build in builds if not wish.releases or satisfies(build.version, wish.releases)]
+    if variants := sorted({build.variant for build in of_release}):
+        return f"choose among {', '.join(variants)}, or leave the variant to envbuilder"
+    return "leave the variant to envbuilder, or choose another release"
+
+
 def _installable(losers: list[Attempt]) -> list[Attempt]:
-    return [loser for loser in losers if loser.build.minor >= OLDEST_INSTALLABLE]
+    return [loser for loser in losers if not is_before_registries(loser.build)]
 
 
 def _driver_too_old(losers: list[Attempt], newer_driver: Finding) -> Finding:
@@ -100,14 +130,18 @@ def _with_other_party(conflict: Finding, closest: Attempt, losers: list[Attempt]
     return conflict._replace(message=f"{conflict.message}\n{nearest.build} would suit it, but {other.message}")
 
 
-def _looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
+def looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
+    """Name the first constraint without which the same frameworks have a stack."""
+    platform = machines[0].platform
+    frameworks = wanted.frameworks_on(platform)
+    wanted = wanted._replace(frameworks=frameworks)
     loosened = {
-        "the extra packages": wanted._replace(packages=()),
+        "the extra packages": wanted._replace(packages=(), framework_lines=(), cuda_major=None),
         "--python": wanted._replace(python=None, pythons=""),
         "--as-of": wanted._replace(as_of=""),
-        "--tf": wanted._replace(releases=""),
+        **{FLAGS[framework]: wanted.with_wish(framework, Wish()) for framework in frameworks},
         "--source": wanted._replace(source=None),
-        "the constraints": Constraints(),
+        "the constraints": Constraints(frameworks=frameworks),
     }
     for dropped, looser in loosened.items():
         if looser != wanted and (best := select(machines, looser, catalog).best):
@@ -134,10 +168,9 @@ def _through_wsl(advice: Finding | None) -> str | None:
     return f"use WSL2: {WSL_STEPS}" if advice and advice.fix == WSL_STEPS else None
 
 
-def _other_hardware(machines: Sequence[Machine], catalog: Catalog) -> str | None:
-    if not all(machine.has_gpu_builds for machine in machines):
-        return None
+def _other_hardware(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> str | None:
+    framework = wanted.frameworks_on(machines[0].platform)[0]
     gpus_alone = [Machine(machine.os, machine.gpus) for machine in machines]
-    if select(gpus_alone, Constraints(), catalog).best:
+    if select(gpus_alone, Constraints.only(framework), catalog).best:
         return None
-    return f"no installable {TITLE} has code for this GPU; use another GPU, or {CPU_PACKAGE}"
+    return f"no installable {TITLES[framework]} has code for this GPU; use another GPU, or the CPU with --gpu none"

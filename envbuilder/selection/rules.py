@@ -1,35 +1,15 @@
 """The one rule engine. `plan`, `check`, `install` and `doctor` all ask `judge`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.cuda import code_rules, driver_rules
-from envbuilder.frameworks.tensorflow import cpu_releases, hardware_rules, known_faults, release_rules
-from envbuilder.frameworks.tensorflow.case import Case
+from envbuilder.frameworks import cpu_releases, known_faults, together
+from envbuilder.frameworks.case import Case
+from envbuilder.frameworks.support import support_of
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding, worst_first
+from envbuilder.model.kinds import Source
 from envbuilder.model.stack import PartialStack
-
-# Findings of one severity come in this order, so causes stand before their consequences.
-_RULES: tuple[Callable[[Case], Iterator[Finding]], ...] = (
-    release_rules.has_gpu_code,
-    driver_rules.driver_runs_toolkit,
-    driver_rules.driver_knows_gpus,
-    release_rules.cuda_version,
-    release_rules.cudnn_version,
-    hardware_rules.tensorflow_code,
-    code_rules.cudnn_code,
-    hardware_rules.possible_cudnns,
-    code_rules.toolkit_code,
-    hardware_rules.gpus_passed_over,
-    hardware_rules.platform_has_builds,
-    hardware_rules.processor_has_avx,
-    hardware_rules.glibc_is_new_enough,
-    release_rules.python_version,
-    release_rules.dependency_versions,
-    known_faults.known_defects,
-    release_rules.unknown_parts,
-)
 
 _LEAVES_GPUS_UNUSED = finding(
     "cpu-target",
@@ -52,20 +32,44 @@ def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Findi
     """
     if machine.is_cpu_only:
         unused = [_LEAVES_CUDA_UNUSED] if stack.cuda or stack.cudnn else []
-        return [*cpu_releases.release_exists(machine.platform, stack), *unused]
+        lacking = [
+            item for one in _each_framework(stack) for item in cpu_releases.release_exists(machine.platform, one)
+        ]
+        return [*lacking, *unused]
     if stack.is_cpu_only:
         return [_LEAVES_GPUS_UNUSED] if machine.gpus else []
-    case = Case(machine, stack, catalog)
-    findings = _findings_in(case)
-    if case.is_borrowed:
-        # Another build's facts are only grounds for doubt. An error stands if it is one whatever the build.
-        certain = _findings_in(Case(machine, stack, catalog, with_build=False))
-        findings = [item if _is_among(item, errors_in(certain)) else _as_doubt(item) for item in findings]
+    cases = cases_of(machine, stack, catalog)
+    findings = [item for case in cases for item in _judge_framework(case)]
+    if len(cases) > 1:
+        findings += together.frameworks_agree(cases)
     return worst_first(findings)
 
 
+def cases_of(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Case]:
+    """Return the input of each framework's rules. The lead's comes first."""
+    return [support_of(one.lead).case_of(machine, one, catalog) for one in _each_framework(stack)]
+
+
+def _each_framework(stack: PartialStack) -> Iterator[PartialStack]:
+    """Yield the stack with only one of its frameworks at a time. What it says of a source is about its lead."""
+    yield stack.only(stack.lead)
+    for framework in list(stack.versions)[1:]:
+        source: Source | None = "pypi" if stack.source == "pypi" else None
+        yield stack.only(framework)._replace(source=source, package="", channel=None, conda_build="")
+
+
+def _judge_framework(case: Case) -> list[Finding]:
+    findings = _findings_in(case)
+    if not case.is_borrowed:
+        return findings
+    # Another build's facts are only grounds for doubt. An error stands if it is one whatever the build.
+    of_any_build = support_of(case.stack.lead).case_of(case.machine, case.stack, case.catalog, with_build=False)
+    certain = errors_in(_findings_in(of_any_build))
+    return [item if _is_among(item, certain) else _as_doubt(item) for item in findings]
+
+
 def _findings_in(case: Case) -> list[Finding]:
-    findings = [found for rule in _RULES for found in rule(case)]
+    findings = [found for rule in support_of(case.stack.lead).RULES for found in rule(case)]
     if not errors_in(findings):  # a rule says why a stack fails, and a rehearsal only that it does
         findings += known_faults.failed_rehearsals(case)
     return findings

@@ -8,8 +8,8 @@ import random
 import sys
 from pathlib import Path
 
+from envbuilder.frameworks.builds import declared_bounds
 from envbuilder.frameworks.catalog import load_catalog, packaged_scans
-from envbuilder.frameworks.tensorflow.builds import declared_bounds
 from envbuilder.model.versions import numbers
 from tests.support.registry import PYTHON, Registry
 

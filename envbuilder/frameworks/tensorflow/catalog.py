@@ -16,7 +16,7 @@ from envbuilder.catalog.scans import (
     code_from_row,
     read_packaged_scans,
 )
-from envbuilder.frameworks.tensorflow import names
+from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import Platform
 from envbuilder.model.versions import Numbers, numbers, show
@@ -66,6 +66,7 @@ def _knowledge() -> Json:
 def tensorflow_build(row: BuildRow) -> Build:
     """Return a scanned build, with the documented cuDNN where its headers gave only the major."""
     build = build_from_row(row, names.FRAMEWORK)
+    build = build._replace(needs_same_cudnn=build.minor < releases.FIRST_ACCEPTING_LATER_CUDNN)
     documented = numbers(_knowledge()["built_with_cudnn"]["minors"].get(show(build.minor), ""))
     return build._replace(cudnn=documented) if documented[:1] == build.cudnn else build
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from envbuilder.catalog.model import Build, Catalog
+from envbuilder.frameworks.builds import declared_bounds, needed_side_pins
+from envbuilder.frameworks.cuda_sets import allowed_wheels
 from envbuilder.frameworks.tensorflow import names
-from envbuilder.frameworks.tensorflow.builds import needed_side_pins
-from envbuilder.frameworks.tensorflow.cuda_choices import allowed_wheels
 from envbuilder.frameworks.tensorflow.releases import FIRST_WITH_GPU_IN_PLAIN_NAME, LAST_UNDER_GPU_NAME
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Manager, Platform
@@ -58,10 +58,10 @@ def with_cuda_wheels(stack: PartialStack, build: Build, catalog: Catalog) -> Par
     """Fill in the cuDNN and CUDA that the CUDA extra brings, where the stack does not pin them."""
     if build.recipe != "wheels":
         return stack
-    cudnn_wheels = allowed_wheels(catalog, build, "cudnn")
+    cudnn_wheels = allowed_wheels(catalog, declared_bounds(build), build.platform, "cudnn")
     if cudnn_wheels and not stack.cudnn:
         stack = stack._replace(cudnn=numbers(cudnn_wheels[0].version))
-    cublas_wheels = allowed_wheels(catalog, build, "cublas")
+    cublas_wheels = allowed_wheels(catalog, declared_bounds(build), build.platform, "cublas")
     if cublas_wheels and not stack.cuda:
         stack = stack._replace(cuda=cublas_wheels[0].cuda)
     return stack

@@ -1,69 +1,10 @@
-"""Rules on whether a build of TensorFlow runs on the GPUs and on their host."""
+"""Rules on the GPUs that TensorFlow passes over, and on the hosts that it is not built for."""
 
 from collections.abc import Iterator
 
-from envbuilder.catalog.model import Build, Library
-from envbuilder.cuda.code_rules import CUDNN_CODES, JudgedCode, MismatchCodes, OnPtx, judge_code
-from envbuilder.cuda.driver_rules import REPLAN
-from envbuilder.cuda.gpu_code import support
-from envbuilder.cuda.libraries import is_made_for
+from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.tensorflow import releases
-from envbuilder.frameworks.tensorflow.case import Case
-from envbuilder.frameworks.tensorflow.cuda_choices import accepts_cudnn, allowed_wheels
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.versions import show
-
-_CODES = MismatchCodes("tensorflow-gpu-too-old", "tensorflow-gpu-too-new")
-
-
-def tensorflow_code(case: Case) -> Iterator[Finding]:
-    """Find GPUs that TensorFlow's kernels do not run on. The elementwise ones are built apart from the rest."""
-    build = case.gpu_build
-    if not (build and build.code):
-        return
-    main = JudgedCode(case.name, build.code, build.evidence, _CODES, "slow", case.build_severity)
-    is_noted = False
-    for gpu in case.gpus.values():
-        of_main = judge_code(case, main, gpu)
-        if of_main:
-            yield of_main
-        if not build.embedded or (of_main and of_main.severity == "error"):
-            continue
-        elementwise = main._replace(name=f"the elementwise part of {case.name}", code=build.embedded, on_ptx="quick")
-        of_elementwise = judge_code(case, elementwise, gpu)
-        if of_elementwise and of_elementwise.severity != "note":
-            yield of_elementwise
-        elif of_elementwise and not of_main and not is_noted:  # one note is enough, and none beside a warning
-            is_noted = True
-            yield of_elementwise
-
-
-def possible_cudnns(case: Case) -> Iterator[Finding]:
-    """Where the stack does not say which cuDNN it has, judge all that the build accepts, and the one pip would add."""
-    build = case.gpu_build
-    if not build or not case.gpus or case.cudnn or len(case.stack.cudnn) >= 2:
-        return
-    accepted = [
-        library
-        for library in case.catalog.libraries
-        if library.kind == "cudnn" and is_made_for(library, build.cuda) and accepts_cudnn(build, library.release)
-    ]
-    if not accepted:
-        return
-    pips_choice = next(iter(allowed_wheels(case.catalog, build, "cudnn")), None)
-    for capability, gpu in case.gpus.items():
-        fitting = [library for library in accepted if support(library.code, capability) == "native"]
-        if not fitting:
-            name, newest = f"cuDNN (in any version that {case.name} accepts)", accepted[0]
-            on_ptx: OnPtx = "slow" if build.cudnn >= (9,) else "fails"
-            if found := judge_code(case, JudgedCode(name, newest.code, newest.evidence, CUDNN_CODES, on_ptx), gpu):
-                yield found
-        elif pips_choice and support(pips_choice.code, capability) == "too-old" and not case.stack.is_activated:
-            message = (
-                f"pip would add cuDNN {pips_choice.version} to {case.name}, and that has no code for the {gpu.in_prose}"
-            )
-            fix = f"pip install {pips_choice.package}=={fitting[0].version}"
-            yield finding("cudnn-unpinned", "warning", message, fix, pips_choice.evidence)
 
 
 def gpus_passed_over(case: Case) -> Iterator[Finding]:
@@ -77,7 +18,7 @@ def gpus_passed_over(case: Case) -> Iterator[Finding]:
 def platform_has_builds(case: Case) -> Iterator[Finding]:
     """Find a system or a processor for which no GPU build is published."""
     machine = case.machine
-    if machine.has_gpu_builds:
+    if machine.os != "macos" and machine.arch in (None, "x86_64"):
         return
     fix = "plan and lock for an x86-64 machine with --gpu and --driver, and install there"
     if machine.os == "macos":
@@ -98,19 +39,3 @@ def processor_has_avx(case: Case) -> Iterator[Finding]:
         message = f"{case.name} needs AVX instructions, which this processor lacks"
         fix = "use conda-forge's build (--source conda); in a virtual machine, pass the host's CPU type through"
         yield finding("cpu-lacks-avx", case.build_severity, message, fix, "documented: TensorFlow 1.6 release notes")
-
-
-def glibc_is_new_enough(case: Case) -> Iterator[Finding]:
-    """Find a C library that is too old for the build, or for NVIDIA's wheels beside it."""
-    build, glibc = case.gpu_build, case.machine.glibc
-    if not (build and glibc):
-        return
-    parts: list[Build | Library] = [build]
-    # Only in our own environments are the libraries known to be those wheels. Others may need another glibc.
-    if case.stack.is_activated and build.recipe == "wheels":
-        parts += [library for library in (case.cudnn, case.cublas) if library]
-    part = max(parts, key=lambda each: each.glibc)
-    if glibc < part.glibc:
-        message = f"{part.package} {part.version} needs glibc {show(part.glibc)}; the machine has {show(glibc)}"
-        fix = f"use a newer system or a container; {REPLAN}"
-        yield finding("glibc-too-old", case.build_severity, message, fix, part.evidence)

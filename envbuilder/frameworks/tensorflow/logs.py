@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 from envbuilder.cuda.logs import BEFORE_VERSION, CUDNN_NUMBER, LIBRARY_FILE
+from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.tensorflow import names, releases
-from envbuilder.frameworks.tensorflow.case import Case
 from envbuilder.frameworks.tensorflow.catalog import TENSORFLOW_DATA
 from envbuilder.model.codes import Cause
 from envbuilder.model.specifiers import normalise

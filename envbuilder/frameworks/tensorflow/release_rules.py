@@ -1,28 +1,14 @@
-"""Rules on whether the parts of a stack agree with its TensorFlow."""
+"""Rules on whether a TensorFlow holds GPU code, and opens the stack's CUDA."""
 
-import re
 from collections.abc import Iterator
 
+from envbuilder.catalog.model import Catalog
+from envbuilder.cuda.driver_rules import WSL_STEPS
 from envbuilder.cuda.names import file_name, file_versions
+from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.tensorflow import names, releases
-from envbuilder.frameworks.tensorflow.builds import last_release_on_windows, own_bounds
-from envbuilder.frameworks.tensorflow.case import Case
-from envbuilder.frameworks.tensorflow.cuda_choices import accepts_cudnn
-from envbuilder.frameworks.tensorflow.patches import inherited_from, last_patch_of, update_command
-from envbuilder.machine import drivers
-from envbuilder.model.channels import Channel
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.specifiers import satisfies
-from envbuilder.model.versions import numbers, show
-
-WSL_STEPS = (
-    "in PowerShell run `wsl --install`, keep NVIDIA's Windows driver up to date and install none inside WSL, "
-    "then run `envbuilder create` in the WSL terminal"
-)
-_CHANNEL_WORDS: dict[Channel | None, str] = {
-    "other": " from another channel than conda-forge",
-    "unknown": " from a channel that may not be conda-forge",
-}
+from envbuilder.model.versions import Numbers, numbers, show
 
 
 def has_gpu_code(case: Case) -> Iterator[Finding]:
@@ -75,109 +61,7 @@ def cuda_version(case: Case) -> Iterator[Finding]:
         yield finding("cuda-older-than-build", "warning", message, fix, build.evidence)
 
 
-def cudnn_version(case: Case) -> Iterator[Finding]:
-    """Find a cuDNN that the build refuses."""
-    build, cudnn = case.gpu_build, case.stack.cudnn
-    if not (build and build.cudnn and cudnn) or accepts_cudnn(build, cudnn):
-        return
-    wanted = show(build.cudnn[:2])
-    if build.minor >= releases.FIRST_ACCEPTING_LATER_CUDNN:
-        wanted += f" or a later {build.cudnn[0]}.x"
-    message = f"{case.name} needs cuDNN {wanted}, not {show(cudnn)}"
-    fix = f"install cuDNN {wanted} for CUDA {show(build.cuda)}, or let `envbuilder create` bring its own"
-    yield finding("cudnn-version-rejected", case.build_severity, message, fix, build.evidence)
-
-
-def python_version(case: Case) -> Iterator[Finding]:
-    """Find a Python that the release was not built for."""
-    build, python = case.build, case.stack.python[:2]
-    if not build or len(python) < 2 or case.is_borrowed:
-        return
-    of_any_patch = sorted({each for pythons in build.patches.values() for each in pythons}, key=numbers)
-    is_later_patch = inherited_from(case.catalog, case.stack, build.platform) is not None
-    known = build.patches.get(build.version if is_later_patch else case.stack.tensorflow, of_any_patch)
-    if known and show(python) not in known:
-        # A channel may hold more builds than were listed, and a nightly or a later patch more than its release.
-        is_sure = build.source == "pypi" and not is_later_patch and not re.search(r"[a-z]", case.stack.tensorflow)
-        message = f"{case.name} has no build for Python {show(python)}, only for {', '.join(known)}"
-        fix = f"use Python {known[-1]}"
-        yield finding("python-unsupported", "error" if is_sure else "warning", message, fix, build.evidence)
-
-
-def dependency_versions(case: Case) -> Iterator[Finding]:
-    """Find installed packages that are outside the release's own requirements, or outside its side pins."""
-    build, stack = case.build, case.stack
-    installed = dict(stack.packages)
-    if not (build and installed):
-        return
-    own = {} if case.is_borrowed else own_bounds(build, stack.tensorflow, stack.python)
-    for name in names.FRAGILE_DEPENDENCIES:
-        if name in own and name in installed and not satisfies(installed[name], own[name]):
-            requirement = name + own[name]
-            message = f"{case.name} requires {requirement}, and {installed.pop(name)} is installed"
-            yield finding("dependency-out-of-range", "error", message, f'pip install "{requirement}"', build.evidence)
-    for pin in case.catalog.of(names.FRAMEWORK).side_pins_of(case.version, stack.python, build.source):
-        version = installed.get(pin.bound.name)
-        if version is not None and not satisfies(version, pin.bound.specifier):
-            message = f"{case.name} needs {pin.requirement} ({pin.reason}), and {version} is installed"
-            severity = case.build_severity if pin.is_fatal else "note"
-            yield finding("dependency-out-of-range", severity, message, f'pip install "{pin.requirement}"')
-
-
-def unknown_parts(case: Case) -> Iterator[Finding]:
-    """Find what the catalogue does not know, so that it is never called ok."""
-    stack = case.stack
-    if stack.tensorflow and (of_release := _unscanned_release(case)):
-        yield of_release
-    unknown = []
-    if stack.cuda and not drivers.knows_cuda(stack.cuda):
-        unknown.append(f"CUDA {show(stack.cuda)}")
-    is_cudnn_judged_by_build = len(stack.cudnn) == 1 and case.gpu_build is not None
-    if stack.cudnn and not case.cudnn and not is_cudnn_judged_by_build:
-        unknown.append(f"cuDNN {show(stack.cudnn)}")
-    unknown += [f"the compute capability of {gpu.name}" for gpu in case.machine.gpus if not gpu.capability]
-    for what in unknown:
-        yield _not_in_catalog(case, what, "`envbuilder catalog update` scans new releases")
-
-
-def _unscanned_release(case: Case) -> Finding | None:
-    """Say whose facts stand in for those of the stack's release, or that there are none; None if it has its own."""
-    stack, build = case.stack, case.build
-    if build and not case.is_borrowed:
-        if stack.tensorflow in (build.version, show(build.minor)):
-            return None
-        if stack.tensorflow in build.patches:
-            message = f"{case.name} was not scanned itself; it inherits the facts of {build.version}"
-            return finding("patch-inherits", "note", message, f"prefer {build.version}", build.evidence)
-        if inherited_from(case.catalog, stack, build.platform):
-            message = f"{case.name} is later than the catalogue; it inherits the facts and Pythons of {build.version}"
-            fix = f"none needed: once installed, its files are scanned; {update_command(build.version)} does that now"
-            return finding("patch-inherits", "note", message, fix, build.evidence)
-    return _not_in_catalog(case, _unknown_release(case), _way_to_know(case))
-
-
-def _unknown_release(case: Case) -> str:
-    """Name a release that the catalogue does not describe, and the build as which it is judged."""
-    stack, build = case.stack, case.build
-    whose = {"custom": "a custom build of ", "conda": "conda's build of "}.get(stack.source or "", "")
-    where = _CHANNEL_WORDS.get(stack.channel, "")
-    if not build:
-        return whose + case.name + where
-    maker = "PyPI" if build.source == "pypi" else "conda-forge"
-    return f"{whose}{case.name}{where} (judged as {maker}'s {build.version})"
-
-
-def _way_to_know(case: Case) -> str:
-    """Return the fix for a release that the catalogue does not describe."""
-    stack = case.stack
-    if stack.source == "custom" or stack.channel in _CHANNEL_WORDS:
-        return "`envbuilder doctor` in the environment judges it by its own files"
-    last = last_patch_of(case.catalog, stack.tensorflow, case.machine.platform)
-    may_be_new = len(stack.release) > 1 and (not last or stack.release > numbers(last.version))
-    if stack.source != "conda" and may_be_new:
-        return f"if it is a new release, {update_command(stack.tensorflow)} scans it"
-    return "`envbuilder catalog update` scans new releases"
-
-
-def _not_in_catalog(case: Case, what: str, fix: str) -> Finding:
-    return finding("not-in-catalog", "warning", f"the catalogue of {case.catalog.date} does not know {what}", fix)
+def last_release_on_windows(catalog: Catalog) -> Numbers:
+    """Return the last minor whose build for native Windows holds GPU code."""
+    builds = catalog.of(names.FRAMEWORK).builds
+    return max(build.minor for build in builds if build.platform == "win-64" and build.code)

@@ -1,5 +1,8 @@
 """The releases at which TensorFlow's behaviour changed. Compare them with a major and a minor."""
 
+from envbuilder.catalog.model import Build
+from envbuilder.frameworks.tensorflow.names import FRAMEWORK
+
 FIRST_NEEDING_AVX = (1, 6)
 FIRST_ACCEPTING_LATER_CUDNN = (1, 8)
 OLDEST_INSTALLABLE = (1, 13)  # earlier ones need CUDA 8 or 9.0, which conda-forge lacks
@@ -14,3 +17,8 @@ FIRST_ALLOCATING_BY_VMM = (2, 22)
 
 # The one release before FIRST_WITH_GPU_IN_PLAIN_NAME whose plain package holds GPU code.
 EARLY_GPU_RELEASE = "1.15.0"
+
+
+def is_before_registries(build: Build) -> bool:
+    """Return whether a build is a TensorFlow whose CUDA no registry has."""
+    return build.framework == FRAMEWORK and build.minor < OLDEST_INSTALLABLE

@@ -1,5 +1,7 @@
 """What can be done for code whose major release of TensorFlow cannot run on a GPU."""
 
+from envbuilder.catalog.model import Build
+from envbuilder.frameworks.tensorflow.names import FRAMEWORK
 from envbuilder.model.versions import Numbers
 
 _FROM_1_TO_2 = (
@@ -11,6 +13,6 @@ _FROM_1_TO_2 = (
 )
 
 
-def routes_across_major(own: Numbers, nearest: Numbers) -> tuple[str, ...]:
+def routes_across_major(own: Numbers, nearest: Build) -> tuple[str, ...]:
     """Return the ways forward, a line each, if the nearest release that runs is of a later major."""
-    return _FROM_1_TO_2 if own < (2,) <= nearest else ()
+    return _FROM_1_TO_2 if nearest.framework == FRAMEWORK and own < (2,) <= nearest.minor else ()

@@ -1,6 +1,7 @@
 """The names under which PyTorch is published. No other module lists them. All are in normalised form."""
 
 from envbuilder.model.kinds import TITLES, Framework
+from envbuilder.model.versions import Numbers
 
 FRAMEWORK: Framework = "torch"
 TITLE = TITLES[FRAMEWORK]
@@ -13,3 +14,13 @@ CONDA_CPU_LABELS = ("pytorch-cpu", "cpuonly")  # with one of these, conda takes 
 CONDA_CUDA_LABEL = "pytorch-cuda"  # its version is the CUDA of the build that conda takes
 TRITON = "triton"  # the compiler of its kernels, which it pins
 INDEX = "pytorch"  # the name of PyTorch's own index, which has a part for each variant
+
+
+def variant_for(cuda: Numbers) -> str:
+    """Return the variant that is built for a CUDA: cu126 for 12.6."""
+    return f"cu{cuda[0]}{cuda[1]}"
+
+
+def ties_to(variant: str) -> dict[str, str]:
+    """Return the part of PyTorch's index from which each of its packages comes, for one variant."""
+    return dict.fromkeys(PACKAGES, f"{INDEX}/{variant}")

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from envbuilder.frameworks.tensorflow.names import TITLE
-from envbuilder.frameworks.tensorflow.recipes import Pin
+from envbuilder.frameworks.names import conda_framework_of, framework_of, has_its_version, names_in_requirements
+from envbuilder.frameworks.protocol import Pin
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.search.findings import reasons_of
-from envbuilder.locking.search.moves import releases_needed
+from envbuilder.locking.search.ranges import ranges_needed
 from envbuilder.locking.solve import Failure
-from envbuilder.locking.solver_requests import CONDA_FRAMEWORK_NAMES
 from envbuilder.model.findings import errors_in
+from envbuilder.model.kinds import TITLES
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import bound_of, normalise, overlap
 from envbuilder.model.versions import show
@@ -50,7 +50,7 @@ def _moves_before(failure: Failure, history: Sequence[Failure]) -> list[Failure]
     """Return the failures, just before this one, of packages that needed another release than they were given."""
     moves = []
     for earlier in reversed(history[: history.index(failure)]):
-        if earlier.group.stack != failure.group.stack and releases_needed(earlier):
+        if earlier.group.stack != failure.group.stack and ranges_needed(earlier):
             moves.append(earlier)
         if earlier.group.stack == history[0].group.stack:  # the search began, or began again, here
             break
@@ -90,15 +90,12 @@ def describe(failure: Failure, history: Sequence[Failure], job: LockJob) -> str:
     return "\n".join(lines)
 
 
-def _is_about_framework(failure: Failure) -> bool:
-    return not failure.names.isdisjoint(CONDA_FRAMEWORK_NAMES)
-
-
 def _projects_part(failure: Failure, history: Sequence[Failure], spec: EnvironmentSpec) -> list[str]:
     wanted = spec.constraints
     parts = [each.text for each in parties_to(failure, history, spec)]
-    if wanted.releases and _is_about_framework(failure):
-        parts.append(f"{TITLE}{wanted.releases}")
+    for framework, wish in wanted.wishes.items():
+        if wish.releases and not failure.names.isdisjoint(names_in_requirements(framework)):
+            parts.append(f"{TITLES[framework]}{wish.releases}")
     if (wanted.python or wanted.pythons) and failures.is_about_python(failure.explanation):
         parts.append(f"Python {show(wanted.python) if wanted.python else wanted.pythons}")
     if wanted.as_of and parts:
@@ -127,10 +124,14 @@ def _our_part(failure: Failure, job: LockJob) -> list[str]:
 def _is_party(pin: Pin, failure: Failure, wanted: Constraints) -> bool:
     """Return whether a pin is envbuilder's own choice, and rules out something that a failure mentions."""
     name = normalise(re.findall(_PIN_NAME, pin.spec)[0])
-    is_projects_choice = wanted.releases if name in CONDA_FRAMEWORK_NAMES else name == "python" and wanted.python
+    framework = framework_of(name) if has_its_version(name) else conda_framework_of(name)
+    if framework:
+        is_projects_choice = bool(wanted.wish_for(framework, failure.group.platform).releases)
+    else:
+        is_projects_choice = name == "python" and bool(wanted.python)
     if name not in failure.names or name == "pip" or is_projects_choice:
         return False
-    if failure.manager == "conda" or name in CONDA_FRAMEWORK_NAMES:
+    if failure.manager == "conda" or framework:
         return True
     asked = [*failure.dependencies.get(name, ()), *(each.specifier for each in wanted.packages if each.name == name)]
     return not asked or not all(overlap(each, bound_of(pin.spec).specifier) for each in asked)
@@ -154,13 +155,14 @@ def _account(failure: Failure) -> list[str]:
 
 def _why_not_the_needed_release(failure: Failure, job: LockJob) -> list[str]:
     """If packages need a release that the targets cannot run, return what the rules say to that release."""
-    needed = releases_needed(failure)
-    plans = [make_plan(failure.group.targets, Constraints(releases=each), job.catalog) for each in needed]
+    framework, needed = next(iter(ranges_needed(failure).items()), (failure.group.stack.lead, []))
+    stack = Constraints(frameworks=tuple(failure.group.stack.versions))
+    plans = [make_plan(failure.group.targets, stack.with_releases(framework, each), job.catalog) for each in needed]
     if not plans or any(plan.groups for plan in plans):
         return []
     refusal = plans[-1]
-    lines = [f"{TITLE}{needed[-1]} cannot be had here: {errors_in(refusal.findings)[0].message}"]
+    lines = [f"{TITLES[framework]}{needed[-1]} cannot be had here: {errors_in(refusal.findings)[0].message}"]
     machines, refused = refusal.contests[0]
-    if nearest := runnable_by_distance(machines, Constraints(), refused, job.catalog):
+    if len(stack.frameworks) == 1 and (nearest := runnable_by_distance(machines, stack, refused, job.catalog)):
         lines.append(f"the nearest release that runs here, {show(nearest[0].build.minor)}, is not allowed by that")
     return lines

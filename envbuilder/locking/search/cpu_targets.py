@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envbuilder.cuda.packages import is_cuda_package
-from envbuilder.frameworks.tensorflow.names import is_tensorflow
+from envbuilder.frameworks.names import framework_of, has_its_version
 from envbuilder.locking.conda_solve import python_packages
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.packages import LockedPackage
@@ -12,6 +12,7 @@ from envbuilder.locking.solve import Failure, Solution, StackSolver
 from envbuilder.locking.solver_requests import Steering
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import normalise
+from envbuilder.model.versions import without_variant
 from envbuilder.selection.choose import Choice
 from envbuilder.selection.cpu_targets import cpu_candidates, differences_finding, stack_differences
 from envbuilder.selection.planner import Group, group_of
@@ -38,7 +39,7 @@ def solve_like(planned: Group, model: Solved, job: LockJob) -> Solved | Unsolved
 def _solve(group: Group, model: Solved, solver: StackSolver, job: LockJob) -> Solution | Failure:
     """Ask for the model's versions, and give way where they do not exist or would have to be compiled."""
     of_pip = model.solution.pip.packages
-    preferred = {normalise(each.name): each.version for each in of_pip if not each.is_git}
+    preferred = {normalise(each.name): without_variant(each.version) for each in of_pip if not each.is_git}
     steering = Steering(
         preferred=preferred, conda_bounds=_conda_versions(group, model, job), conda_delay=model.conda_delay
     )
@@ -91,6 +92,10 @@ def cuda_brought_in(solved: Solved) -> list[Finding]:
     targets, reason = ", ".join(solved.group.targets), ", ".join(needers) or "the manifest"
     message = f"{targets} gets {megabytes:.0f} MB of CUDA libraries, for {reason}"
     fix = "take that package's build for the CPU, such as xgboost-cpu, or put it in a dependency group to leave out"
+    if solved.group.stack.torch:
+        fix = (
+            "name a variant, as in --torch 2.10+cu128, and CPU targets get the build for CPUs from PyTorch's own index"
+        )
     return [finding("cpu-target-has-cuda", "warning", message, fix, *sorted(libraries))]
 
 
@@ -98,8 +103,9 @@ def _package_differences(model: Solved, solved: Solved, job: LockJob) -> Iterato
     own, theirs = _versions_in(solved.solution, job), _versions_in(model.solution, job)
     is_same_python = solved.group.stack.python == model.group.stack.python
     for name in sorted(own.keys() & theirs.keys()):
-        is_named_with_stack = is_tensorflow(name) or (name == "python" and not is_same_python)
-        if own[name] != theirs[name] and not is_named_with_stack:
+        is_framework = has_its_version(name) and framework_of(name) in solved.group.stack.versions
+        is_named_with_stack = is_framework or (name == "python" and not is_same_python)
+        if without_variant(own[name]) != without_variant(theirs[name]) and not is_named_with_stack:
             yield f"{name} {own[name]} in place of {theirs[name]}"
     named = {each.name for each in (*job.spec.pip, *job.spec.conda)}
     yield from (f"no {name}" for name in sorted(named & theirs.keys() - own.keys()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envbuilder.frameworks.tensorflow.patches import inherited_from, update_command
+from envbuilder.frameworks.patches import inherited_from, update_command
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.search.conflict import clearest, describe, parties_to
 from envbuilder.locking.search.ways_out import NO_WAY_OUT, way_out
@@ -15,6 +15,7 @@ from envbuilder.model.errors import (
     PackageError,
     UnresolvableError,
 )
+from envbuilder.model.kinds import FLAGS
 from envbuilder.model.specifiers import normalise
 from envbuilder.registry import failures
 from envbuilder.selection.planner import Plan
@@ -47,10 +48,11 @@ def conflict_error(history: Sequence[Failure], job: LockJob) -> PackageError:
         suspects = parties_to(failure, history, spec) or [each for each in (*spec.pip, *spec.conda) if each.name]
         hint = way_out(suspects, job) or NO_WAY_OUT
     elif inherited_from(job.catalog, failure.group.stack.as_partial(), failure.group.platform):
-        scanning = update_command(failure.group.stack.tensorflow)
+        scanning = update_command(failure.group.stack.version, failure.group.stack.lead)
         hint = f"this patch may need other Pythons or libraries than those it inherited; {scanning} scans it"
     else:
-        hint = "your registry may lack these builds; `envbuilder catalog list` shows other releases for --tf"
+        flag = FLAGS[failure.group.stack.lead]
+        hint = f"your registry may lack these builds; `envbuilder catalog list` shows other releases for {flag}"
     return UnresolvableError(describe(failure, history, job), hint=hint)
 
 

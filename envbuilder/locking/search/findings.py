@@ -3,17 +3,18 @@
 import datetime
 from collections.abc import Iterator, Sequence
 
-from envbuilder.frameworks.tensorflow.builds import dependency_names
-from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
+from envbuilder.frameworks.builds import dependency_names
+from envbuilder.frameworks.names import has_its_version
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.search.floors import ancient_before
 from envbuilder.locking.search.loop import Solved
-from envbuilder.locking.search.moves import releases_needed
 from envbuilder.locking.search.named import Named, NamedPackages
+from envbuilder.locking.search.ranges import ranges_needed
 from envbuilder.locking.solve import Failure
 from envbuilder.model.dates import days_after
 from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import TITLES
 from envbuilder.model.offers import Offer
 from envbuilder.model.specifiers import normalise, pinned_version, satisfies
 from envbuilder.model.stack import Stack
@@ -54,9 +55,11 @@ def _listed(items: Sequence[str]) -> str:
 
 def _what_moved_the_stack(planned: Stack, solved: Solved, named: NamedPackages) -> Iterator[Finding]:
     chosen = solved.group.stack
-    changes = []
-    if chosen.tensorflow != planned.tensorflow:
-        changes.append(f"{chosen.title} in place of {planned.tensorflow}")
+    changes = [
+        f"{TITLES[framework]} {version} in place of {planned.versions[framework]}"
+        for framework, version in chosen.versions.items()
+        if version != planned.versions[framework]
+    ]
     if chosen.python != planned.python:
         changes.append(f"Python {show(chosen.python)} in place of {show(planned.python)}")
     if not changes:
@@ -77,6 +80,7 @@ def reasons_of(moved_by: Sequence[Failure]) -> list[str]:
     reasons = {}
     for failure in moved_by:
         named = (each.name for each in failure.group.wanted.packages if normalise(each.name) in failure.names)
+        named = (name for name in named if not has_its_version(name))
         holder = " with ".join(dict.fromkeys(named)) or "a dependency"
         reasons[holder] = f"{holder} {_what_it_lacked(failure)}"
     return list(reasons.values())
@@ -84,9 +88,13 @@ def reasons_of(moved_by: Sequence[Failure]) -> list[str]:
 
 def _what_it_lacked(failure: Failure) -> str:
     stack = failure.group.stack
-    if needed := list(dict.fromkeys(releases_needed(failure))):
-        return f"needs {TITLE}{needed[0]}" if len(needed) == 1 else f"needs another release than {stack.title}"
-    bounded = [name + first for name, (first, *_) in failure.dependencies.items() if first and not is_tensorflow(name)]
+    for framework, ranges in ranges_needed(failure).items():
+        if len(set(ranges)) == 1:
+            return f"needs {TITLES[framework]}{ranges[0]}"
+        return f"needs another release than {TITLES[framework]} {stack.versions[framework]}"
+    bounded = [
+        name + first for name, (first, *_) in failure.dependencies.items() if first and not has_its_version(name)
+    ]
     over = f", because of {bounded[0]}" if len(bounded) == 1 else ""
     return f"cannot be had with {stack.title} on Python {show(stack.python)}{over}"
 
@@ -95,7 +103,7 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
     """Name each package that did not get its newest release. One that got an ancient one is a warning."""
     stack = solved.group.stack
     versions = {(each.manager, normalise(each.name)): each.version for each in solved.solution.packages}
-    following = dependency_names(solved.group.candidate.build)
+    following = dependency_names(solved.group.candidate.builds)
     older, unlisted = [], []
     for each in named.on(stack.python):
         version = versions.get((each.manager, normalise(each.name)))
@@ -107,7 +115,7 @@ def _held_back(solved: Solved, named: NamedPackages, job: LockJob) -> Iterator[F
             unlisted.append(each.name)
         elif each.manager == "conda" and not got:  # it is younger than the day
             continue
-        elif trouble := _trouble_with(got, offers, job.catalog.of("tensorflow").date_of(stack.tensorflow)):
+        elif trouble := _trouble_with(got, offers, job.catalog.of(stack.lead).date_of(stack.version)):
             message = f"{each.name} is locked at {version}, {trouble}; its newest, {offers[0].version}, does not fit"
             fix = f"to see what is in the way, ask for '{each.name}>={without_variant(offers[0].version)}'"
             yield finding("package-held-back", "warning", message, fix)

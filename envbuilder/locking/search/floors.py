@@ -8,7 +8,7 @@ import enum
 from collections.abc import Collection, Sequence
 
 from envbuilder.catalog.model import Catalog
-from envbuilder.frameworks.tensorflow.builds import dependency_names
+from envbuilder.frameworks.builds import dependency_names
 from envbuilder.locking.search.named import Named, NamedPackages
 from envbuilder.model.dates import days_after
 from envbuilder.model.offers import Offer, installable
@@ -47,7 +47,7 @@ class Floors:
         """Return a specifier for each package that has a floor beside this group's stack."""
         limits = bounds_of(limits_of(group, self._catalog))
         # What the framework needs itself follows the framework, though the user may name it too.
-        following = dependency_names(group.candidate.build)
+        following = dependency_names(group.candidate.builds)
         bounds = {}
         for named in self._named.on(group.stack.python):
             is_settled = self._named.has_preference(named) or pinned_version(named.specifier)
@@ -80,7 +80,7 @@ class Floors:
         usable = installable(offers, group.platform, group.stack.python)
         if not usable:  # then at least no pre-release of them
             return f">={without_variant(offers[-1].version)}" if offers else ""
-        floor = _floor_among(usable, level, self._catalog.of("tensorflow").date_of(group.stack.tensorflow))
+        floor = _floor_among(usable, level, self._catalog.of(group.stack.lead).date_of(group.stack.version))
         # uv would take a later release that needs a compiler, or that says that it is for earlier Pythons only.
         ceiling = "" if usable[0] is offers[0] else f"<={without_variant(usable[0].version)}"
         return both(f">={without_variant(floor.version)}", ceiling)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.locking.job import LockJob
+from envbuilder.locking.needs import Need
 from envbuilder.locking.search.floors import Floors, Level
-from envbuilder.locking.search.moves import Moves, releases_needed
+from envbuilder.locking.search.moves import Moves
 from envbuilder.locking.search.named import NamedPackages
+from envbuilder.locking.search.ranges import ranges_needed, releases_needed
 from envbuilder.locking.solve import Failure, Solution, StackSolver
 from envbuilder.locking.solver_requests import Steering
 from envbuilder.model.specifiers import bound_of, normalise, satisfies
@@ -35,6 +37,11 @@ class Unsolved(NamedTuple):
     """Every failure of a search that found nothing, in order."""
 
     failures: list[Failure]
+
+    @property
+    def need(self) -> Need | None:
+        """What the search stopped for, if it was a framework or a CUDA that the stack lacks."""
+        return self.failures[-1].need
 
 
 def first_steering(group: Group, job: LockJob) -> Steering:
@@ -89,6 +96,8 @@ class Search:
     def _next_try(self, failure: Failure) -> Group | None:
         """Take the mildest step that may mend a failure, and return the group to try after it."""
         group = failure.group
+        if failure.need:
+            return None
         if self._job.settings.offline or failures.lacks_dates(failure.explanation):  # then it need be no conflict
             return None
         # A registry that lacks the stack is no reason for another, unless that stack was only a guess.
@@ -105,7 +114,7 @@ class Search:
         blamed = failure.names & floors.keys()
 
         # A package that merely came out after the stack's release is no reason for an older stack.
-        may_be_too_young = blamed and not releases_needed(failure)
+        may_be_too_young = blamed and not ranges_needed(failure)
         if may_be_too_young and self._floors.lower(floors.keys() - self._firm.keys(), group, Level.ERA):
             return group
         self._firm |= {name: floors[name] for name in blamed}

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from envbuilder.frameworks.names import framework_of
 from envbuilder.locking.conda_solve import list_conda_releases
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.local_needs import needs_of
@@ -42,6 +43,7 @@ class NamedPackages:
         self.has_gaps = job.settings.offline  # some package's releases could not be listed
         self._job = job
         self._platform = group.platform
+        self._frameworks = group.stack.versions
         self._as_of = group.wanted.as_of
         self._kept = {(each.manager, normalise(each.name)): each.version for each in job.packages_to_keep(group)}
         self._preferred = {each.name: pinned_version(each.specifier) or "" for each in job.spec.preferred}
@@ -59,9 +61,13 @@ class NamedPackages:
         """Return the packages that are asked for on a Python."""
         pip = bounds_on(self._pip_bounds, self._platform, python)
         conda = [each for each in self._job.spec.conda if not is_stack_package(each.name)]
-        named = [Named("pip", name, specifier) for name, specifier in pip.items()]
+        named = [Named("pip", name, specifier) for name, specifier in pip.items() if not self._is_of_stack(name)]
         named += [Named("conda", each.name, each.specifier) for each in conda]
         return [each._replace(kept=self._kept_version(each)) for each in named]
+
+    def _is_of_stack(self, name: str) -> bool:
+        """Return whether a package is a part of a framework, whose version follows from the stack."""
+        return framework_of(name) in self._frameworks
 
     def offers(self, named: Named) -> list[Offer]:
         """Return the releases that its own specifier and the day allow, the newest first."""

@@ -1,8 +1,8 @@
 """Bring a file's release and Python to ones that PyPI has wheels for, as the catalogue lists them."""
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.patches import is_later_patch, last_patch_of
 from envbuilder.frameworks.tensorflow.names import TITLE
-from envbuilder.frameworks.tensorflow.patches import is_later_patch, last_patch_of
 from envbuilder.model.kinds import Platform
 from envbuilder.model.specifiers import pinned_version, satisfies
 from envbuilder.model.versions import Numbers, numbers, show
@@ -28,7 +28,7 @@ def published_releases(catalog: Catalog, platform: Platform) -> Published:
 def later_patch(draft: Draft, catalog: Catalog, platform: Platform) -> Published:
     """Return the draft's exact release with the Pythons that it inherits, if it may be later than the catalogue."""
     version = pinned_version(draft.releases) or ""
-    last = last_patch_of(catalog, version, platform)
+    last = last_patch_of(catalog, version, platform, "tensorflow")
     if not (last and is_later_patch(catalog, last, version)):
         return {}
     return {version: published_releases(catalog, platform)[last.version]}

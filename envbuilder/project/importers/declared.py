@@ -4,8 +4,8 @@ from pathlib import Path
 
 from envbuilder.catalog.model import Catalog, Library
 from envbuilder.cuda.packages import cuda_among, is_nvidia_wheel
+from envbuilder.frameworks.builds import find_build
 from envbuilder.frameworks.identify import identify
-from envbuilder.frameworks.tensorflow.builds import find_build
 from envbuilder.frameworks.tensorflow.declared import (
     asks_for_cuda_wheels,
     build_string_in,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envbuilder.frameworks.tensorflow.builds import needed_side_pins
+from envbuilder.frameworks.builds import needed_side_pins
 from envbuilder.machine.model import Machine
 from envbuilder.model.stack import PartialStack
 from envbuilder.selection.choose import select

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from envbuilder.catalog.model import Build, Defect
 from envbuilder.catalog.rehearsals import Rehearsal, speaking_for
 from envbuilder.cuda.driver_rules import REPLAN
-from envbuilder.frameworks.tensorflow.case import Case
-from envbuilder.frameworks.tensorflow.names import FRAMEWORK
+from envbuilder.frameworks.case import Case
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import satisfies
 from envbuilder.model.versions import Numbers, show
@@ -23,13 +22,15 @@ def known_defects(case: Case) -> Iterator[Finding]:
     build = _pypi_build(case)
     if not build:
         return
-    for defect in case.catalog.of(FRAMEWORK).defects:
+    for defect in case.section.defects:
         if _is_in_stack(defect, case, build) and _shows_on_machine(defect, case):
             yield _defect_finding(defect, case.stack.is_activated)
-    run = case.catalog.of(FRAMEWORK).run_of(case.stack.as_whole(), build.platform)
+    run = case.section.run_of(case.stack.as_whole(), build.platform)
     if run and run.status == "failed":
         message = f"{case.stack} failed when it was installed and run: {run.detail}"
-        yield finding("stack-failed-run", "error", message, "choose another Python or TensorFlow", f"run on {run.date}")
+        yield finding(
+            "stack-failed-run", "error", message, f"choose another Python or {build.title}", f"run on {run.date}"
+        )
 
 
 def _meets(version: Numbers | None, specifier: str) -> bool:
@@ -66,7 +67,7 @@ def rehearsal_of(case: Case, capability: Numbers) -> Rehearsal | None:
     build = _pypi_build(case)
     if not build or build.platform != "linux-64":
         return None
-    return speaking_for(case.catalog.of(FRAMEWORK).rehearsals.get((build.minor, capability), ()), case.driver_cuda)
+    return speaking_for(case.section.rehearsals.get((build.minor, capability), ()), case.driver_cuda)
 
 
 def failed_rehearsals(case: Case) -> Iterator[Finding]:

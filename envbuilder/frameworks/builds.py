@@ -2,35 +2,33 @@
 
 import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from envbuilder.catalog.model import Build, Catalog, SidePin
+from envbuilder.catalog.model import Build, Catalog, Section, SidePin
 from envbuilder.cuda.packages import is_nvidia_wheel
-from envbuilder.frameworks.tensorflow import names
+from envbuilder.frameworks.tensorflow.names import CUDA_EXTRA, JUDGED_DEPENDENCIES
 from envbuilder.model.kinds import Platform, Source
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.specifiers import both, bounds_on, declared_by, implies
 from envbuilder.model.stack import PartialStack
-from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.model.versions import Numbers, numbers, show, variant_of
 
 _CUDA_IN_BUILD_STRING = r"cuda\d+"
 
 
 def find_build(catalog: Catalog, stack: PartialStack, platform: Platform) -> Build | None:
-    """Return the build that speaks for the stack's minor. A conda build that is not known is judged as PyPI's."""
-    if not stack.tensorflow or stack.source == "custom":
+    """Return the build that speaks for the minor of the stack's lead. An unknown conda build is judged as PyPI's."""
+    if not stack.version or stack.source == "custom":
         return None
-    return _find_build(catalog, stack.tensorflow, stack.source, stack.cuda, platform)
+    return _find_build(catalog.of(stack.lead), stack.version, stack.source, stack.cuda, platform)
 
 
 @functools.lru_cache(maxsize=4096)
 def _find_build(
-    catalog: Catalog, version: str, source: Source | None, cuda: Numbers, platform: Platform
+    section: Section, version: str, source: Source | None, cuda: Numbers, platform: Platform
 ) -> Build | None:
     minor = numbers(version)[:2]
-    same_minor = [
-        build for build in catalog.of(names.FRAMEWORK).builds if build.minor == minor and build.platform == platform
-    ]
+    same_minor = [build for build in section.builds if build.minor == minor and build.platform == platform]
     if installed := next((build for build in same_minor if build.is_installed), None):
         return installed
     same_minor.sort(key=lambda build: version not in build.patches)
@@ -38,7 +36,11 @@ def _find_build(
         for build in same_minor:
             if build.source == "conda" and _runs_on_cuda(build, cuda):
                 return build
-    return next((build for build in same_minor if build.source == "pypi"), None)
+    variant = variant_of(version) if any(build.variant for build in section.builds) else ""
+    alike = [build for build in same_minor if build.source == "pypi" and build.variant == variant]
+    twins = [build for build in alike if build.version == alike[0].version]
+    # Of one release's builds for several CUDAs, the oldest has the benefit of the doubt: it asks least.
+    return min(twins, key=lambda build: (build.cuda[:1] != cuda[:1], build.cuda), default=None)
 
 
 def _runs_on_cuda(build: Build, cuda: Numbers) -> bool:
@@ -54,12 +56,7 @@ def is_same_conda_build(build: Build, stack: PartialStack) -> bool:
         return False
     stated, described = (re.match(_CUDA_IN_BUILD_STRING, text) for text in (stack.conda_build, build.conda_build))
     is_for_other_cuda = stated and described and stated[0] != described[0]
-    return stack.tensorflow in (*build.patches, show(build.minor)) and not is_for_other_cuda
-
-
-def last_release_on_windows(catalog: Catalog) -> Numbers:
-    """Return the last minor whose build for native Windows holds GPU code."""
-    return max(build.minor for build in catalog.of(names.FRAMEWORK).builds if build.platform == "win-64" and build.code)
+    return stack.version in (*build.patches, show(build.minor)) and not is_for_other_cuda
 
 
 def declared_bounds(build: Build, python: Numbers = ()) -> dict[str, str]:
@@ -69,14 +66,28 @@ def declared_bounds(build: Build, python: Numbers = ()) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=1024)
 def _declared_bounds(requires: tuple[str, ...], platform: Platform, python: Numbers) -> dict[str, str]:
-    return bounds_on(declared_by(requires), platform, python, extra=names.CUDA_EXTRA)
+    return bounds_on(declared_by(requires), platform, python, extra=CUDA_EXTRA)
 
 
-def dependency_names(build: Build) -> set[str]:
-    """Return the Python packages that a build brings on any Python."""
-    if build.source == "conda":
-        return {pypi_name(spec.partition(" ")[0]) for spec in build.requires} | set(names.JUDGED_DEPENDENCIES)
-    return {bound.name for bound in declared_by(build.requires)}
+def asked_by_all(builds: Sequence[Build], overridden: Collection[str] = ()) -> dict[str, str]:
+    """Return what some builds ask of each package. On those that are `overridden`, the first build has no say."""
+    lead, *partners = builds
+    asked = {name: "" if name in overridden else specifier for name, specifier in declared_bounds(lead).items()}
+    for partner in partners:
+        for name, specifier in declared_bounds(partner).items():
+            asked[name] = both(asked.get(name), specifier)
+    return asked
+
+
+def dependency_names(builds: Sequence[Build]) -> set[str]:
+    """Return the Python packages that some builds bring on any Python."""
+    names: set[str] = set()
+    for build in builds:
+        if build.source == "conda":
+            names |= {pypi_name(spec.partition(" ")[0]) for spec in build.requires} | set(JUDGED_DEPENDENCIES)
+        else:
+            names |= {bound.name for bound in declared_by(build.requires)}
+    return names
 
 
 def own_bounds(build: Build, version: str, python: Numbers) -> dict[str, str]:
@@ -91,7 +102,7 @@ def needed_side_pins(
     """Return the side pins that the release's own requirements, and the bounds in `besides`, do not imply."""
     own, others = own_bounds(build, version, python), besides or {}
     needed = []
-    for pin in catalog.of(names.FRAMEWORK).side_pins_of(version, python, build.source):
+    for pin in catalog.of(build.framework).side_pins_of(version, python, build.source):
         already = both(own.get(pin.bound.name), others.get(pin.bound.name))
         if not implies(already, pin.bound.specifier):
             needed.append(pin)

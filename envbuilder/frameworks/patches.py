@@ -3,10 +3,9 @@
 import re
 
 from envbuilder.catalog.model import Build, Catalog
-from envbuilder.frameworks.tensorflow.builds import find_build
-from envbuilder.frameworks.tensorflow.names import FRAMEWORK
+from envbuilder.frameworks.builds import find_build
 from envbuilder.model.dates import days_after
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Framework, Platform
 from envbuilder.model.specifiers import lowest_named, pinned_version, satisfies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import numbers, show
@@ -21,16 +20,18 @@ def is_later_patch(catalog: Catalog, build: Build, version: str) -> bool:
     release = numbers(version)
     if build.source != "pypi" or release[:2] != build.minor or not re.fullmatch(_FINAL_RELEASE, version):
         return False
-    if release <= numbers(build.version) or build is not last_patch_of(catalog, version, build.platform):
+    last = last_patch_of(catalog, version, build.platform, build.framework)
+    if release <= numbers(build.version) or not last or build.version != last.version:
         return False
-    return catalog.date <= days_after(catalog.of(FRAMEWORK).date_of(build.version), _DAYS_OPEN_FOR_PATCHES)
+    return catalog.date <= days_after(catalog.of(build.framework).date_of(build.version), _DAYS_OPEN_FOR_PATCHES)
 
 
-def last_patch_of(catalog: Catalog, version: str, platform: Platform) -> Build | None:
+def last_patch_of(catalog: Catalog, version: str, platform: Platform, framework: Framework) -> Build | None:
     """Return the newest build on PyPI that the catalogue has of a version's minor release."""
-    wanted = (numbers(version)[:2], "pypi", platform)
+    builds = catalog.of(framework).builds
+    wanted = (numbers(version)[:2], "pypi", platform, "")
     return next(
-        (build for build in catalog.of(FRAMEWORK).builds if (build.minor, build.source, build.platform) == wanted), None
+        (build for build in builds if (build.minor, build.source, build.platform, build.variant) == wanted), None
     )
 
 
@@ -39,16 +40,17 @@ def later_patch_named(catalog: Catalog, build: Build, specifier: str) -> str | N
     version = lowest_named(specifier) if specifier else None
     if not (version and is_later_patch(catalog, build, version) and satisfies(version, specifier)):
         return None
-    is_met_otherwise = any(satisfies(each.version, specifier) for each in catalog.of(FRAMEWORK).builds)
+    is_met_otherwise = any(satisfies(each.version, specifier) for each in catalog.of(build.framework).builds)
     return version if pinned_version(specifier) or not is_met_otherwise else None
 
 
 def inherited_from(catalog: Catalog, stack: PartialStack, platform: Platform) -> Build | None:
     """Return the build whose facts a stack's release inherits, if that release came out after the catalogue."""
     build = find_build(catalog, stack, platform) if stack.source != "conda" else None
-    return build if build and is_later_patch(catalog, build, stack.tensorflow) else None
+    return build if build and is_later_patch(catalog, build, stack.version) else None
 
 
-def update_command(version: str) -> str:
+def update_command(version: str, framework: Framework) -> str:
     """Return the command that scans the last patch of a version's minor release, quoted for a message."""
-    return f"`envbuilder catalog update {show(numbers(version)[:2])}`"
+    option = "" if framework == DEFAULT_FRAMEWORK else f" --framework {framework}"
+    return f"`envbuilder catalog update {show(numbers(version)[:2])}{option}`"

@@ -1,0 +1,102 @@
+"""PyTorch's answers to `FrameworkSupport`. A build holds its CUDA or pins each wheel of it, so it leaves no choice."""
+
+from collections.abc import Sequence
+
+from envbuilder.catalog.model import Build, Candidate, Catalog, GpuCode, Library
+from envbuilder.cuda import code_rules, driver_rules
+from envbuilder.cuda.gpu_code import has_code_for
+from envbuilder.cuda.libraries import find_cudnn
+from envbuilder.cuda.packages import is_library_wheel
+from envbuilder.frameworks import hardware_rules, known_faults, release_rules
+from envbuilder.frameworks.builds import declared_bounds, find_build
+from envbuilder.frameworks.case import Case, Rule
+from envbuilder.frameworks.cuda_sets import CudaSet, wheel_sets
+from envbuilder.frameworks.protocol import Pin, Pins
+from envbuilder.frameworks.torch import names, rules
+from envbuilder.machine.model import Machine
+from envbuilder.model.kinds import ANY_VARIANT, CPU_VARIANT, LibraryKind, Platform
+from envbuilder.model.stack import PartialStack
+from envbuilder.model.versions import Numbers, show, variant_of
+
+RULES: Sequence[Rule] = (
+    hardware_rules.host_has_builds,
+    rules.has_gpu_code,
+    driver_rules.driver_runs_toolkit,
+    driver_rules.driver_knows_gpus,
+    release_rules.cudnn_version,
+    hardware_rules.framework_code,
+    code_rules.cudnn_code,
+    code_rules.toolkit_code,
+    hardware_rules.glibc_is_new_enough,
+    release_rules.python_version,
+    release_rules.dependency_versions,
+    release_rules.companion_versions,
+    known_faults.known_defects,
+    release_rules.unknown_parts,
+)
+
+_NUMPY = Pin("numpy", "PyTorch does not ask for it, and warns without it")
+
+
+def case_of(machine: Machine, stack: PartialStack, catalog: Catalog, with_build: bool = True) -> Case:
+    """Judge a build with its own CUDA. Another in the stack only tells which variant is meant."""
+    build = _find_build(catalog, stack, machine.platform) if with_build else None
+    if not build or stack.source == "conda":
+        return Case(machine, stack, catalog, build)
+    # Only a cuDNN that is a package of its own can have been replaced.
+    is_replaceable = any(map(is_library_wheel, declared_bounds(build))) and stack.cuda[:1] in ((), build.cuda[:1])
+    cudnn = stack.cudnn if stack.cudnn and is_replaceable else build.cudnn
+    return Case(machine, stack._replace(cuda=build.cuda, cudnn=cudnn), catalog, build)
+
+
+def _find_build(catalog: Catalog, stack: PartialStack, platform: Platform) -> Build | None:
+    """Return the build of the stack's version or, where that leaves the variant open, the one for its CUDA."""
+    named = find_build(catalog, stack, platform)
+    is_listed = stack.source == "pypi" and bool(stack.packages)  # a list of packages would give the variant
+    is_for_that_cuda = named is not None and (named.is_installed or named.cuda == stack.cuda[:2])
+    if variant_of(stack.torch) or len(stack.cuda) < 2 or is_listed or is_for_that_cuda:
+        return named
+    of_variant = stack._replace(torch=f"{stack.torch}+{names.variant_for(stack.cuda)}")
+    return find_build(catalog, of_variant, platform) or named
+
+
+def builds_for(catalog: Catalog, platform: Platform, variant: str) -> list[Build]:
+    """Return PyPI's builds unless a variant is asked for. On Windows, only the variants hold GPU code."""
+    builds = [build for build in catalog.of(names.FRAMEWORK).builds if build.platform == platform]
+    if variant == ANY_VARIANT or (platform == "win-64" and not variant):
+        return [build for build in builds if build.variant]
+    return [build for build in builds if build.variant == variant]
+
+
+def cuda_sets(catalog: Catalog, build: Build, every: bool) -> list[CudaSet]:
+    if pinned := wheel_sets(catalog, declared_bounds(build), build.platform, every):
+        return [each._replace(toolkit=each.toolkit._replace(cuda=build.cuda)) for each in pinned]
+    cudnn = find_cudnn(catalog, build.cudnn, build.cuda, build.platform)
+    toolkit = _unscanned_part("cublas", build, build.cuda, build.code)
+    return [CudaSet(toolkit, _unscanned_part("cudnn", build, build.cudnn, cudnn.code if cudnn else build.code))]
+
+
+def _unscanned_part(kind: LibraryKind, build: Build, version: Numbers, code: GpuCode | None) -> Library:
+    """Return a library that comes with a build, and that the catalogue has no wheel of."""
+    cuda, grade = build.cuda, build.grade
+    return Library(kind, "", show(version), "pypi", build.platform, cuda, grade, build.origin, code or GpuCode())
+
+
+def pins_of(build: Build, candidate: Candidate) -> Pins:
+    version = candidate.stack.torch
+    if build.recipe == "cpu":
+        return Pins(pip=[Pin(f"{names.PACKAGE}=={version}", f"the build for {build.platform}"), _NUMPY])
+    why = f"{has_code_for(build.code)}; it brings CUDA {show(build.cuda)} and cuDNN {show(build.cudnn[:2])}"
+    if build.variant:
+        why += f"; from {names.TITLE}'s own index"
+    pins = [Pin(f"{names.PACKAGE}=={version}", why, build.code), _NUMPY]
+    return Pins(pip=pins, ties=names.ties_to(build.variant) if build.variant else {})
+
+
+def ties_for_cpus(platform: Platform) -> dict[str, str]:
+    """On Windows and macOS, PyPI's own builds are for CPUs."""
+    return names.ties_to(CPU_VARIANT) if platform.startswith("linux") else {}
+
+
+def limit_on_windows(catalog: Catalog) -> str:
+    return ""

@@ -1,0 +1,62 @@
+"""What the dependencies of a project's packages need of the stack: another framework, or another major of CUDA."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from envbuilder.cuda.packages import cuda_major_of_wheel
+from envbuilder.frameworks.jax.names import cuda_major_of_plugin
+from envbuilder.frameworks.names import framework_of, has_its_version
+from envbuilder.locking.packages import LockedPackage
+from envbuilder.locking.pylock import PipSolution
+from envbuilder.model.kinds import TITLES, Framework
+from envbuilder.model.requirements import parse_named
+from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.framework_lines import supplied_frameworks
+from envbuilder.selection.planner import Group
+
+
+class Need(NamedTuple):
+    """A change of the stack that some packages call for."""
+
+    parents: Sequence[str]  # the packages that have the dependency
+    framework: Framework | None = None
+    cuda_major: int | None = None
+
+    def __str__(self) -> str:
+        needed = TITLES[self.framework] if self.framework else f"CUDA {self.cuda_major}"
+        return f"{' and '.join(self.parents) or 'a package'} {'need' if len(self.parents) > 1 else 'needs'} {needed}"
+
+    def added_to(self, wanted: Constraints) -> Constraints:
+        if not self.framework:
+            return wanted._replace(cuda_major=self.cuda_major)
+        return wanted._replace(framework_lines=(*wanted.framework_lines, parse_named(self.framework)))
+
+
+def frameworks_outside(solution: PipSolution, group: Group, spec: EnvironmentSpec) -> Iterator[Need]:
+    """Yield a need for each framework that came in with other packages, and that nobody has chosen."""
+    settled = {*group.stack.versions, *group.wanted.kept_on_cpu(group.platform)}
+    settled |= supplied_frameworks(spec.pip, spec.conda)
+    for package in solution.packages:
+        framework = framework_of(package.name)
+        if not framework or framework in settled or not has_its_version(package.name):
+            continue
+        # Some releases of TensorFlow depend on JAX themselves, for a converter.
+        parents = [name for name in _parents_of(package, solution) if not has_its_version(name)]
+        if parents and package.name not in solution.direct:
+            settled.add(framework)
+            yield Need(parents, framework)
+
+
+def other_cuda_needed(intruders: Sequence[LockedPackage], solution: PipSolution, group: Group) -> Need | None:
+    """Return the need for the CUDA of some intruders, if the stack's frameworks are built for more than one."""
+    if group.stack.tensorflow or group.wanted.cuda_major:
+        return None
+    for package in intruders:
+        if major := cuda_major_of_plugin(package.name) or cuda_major_of_wheel(package.name):
+            return Need(_parents_of(package, solution), cuda_major=int(major))
+    return None
+
+
+def _parents_of(package: LockedPackage, solution: PipSolution) -> list[str]:
+    return sorted(name for name, needs in solution.needs.items() if package.name in needs)

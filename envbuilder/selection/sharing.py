@@ -1,0 +1,89 @@
+"""Say what it costs frameworks to share a stack: what holds each back, or which pair is in the way."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from envbuilder.catalog.model import Build, Catalog
+from envbuilder.frameworks import together
+from envbuilder.machine.model import Machine
+from envbuilder.model.findings import Finding, errors_in, finding
+from envbuilder.model.kinds import CPU_VARIANT, FLAGS, TITLES, Framework, Platform
+from envbuilder.model.versions import numbers, show
+from envbuilder.selection.choose import Choice, Selection, select
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.lineups import OWN_ENVIRONMENTS
+from envbuilder.selection.refusal import explain_refusal, looser_constraints
+
+Selections = Mapping[Framework, Selection]
+
+
+def each_alone(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> Selections:
+    """Return what each framework would get in an environment of its own."""
+    platform = machines[0].platform
+    return {
+        framework: select(machines, _alone(framework, wanted, platform), catalog)
+        for framework in wanted.frameworks_on(platform)
+    }
+
+
+def _alone(framework: Framework, wanted: Constraints, platform: Platform) -> Constraints:
+    own = wanted.for_only([framework], platform)
+    return own if framework == wanted.frameworks_on(platform)[0] else own._replace(source=None)
+
+
+def what_holds_each_back(best: Choice, alone: Selections) -> Iterator[Finding]:
+    """Give a note for each framework that the others keep from the release that it would have alone."""
+    for build in best.candidate.builds:
+        own = alone[build.framework].best
+        version = best.stack.versions[build.framework]
+        if not own or own.stack.release <= numbers(version):
+            continue
+        if reason := _between(own.build, best):
+            message = f"{build.title} is held at {version}, and alone would be {own.stack.version}: {reason}"
+            yield finding("framework-holds-back", "note", message, f"for the newest of each, {OWN_ENVIRONMENTS}")
+
+
+def _between(newer: Build, best: Choice) -> str | None:
+    """Say what keeps a build out of a stack; None if it is not another framework."""
+    builds = [newer if build.framework == newer.framework else build for build in best.candidate.builds]
+    python = best.stack.python
+    for first, second in itertools.combinations(builds, 2):
+        if newer in (first, second) and (obstacle := together.obstacle_between(first, second, python)):
+            return obstacle
+    if show(python[:2]) not in newer.pythons_of(newer.version):
+        return f"it has no build for the stack's Python, {show(python)}"
+    return None
+
+
+def explain_joint_refusal(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> list[Finding]:
+    """Return the error for several frameworks: that of one which cannot run at all, or else the pair in the way."""
+    platform = machines[0].platform
+    frameworks = wanted.frameworks_on(platform)
+    for framework, selection in each_alone(machines, wanted, catalog).items():
+        if not selection.best:
+            error, *advice = explain_refusal(machines, _alone(framework, wanted, platform), selection, catalog)
+            on_cpu = [] if framework == frameworks[0] else [f"or {_keep_on_cpu(framework, platform)}"]
+            return [error._replace(fix="\n".join([error.fix, *on_cpu])), *advice]
+
+    for some in [*itertools.combinations(frameworks, 2), frameworks]:
+        selection = select(machines, wanted.for_only(some, platform), catalog)
+        if not selection.best:
+            break
+    asked = " and ".join(TITLES[name] + wanted.wish_for(name, platform).releases for name in some)
+    message = f"{asked} cannot share an environment here: {_first_obstacle(selection)}"
+    two_environments = f"{OWN_ENVIRONMENTS}: `envbuilder create NAME --framework {some[-1]}` makes one"
+    ways_out = [_keep_on_cpu(some[-1], platform), two_environments, looser_constraints(machines, wanted, catalog)]
+    return [finding("frameworks-conflict", "error", message, "\nor ".join(filter(None, ways_out)))]
+
+
+def _first_obstacle(selection: Selection) -> str:
+    """Return what the newest release of the lead that runs by itself has against its partners."""
+    errors = [errors_in(loser.findings)[0] for loser in selection.losers]
+    return next((item for item in errors if item.code == "frameworks-conflict"), errors[0]).message
+
+
+def _keep_on_cpu(framework: Framework, platform: Platform) -> str:
+    way_out = f"keep {TITLES[framework]} on the CPU, with {FLAGS[framework]} {CPU_VARIANT}"
+    if framework == "torch" and platform != "win-64":
+        way_out += ", which takes it from PyTorch's own index; conda-forge's is --with conda:pytorch-cpu"
+    return way_out
