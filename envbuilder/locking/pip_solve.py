@@ -168,7 +168,9 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
     arguments = ["pip", "compile", "-", "--no-header", "--no-sources", *request.target.options(), *options]
     # PyTorch's index dates a file by its last copying, and the stack has its versions from the catalogue anyway.
     named = settings.named.with_ties(request.ties)
-    tied = tie_packages(replace(settings, named=named), request.as_of, undated=[*request.undated, *request.ties])
+    undated = [*request.undated, *request.ties]
+    unasked = request.ties.keys() - failures.names_in(" ".join(request.requirements))  # tied in case another needs them
+    tied = tie_packages(replace(settings, named=named), request.as_of, undated, optional=unasked)
     arguments += date_options(request.as_of, [name for name in request.undated if name not in named.ties])
     arguments += tied.options
     arguments += [f"--prerelease-package={name}=disallow" for name in request.finals_only]

@@ -7,7 +7,6 @@ So uv never sees a named index. It gets a folder that has copies of the tied pac
 import html
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.model.errors import NotCachedError, NotInIndexError
@@ -34,10 +33,13 @@ class Tied(NamedTuple):
     options: list[str]
 
 
-def tie_packages(settings: Settings, as_of: str = "", undated: Collection[str] = ()) -> Tied:
+def tie_packages(
+    settings: Settings, as_of: str = "", undated: Collection[str] = (), optional: Collection[str] = ()
+) -> Tied:
     """Copy the pages of the tied packages, or offline take the last copies, and return how uv is to find them.
 
-    A file that is dated later than `as_of` is left out, unless its package is in `undated`.
+    A file that is dated later than `as_of` is left out, unless its package is in `undated`. A package that its index
+    lacks raises, unless it is in `optional`.
     """
     ties = settings.named.ties
     if not ties:
@@ -49,7 +51,12 @@ def tie_packages(settings: Settings, as_of: str = "", undated: Collection[str] =
     for package, address in addresses.items():
         page = folder / package / "index.html"
         if not settings.offline or is_local(address):
-            _copy_page(package, page, days[package], settings)
+            links = tied_links(package, settings)
+            if not links and package not in optional:
+                problem = f"the index {ties[package]} ({public_url(address)}) has no package {package}"
+                raise NotInIndexError(problem, hint="check the package's name and the index's address")
+            existing = [link for link in links if not days[package] or link.uploaded <= days[package]]
+            files.write_atomically(page, "\n".join(map(_anchor, existing)))
         elif not page.is_file():
             raise NotCachedError(f"offline, and the page of {package} on the index {ties[package]} is not in the cache")
 
@@ -63,16 +70,6 @@ def tie_packages(settings: Settings, as_of: str = "", undated: Collection[str] =
     if settings.no_index:  # which is said of the other indexes, and would switch the folder off too
         for_uv = replace(for_uv, no_index=False, index=folder.as_uri(), extra_indexes=[])
     return Tied(for_uv, [f"--exclude-newer-package={package}={_BEFORE_ANY_UPLOAD}" for package in addresses])
-
-
-def _copy_page(package: str, page: Path, as_of: str, settings: Settings) -> None:
-    links = tied_links(package, settings)
-    if not links:
-        tie = settings.named.ties[package]
-        problem = f"the index {tie} ({public_url(address_of(tie, settings))}) has no package {package}"
-        raise NotInIndexError(problem, hint="check the package's name and the index's address")
-    existing = [link for link in links if not as_of or link.uploaded <= as_of]
-    files.write_atomically(page, "\n".join(map(_anchor, existing)))
 
 
 def _anchor(link: Link) -> str:
