@@ -50,6 +50,7 @@ def findings_in(prefix):
     return list(clashes_in(PythonEnvironment(prefix / "bin/python", clean_variables())))
 
 
+@pytest.mark.slow
 def test_the_fix_for_two_cudas_leaves_one_whole(prefix, tmp_path):
     wheels = tmp_path / "wheels"
     for major in (13, 12):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from envbuilder.locking import content
+from tests.support.archives import wheel
 from tests.support.registry import PYTHON
 from tests.support.scenarios import scenario
 from tests.support.user import LOCK, MANIFEST
@@ -46,6 +47,7 @@ def test_the_named_rival_wins_and_nothing_of_the_other_is_left_in_its_folder(two
     ]
 
 
+@pytest.mark.slow
 def test_the_settled_build_has_not_drifted(two_opencvs, user):
     again = user.install()
     assert not again.changed and "files-shared" not in again.codes()
@@ -82,6 +84,7 @@ def strangers(project, registry):
     return project.create()
 
 
+@pytest.mark.slow
 def test_unknown_clashes_are_found_in_the_lists_of_both_managers(strangers):
     pairs = [
         re.findall(r"(\S+) 1\.0", item["message"]) for item in strangers.findings if item["code"] == "files-shared"
@@ -89,6 +92,7 @@ def test_unknown_clashes_are_found_in_the_lists_of_both_managers(strangers):
     assert pairs == [["brush", "painter"], ["right", "left"], ["libleft", "libright"]]
 
 
+@pytest.mark.slow
 def test_what_is_said_of_the_files_on_disk_is_true(strangers, user):
     library = (user.prefix() / "lib/libboth.so").read_text()
     holders = [
@@ -96,6 +100,19 @@ def test_what_is_said_of_the_files_on_disk_is_true(strangers, user):
     ]
     assert holders == ["brush 1.0", "right 1.0", f"lib{library} 1.0 (conda)"]
     assert user.python("import both, paint; print(both.WHO, paint.WHO)") == "right pip"
+
+
+@pytest.mark.slow
+def test_a_source_package_can_win_and_a_local_one_always_does(project, registry):
+    registry.add_source("built", "1.0")
+    registry.add_wheel("another", "1.0", content={"built.py": "__version__ = 'other'", "own.py": "WHO = 'other'"})
+    registry.add_wheel("wants-another", "1.0", ["another"])
+    filename, data = wheel("own", "1.0", content={"own.py": "WHO = 'own'"})
+    project.write(filename, data)
+    ask_for(project, ["built", "wants-another", f"./{filename}"])
+    messages = [item["message"] for item in project.create().findings if item["code"] == "files-shared"]
+    assert [message.rpartition("; ")[2] for message in messages] == ["built's are used", "own's are used"]
+    assert project.python("import built, own; print(built.__version__, own.WHO)") == "1.0 own"
 
 
 def add_two_cudas(registry, part):

@@ -74,11 +74,13 @@ def test_the_lock_is_of_the_second_format_and_goes_stale_with_the_address(tied):
     tied("lock", "--check", status=1)
 
 
+@slow
 def test_it_installs(tied):
     tied.install()
     assert tied.python("import mine; print(mine.__version__)") == "1.0+ours"
 
 
+@slow
 def test_it_locks_again_offline(tied):
     before = tied.read(LOCK)
     shutil.rmtree(tied.project / "locks")
