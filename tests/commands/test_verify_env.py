@@ -77,6 +77,7 @@ def test_jax_on_the_cpu_of_a_machine_with_a_gpu_fails_with_the_cause(verify, var
     assert detail_of(verify("jax", env=variables, status=1), "devices") == f"JAX fell back to the CPU: {cause}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gpus", "status", "exit_code"), [(AMPERE["SIM_GPUS"], "failed", 1), ("", "passed", 0)])
 def test_jax_without_its_plugin_fails_only_where_there_is_a_gpu(verify, venv, gpus, status, exit_code):
     shutil.rmtree(working.venv_with(venv, "jax") / "jax_cuda12_plugin")
