@@ -34,7 +34,7 @@ def confirm_patch(
     `machines` are those that it is being installed for. Without one that it suits, its lock's targets count.
     """
     catalog, stack = load_catalog(), generation.stack
-    own = stack.only(FRAMEWORK)  # only TensorFlow's patches inherit
+    own = stack.only(FRAMEWORK)  # the other frameworks' patches stay unconfirmed
     inherited = inherited_from(catalog, own, generation.record.platform) if own.tensorflow else None
     if not inherited:
         return doubts

@@ -9,10 +9,11 @@ from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.machine.model import Machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
+from envbuilder.model.kinds import FLAGS
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import PartialStack
-from envbuilder.model.steps import IMPORT_FAILED
-from envbuilder.model.versions import show
+from envbuilder.model.steps import IMPORT_FAILED, Step
+from envbuilder.model.versions import numbers, show
 from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.verify import together
@@ -34,12 +35,22 @@ def explain_failure(installation: Installation, report: Report, host: Machine, l
     name, stack = installation.name, installation.stack
     causes = likely_causes(report, stack, host)
     fix = f"read {log}; `envbuilder doctor --env {name}` looks further, and `envbuilder verify {name}` tries again"
-    if report.on_gpu and causes and causes[0].cause in _STACK_CAUSES and list(stack.versions) == ["tensorflow"]:
-        older = Constraints(f"<{show(stack.release[:2])}")
-        if best := select([host], older, load_catalog()).best:
-            source = " --source conda" if best.build.source == "conda" else ""
-            fix += f"\nthe next candidate is: envbuilder create {name} --tf {show(best.build.minor)}{source}"
+    is_the_stacks_fault = report.on_gpu and causes and causes[0].cause in _STACK_CAUSES
+    if is_the_stacks_fault and (options := next_candidate(stack, report.failed[0], host)):
+        fix += f"\nthe next candidate is: envbuilder create {name} {options}"
     return [*causes, failure_of(report, fix)]
+
+
+def next_candidate(stack: PartialStack, failed: Step, host: Machine) -> str | None:
+    """Return the options for the best stack with an older minor of the framework whose step failed, if there is one."""
+    framework = next((each for each in stack.versions if failed.name.startswith(f"{each}:")), stack.lead)
+    older = f"<{show(numbers(stack.versions[framework])[:2])}"
+    wanted = Constraints(frameworks=tuple(stack.versions)).with_releases(framework, older)
+    best = select([host], wanted, load_catalog()).best
+    if not best:
+        return None
+    source = " --source conda" if best.stack.source == "conda" else ""
+    return f"{FLAGS[framework]} {show(numbers(best.stack.versions[framework])[:2])}{source}"
 
 
 def likely_causes(report: Report, stack: PartialStack, host: Machine) -> list[Finding]:

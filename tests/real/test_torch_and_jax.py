@@ -116,7 +116,8 @@ class TestAlone:
 
     def test_it_fails_over_the_driver_that_only_lists(self, alone, driver):
         result = alone("verify", "--env", alone.prefix(), "--json", env=driver | alone.case.machine, status=1)
-        assert list(failures(result)) == ["devices"] and not result.json["gpu_verified"]
+        # cuDNN 8.5 wants more of a driver than this one has, and ends the process.
+        assert list(failures(result)) in (["devices"], ["libraries"]) and not result.json["gpu_verified"]
 
     def test_it_fails_over_the_driver_that_accepts_work(self, alone, accepting_driver):
         variables = under_the_driver(accepting_driver, installation_of(alone).generation) | alone.case.machine

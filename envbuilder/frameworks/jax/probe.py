@@ -9,7 +9,7 @@ import re
 import sys
 from typing import Any, List, Optional, Sequence, Tuple
 
-from envbuilder.frameworks.probing.libraries import Loaded, open_cudnn_parts
+from envbuilder.frameworks.probing.libraries import Loaded
 from envbuilder.frameworks.probing.protocol import Failure, describe
 from envbuilder.frameworks.probing.steps import LEARNING_RATE, Array, Imported, Probe, Request, Tensor, not_loaded
 
@@ -78,8 +78,7 @@ class JaxProbe(Probe):
             except Exception as error:  # some need a driver too
                 if all(library.stem != stem for library in self.loaded_libraries()):
                     return self.loaded_libraries(), [not_loaded(self.request.files.get(stem, stem), error)]
-        open_cudnn_parts()
-        return self.loaded_libraries(), []
+        return self.with_cudnn_parts()
 
     def list_gpus(self) -> List[Sequence[int]]:
         devices = self.jax.devices()  # those that a program gets without asking

@@ -51,13 +51,20 @@ def version_of(library: Loaded) -> Optional[str]:
     return ".".join(str(part.value) for part in parts)
 
 
-def open_cudnn_parts() -> None:
-    """Have the cuDNN that is loaded open its other files, by its own search. It ends the process if one is missing."""
-    for library in loaded_among(["cudnn"]):
-        for part in _CUDNN_PART_CHECKS if library.stem == "cudnn" else ():
-            check = getattr(_handle_of(library.path), "cudnn{}VersionCheck".format(part), None)
-            if check:
-                check()
+def have_cudnn_open_its_parts(cudnn: Loaded) -> None:
+    """Have cuDNN open its other files by its own search. It ends the process if it cannot, or 8.5 if it has no driver."""
+    for part in _CUDNN_PART_CHECKS:
+        check = getattr(_handle_of(cudnn.path), "cudnn{}VersionCheck".format(part), None)
+        if check:
+            check()
+
+
+def open_as_part_of(library: Loaded, name: str) -> None:
+    """Open a file as `library` would: from the loader's search path, or else from its own folder."""
+    try:
+        ctypes.CDLL(name)
+    except OSError:
+        ctypes.CDLL(os.path.join(os.path.dirname(library.path), name))
 
 
 def _handle_of(name: str) -> Any:

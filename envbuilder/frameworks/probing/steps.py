@@ -9,7 +9,13 @@ from typing import Any, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from envbuilder.frameworks.probing.arithmetic import compare_values, random_array, reference_convolution
 from envbuilder.frameworks.probing.driver import MIB, WORKING_MIB, ask_driver
-from envbuilder.frameworks.probing.libraries import Loaded, loaded_among, version_of
+from envbuilder.frameworks.probing.libraries import (
+    Loaded,
+    have_cudnn_open_its_parts,
+    loaded_among,
+    open_as_part_of,
+    version_of,
+)
 from envbuilder.frameworks.probing.protocol import CPU_ONLY_BUILD, Failure, NotTried, describe
 
 Array = Any  # NumPy's
@@ -188,6 +194,20 @@ class Probe(abc.ABC):
     def loaded_libraries(self) -> List[Loaded]:
         """Return the CUDA libraries that are in this process now."""
         return loaded_among(self.request.stems)
+
+    def with_cudnn_parts(self) -> Tuple[List[Loaded], List[str]]:
+        """Open the files that cuDNN opens only for a convolution. Return what `open_libraries` does."""
+        cudnn = next((library for library in self.loaded_libraries() if library.stem == "cudnn"), None)
+        problems = []
+        if cudnn and self.request.gpu:
+            have_cudnn_open_its_parts(cudnn)
+        elif cudnn:
+            for name in [name for stem, name in self.request.files.items() if stem.startswith("cudnn_")]:
+                try:
+                    open_as_part_of(cudnn, name)
+                except OSError as error:
+                    problems.append(not_loaded(name, error))
+        return self.loaded_libraries(), problems
 
     def _is_own(self, path: str) -> bool:
         """Return whether a file is the environment's. One that is not ours may take packages from other folders."""

@@ -2,7 +2,7 @@
 
 from typing import Any, List, Sequence, Tuple
 
-from envbuilder.frameworks.probing.libraries import Loaded, open_cudnn_parts
+from envbuilder.frameworks.probing.libraries import Loaded
 from envbuilder.frameworks.probing.protocol import Failure
 from envbuilder.frameworks.probing.steps import LEARNING_RATE, Array, Imported, Probe, Tensor
 
@@ -27,8 +27,7 @@ class TorchProbe(Probe):
         """The import has opened all but cuDNN's parts. Up to 1.12, most are compiled into PyTorch's own files."""
         if not self.torch.backends.cudnn.version():  # which raises if it is older than the one that was built with
             return self.loaded_libraries(), ["PyTorch was built without cuDNN"]
-        open_cudnn_parts()
-        return self.loaded_libraries(), []
+        return self.with_cudnn_parts()
 
     def list_gpus(self) -> List[Sequence[int]]:
         cuda = self.torch.cuda

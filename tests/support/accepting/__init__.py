@@ -11,7 +11,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 _SOURCE = Path(__file__).with_name("library.c")
-_NAMES = ("libcuda.so.1", "libnvidia-ml.so.1")
+_NAMES = ("libcuda.so.1", "libnvidia-ml.so.1", "libcuda.so")  # cuDNN 8.5 asks for the last
 # The first two have the runtime's headers, and the last the list of the driver's functions.
 _HEADER_WHEELS = ("nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvcc-cu12==12.9.86", "nvidia-cuda-runtime==13.5.76")
 _TAKEN_OVER = r"lib(cudart|cudnn|cublas|cublasLt)(-\w+)?\.so"
