@@ -141,7 +141,10 @@ class TestAlone:
             for gpu, version in REHEARSED
             if cli("check", *stack, "--gpu", gpu, "--driver", version, "--os", "linux", status=None).status == 1
         ]
-        assert [machine for machine, report in zip(REHEARSED, reports, strict=True) if report.failed] == refused
+        failed = {
+            machine: report.failed[0] for machine, report in zip(REHEARSED, reports, strict=True) if report.failed
+        }
+        assert list(failed) == refused, "\n".join([*map(str, failed.items()), f"refused: {refused}"])
 
 
 @pytest.fixture(scope="class")

@@ -52,7 +52,7 @@ def version_of(library: Loaded) -> Optional[str]:
 
 
 def have_cudnn_open_its_parts(cudnn: Loaded) -> None:
-    """Have cuDNN open its other files by its own search. It ends the process if it cannot, or 8.5 if it has no driver."""
+    """Have cuDNN open its other files by its own search. It aborts if it cannot, and 8.5 needs a driver for it."""
     for part in _CUDNN_PART_CHECKS:
         check = getattr(_handle_of(cudnn.path), "cudnn{}VersionCheck".format(part), None)
         if check:

@@ -5,7 +5,11 @@ int cuDeviceComputeCapability(int *major, int *minor, int index) {
     return 0;
 }
 int cuDeviceCanAccessPeer(int *can) { return *can = 0; }
-int cuDevicePrimaryCtxGetState(int index, unsigned *flags, int *is_active) { return *flags = *is_active = 0; }
+static int has_runtime_allocated; /* PyTorch waits for the streams of a GPU only if its context is active */
+int cuDevicePrimaryCtxGetState(int index, unsigned *flags, int *is_active) {
+    *flags = 0, *is_active = has_runtime_allocated;
+    return 0;
+}
 
 int cuCtxSetCurrent(int *context) { current_context = context; return 0; }
 int cuCtxGetCurrent(int **context) { *context = current_context; return 0; }

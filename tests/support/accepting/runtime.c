@@ -27,7 +27,10 @@ int cudaGetDeviceCount(int *number) { return start_runtime() ?: cuDeviceGetCount
 int cudaGetDevice(int *index) { return start_runtime() ?: cuCtxGetDevice(index); }
 int cudaSetDevice(int index) { return start_runtime() ?: cuCtxSetCurrent(visible + index); }
 int cudaFree(void *address) { return start_runtime() ?: noted(why_no_context(current_device())); }
-int cudaMalloc(void **address, size_t size) { return noted(cuMemAlloc_v2(address, size)); }
+int cudaMalloc(void **address, size_t size) {
+    has_runtime_allocated = 1;
+    return noted(cuMemAlloc_v2(address, size));
+}
 int cudaMemGetInfo(size_t *free_bytes, size_t *total) { return cuMemGetInfo_v2(free_bytes, total); }
 int cudaDeviceGetAttribute(int *value, int attribute, int index) { return noted(cuDeviceGetAttribute(value, attribute, index)); }
 int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { return cuCtxGetStreamPriorityRange(least, greatest); }
