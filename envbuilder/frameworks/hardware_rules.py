@@ -76,7 +76,7 @@ def glibc_is_new_enough(case: Case) -> Iterator[Finding]:
         return
     parts: list[Build | Library] = [build]
     # Only in our own environments are the libraries known to be those wheels. Others may need another glibc.
-    if case.stack.is_activated and build.recipe == "wheels":
+    if case.stack.is_activated and case.stack.cudnn and build.recipe == "wheels":
         parts += [library for library in (case.cudnn, case.cublas) if library]
     part = max(parts, key=lambda each: each.glibc)
     if glibc < part.glibc:

@@ -12,7 +12,7 @@ from envbuilder.frameworks.builds import declared_bounds
 from envbuilder.frameworks.case import Case
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import FRAMEWORKS
+from envbuilder.model.kinds import FRAMEWORKS, Framework
 from envbuilder.model.specifiers import implies, overlap, satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import Numbers
@@ -27,20 +27,22 @@ def _knowledge() -> Json:
     return package_toml(_DATA)
 
 
+@functools.cache
+def joint_runs() -> list[tuple[dict[Framework, str], Run]]:
+    """Return the releases that were run in one environment, each with its record."""
+    rows = _knowledge()["runs"]
+    return [({name: row[name] for name in FRAMEWORKS if name in row}, Run("passed", row["date"])) for row in rows]
+
+
 def run_together(stack: Stack) -> Run | None:
     """Return the record of these very releases being run in one environment."""
-    for row in _knowledge().get("runs", ()):
-        if {name: row[name] for name in FRAMEWORKS if name in row} == stack.versions:
-            return Run("passed", row["date"])
-    return None
+    return next((run for versions, run in joint_runs() if versions == stack.versions), None)
 
 
 def overridable_pins(lead: Build, partner: Build) -> tuple[str, ...]:
     """Return the lead's pins on NVIDIA's wheels that a partner's rule out, if the two were run without them."""
-    runs = _knowledge().get("runs", ())
-    if not any(
-        (row.get(lead.framework), row.get(partner.framework)) == (lead.version, partner.version) for row in runs
-    ):
+    pair = {lead.framework: lead.version, partner.framework: partner.version}
+    if not any(pair.items() <= versions.items() for versions, _ in joint_runs()):
         return ()
     return tuple(name for name in _disputed(lead, partner, ()) if is_nvidia_wheel(name))
 

@@ -19,6 +19,7 @@ from envbuilder.machine import described
 from envbuilder.model.kinds import FLAGS
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
+from envbuilder.selection.choose import PIN_OVERRIDDEN
 from envbuilder.selection.planner import Group
 from envbuilder.selection.recipe import recipe_of
 
@@ -85,7 +86,7 @@ def _lock_text(
         direct=sorted(solution.pip.direct),
         git_requirements=sorted(requirement.text for requirement in spec.pip if requirement.url.startswith("git+")),
         as_of=group.wanted.as_of,
-        overrides=[item.message for item in group.findings if item.code == "framework-pin-overridden"],
+        overrides=[". ".join([item.message, *item.evidence]) for item in group.findings if item.code == PIN_OVERRIDDEN],
         indexes=indexes,
     )
     # conda-lock fills a variable into the packages' addresses only if a channel names it.

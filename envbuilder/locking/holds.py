@@ -60,7 +60,8 @@ class Holds:
         self._findings = findings
         self._upgraded = upgraded
         self._group = upgraded.group
-        self._job = job._replace(settings=replace(job.settings, refresh=False))  # the upgrade has just refreshed
+        settings = replace(job.settings, refresh=False)  # the upgrade has just refreshed
+        self._job = job._replace(settings=settings, is_stack_closed=True)
         self._solver = StackSolver(self._job)
 
     def on(self, package: LockedPackage, newest: Offer) -> Hold | None:

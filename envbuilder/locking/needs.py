@@ -1,6 +1,6 @@
 """What the dependencies of a project's packages need of the stack: another framework, or another major of CUDA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from envbuilder.cuda.packages import cuda_major_of_wheel
@@ -35,8 +35,7 @@ class Need(NamedTuple):
 
 def frameworks_outside(solution: PipSolution, group: Group, spec: EnvironmentSpec) -> Iterator[Need]:
     """Yield a need for each framework that came in with other packages, and that nobody has chosen."""
-    settled = {*group.stack.versions, *group.wanted.kept_on_cpu(group.platform)}
-    settled |= supplied_frameworks(spec.pip, spec.conda)
+    settled = _chosen_frameworks(group, spec)
     for package in solution.packages:
         framework = framework_of(package.name)
         if not framework or framework in settled or not has_its_version(package.name):
@@ -46,6 +45,21 @@ def frameworks_outside(solution: PipSolution, group: Group, spec: EnvironmentSpe
         if parents and package.name not in solution.direct:
             settled.add(framework)
             yield Need(parents, framework)
+
+
+def framework_in_conflict(
+    depended_on: Iterable[str], mentioned: Collection[str], group: Group, spec: EnvironmentSpec
+) -> Need | None:
+    """Return the need for a framework that a conflict says others depend on, and that nobody has chosen."""
+    for name in filter(has_its_version, depended_on):
+        if framework_of(name) not in _chosen_frameworks(group, spec):
+            return Need([each.name for each in spec.pip if each.name in mentioned], framework_of(name))
+    return None
+
+
+def _chosen_frameworks(group: Group, spec: EnvironmentSpec) -> set[Framework]:
+    on_cpu = group.wanted.kept_on_cpu(group.platform)
+    return {*group.stack.versions, *on_cpu, *supplied_frameworks(spec.pip, spec.conda)}
 
 
 def other_cuda_needed(intruders: Sequence[LockedPackage], solution: PipSolution, group: Group) -> Need | None:

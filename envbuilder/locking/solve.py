@@ -11,7 +11,7 @@ from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
 from envbuilder.locking.conda_solve import CondaRequest, python_packages, solve_conda
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.job import LockJob
-from envbuilder.locking.needs import Need, frameworks_outside, other_cuda_needed
+from envbuilder.locking.needs import Need, framework_in_conflict, frameworks_outside, other_cuda_needed
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.locking.pip_solve import PipRequest, solve_pip
 from envbuilder.locking.pylock import PipSolution
@@ -136,13 +136,16 @@ class StackSolver:
 
     def _pip_side(self, group: Group, recipe: Recipe, request: PipRequest) -> PipSolution | Failure:
         job = self._job
+        may_widen = not (job.is_stack_closed or group.stack.is_cpu_only)
         try:
             solution = solve_pip(request, job.settings, job.builds)
         except UnresolvableError as error:
             explanation = failures.explanation_in(str(error))
-            return Failure(group, "pip", explanation, failures.dependencies_in(explanation))
+            failure = Failure(group, "pip", explanation, failures.dependencies_in(explanation))
+            need = framework_in_conflict(failure.dependencies, failure.names, group, job.spec)
+            return failure._replace(need=need) if may_widen else failure
         intruders = _intruders(solution.packages, group, recipe)
-        if not (job.is_stack_closed or group.stack.is_cpu_only):
+        if may_widen:
             need = next(frameworks_outside(solution, group, job.spec), None)
             if need := need or other_cuda_needed(intruders, solution, group):
                 return Failure(group, "pip", str(need), need=need)

@@ -69,6 +69,9 @@ def _newer_driver(
     better = select(with_any_driver(machines), wanted, catalog).best
     if not better or (best and better.rank >= best.rank):
         return
+    if better.build.is_plugin:  # the same release may have a plugin for an earlier CUDA
+        earlier = select(with_any_driver(machines), wanted._replace(cuda_major=better.stack.cuda[0] - 1), catalog).best
+        better = earlier if earlier and earlier.rank <= better.rank else better
     if driver := driver_for_all(machines, better.stack, catalog):
         fix = f"update the driver to {driver} or later"
         if last_branch := min(filter(None, map(drivers.last_driver, machines)), default=None):
@@ -119,9 +122,9 @@ def _other_variant(
 ) -> Iterator[Finding]:
     """Name a later release that the lead's own index has for these machines, where PyPI's builds were tried."""
     platform = machines[0].platform
-    lead = wanted.frameworks_on(platform)[0]
+    lead, *partners = wanted.frameworks_on(platform)
     wish = wanted.wish_for(lead, platform)
-    if wish.variant or platform == "win-64" or not any(build.variant for build in catalog.of(lead).builds):
+    if partners or wish.variant or platform == "win-64" or not any(build.variant for build in catalog.of(lead).builds):
         return
     other = select(machines, wanted.with_wish(lead, Wish(wish.releases, ANY_VARIANT)), catalog).best
     if other and other.verdict == "ok" and (not best or other.stack.release > best.stack.release):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Build, Candidate, Catalog
+from envbuilder.frameworks.builds import declared_bounds
 from envbuilder.frameworks.tensorflow.releases import OLDEST_INSTALLABLE, is_before_registries
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import (
@@ -25,6 +26,7 @@ from envbuilder.selection.lineups import OWN_ENVIRONMENTS, Lineups
 from envbuilder.selection.objections import limits_crossed_by, objections_to
 from envbuilder.selection.rules import judge_all
 
+PIN_OVERRIDDEN = "framework-pin-overridden"
 # What a machine without a GPU builds for: Pascal to Hopper.
 DEFAULT_RANGE = ((6, 0), (6, 1), (7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (9, 0))
 
@@ -96,7 +98,9 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
     attempts: list[Attempt] = []
     best: Choice | None = None
     losers: list[Attempt] = []
-    for release in matching_releases(catalog, wanted, machines[0].platform):
+    releases = matching_releases(catalog, wanted, machines[0].platform)
+    best_grade = "scanned" if any(release.build.grade == "scanned" for release in releases) else "documented"
+    for release in releases:
         if best and best.build.source == "pypi" and release.build.source == "conda":
             break
         if release.build.source == "conda" and any(_lost_to_packages(each, release.build.minor) for each in attempts):
@@ -106,7 +110,7 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
         if choice and (not best or choice.rank < best.rank):
             best, losers = choice, list(attempts)
         attempts.append(attempt)
-        if choice and choice.verdict == "ok" and choice.build.grade == "scanned" and not choice.overridden:
+        if choice and choice.verdict == "ok" and choice.build.grade == best_grade and not choice.overridden:
             break
     return Selection(best, losers if best else attempts)
 
@@ -159,12 +163,11 @@ def findings_about(machines: Sequence[Machine], candidate: Candidate, catalog: C
     if not candidate.overridden_pins:
         return findings
     lead, partner = candidate.build, candidate.partners[0]
-    message = (
-        f"{lead} gets the {', '.join(candidate.overridden_pins)} of {partner}, against its own pins; "
-        "that pair was run on a CPU, and on no GPU"
-    )
+    declared = declared_bounds(lead)
+    given_up = ", ".join(name + declared[name] for name in candidate.overridden_pins)
+    message = f"{lead} gets the CUDA libraries of {partner} against its own pins; the two were run so, on a CPU only"
     fix = f"`envbuilder verify` tries it on each GPU, but not across several; or {OWN_ENVIRONMENTS}"
-    return worst_first([*findings, finding("framework-pin-overridden", "warning", message, fix)])
+    return worst_first([*findings, finding(PIN_OVERRIDDEN, "warning", message, fix, f"{lead} asks for {given_up}")])
 
 
 def _not_installable(build: Build) -> Finding:
@@ -234,6 +237,7 @@ def with_default_gpus(machine: Machine, wanted: Constraints, catalog: Catalog) -
         for start in range(len(gpus) - width + 1):
             assumed = machine._replace(gpus=gpus[start : start + width])
             best = select([assumed], from_one_source, catalog).best
-            if best and best.verdict != "risky":
+            of_gpus = [item for item in best.findings if item.code != PIN_OVERRIDDEN] if best else []
+            if best and verdict(of_gpus) != "risky":
                 return assumed
     return machine

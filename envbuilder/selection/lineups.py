@@ -1,13 +1,14 @@
 """Find the releases of a stack's other frameworks that can stand beside one of its lead."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks import together
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding
-from envbuilder.model.kinds import TITLES, Framework
-from envbuilder.model.versions import show
+from envbuilder.model.kinds import TITLES, Framework, Platform
+from envbuilder.model.versions import Numbers, show
 from envbuilder.selection.candidates import Lineup, Release, matching_releases
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.objections import limits_crossed_by, objections_to
@@ -23,9 +24,7 @@ class Lineups:
         self._machines = machines
         self._wanted = wanted
         self._catalog = catalog
-        self._platform = machines[0].platform
-        self._partners = wanted.frameworks_on(self._platform)[1:]
-        self._options = {framework: self._releases_of(framework) for framework in self._partners}
+        self._partners = wanted.frameworks_on(machines[0].platform)[1:]
 
     def __iter__(self) -> Iterator[Lineup]:
         return self._completions_of(Lineup((self._lead,)), self._partners)
@@ -41,33 +40,39 @@ class Lineups:
         raise AssertionError("there is a lineup")
 
     def _why_not(self, framework: Framework, lineup: Lineup) -> str:
-        runnable = [release for release in self._options[framework] if self._can_run(release)]
-        same_cuda = [release for release in runnable if release.build.cuda[0] == self._lead.build.cuda[0]]
-        for release in same_cuda or runnable:
+        major = self._lead.build.cuda[0]
+        same_cuda_first = sorted(self._options(framework), key=lambda each: each.build.cuda[0] != major)
+        for release in filter(self._can_run, same_cuda_first):
             if obstacle := _obstacle_in(_joined(lineup, release)):
                 return obstacle
         python = show(self._lead.python)
         return f"{self._lead.build} has Python {python}, for which no {TITLES[framework]} that is allowed runs here"
 
-    def _releases_of(self, framework: Framework) -> list[Release]:
-        """Return a framework's wanted releases for the lead's Python. Those that suit the user's pins come first."""
-        own = self._wanted.for_only([framework], self._platform)._replace(python=self._lead.python, source=None)
-        python = show(self._lead.python[:2])
-        releases = matching_releases(self._catalog, own, self._platform)
-        built = [release for release in releases if python in release.build.pythons_of(release.version)]
-        return sorted(built, key=lambda release: bool(limits_crossed_by(release, own, self._catalog)))
+    def _options(self, framework: Framework) -> list[Release]:
+        return _releases_for(framework, self._lead.python, self._machines[0].platform, self._wanted, self._catalog)
 
     def _completions_of(self, lineup: Lineup, missing: Sequence[Framework]) -> Iterator[Lineup]:
         if not missing:
             yield lineup
             return
-        for release in self._options[missing[0]]:
+        for release in self._options(missing[0]):
             joined = _joined(lineup, release)
             if not _obstacle_in(joined) and self._can_run(release):
                 yield from self._completions_of(joined, missing[1:])
 
     def _can_run(self, release: Release) -> bool:
         return not errors_in(objections_to(self._machines, release, self._wanted, self._catalog))
+
+
+@functools.lru_cache(maxsize=64)
+def _releases_for(
+    framework: Framework, python: Numbers, platform: Platform, wanted: Constraints, catalog: Catalog
+) -> list[Release]:
+    """Return a framework's wanted releases for one Python. Those that suit the user's pins come first."""
+    own = wanted.for_only([framework], platform)._replace(python=python, source=None)
+    releases = matching_releases(catalog, own, platform)
+    built = [release for release in releases if show(python[:2]) in release.build.pythons_of(release.version)]
+    return sorted(built, key=lambda release: bool(limits_crossed_by(release, own, catalog)))
 
 
 def _joined(lineup: Lineup, release: Release) -> Lineup:

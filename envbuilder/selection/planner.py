@@ -38,7 +38,7 @@ from envbuilder.selection.cpu_targets import (
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.refusal import explain_refusal
 from envbuilder.selection.rules import cases_of
-from envbuilder.selection.sharing import each_alone, explain_joint_refusal, what_holds_each_back
+from envbuilder.selection.sharing import each_alone, pair_in_the_way, refusal_of_one_among_several, what_holds_each_back
 from envbuilder.selection.wishes import Wish
 
 MODEL_TARGET = "any-gpu"
@@ -230,6 +230,9 @@ def _like(stack: PartialStack, wanted: Constraints) -> Constraints:
 
 def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
     wanted, notes = with_reachable_date(wanted, catalog)
+    for name, machine in given.items():
+        if lone_refusal := refusal_of_one_among_several(machine._replace(os=machine.os or "linux"), wanted, catalog):
+            return _refused(name, given, *lone_refusal)
     targets = {
         name: with_default_gpus(machine._replace(os=machine.os or "linux"), wanted, catalog)
         for name, machine in given.items()
@@ -240,9 +243,7 @@ def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlie
     for name, machine in targets.items():
         selection = alone[_Kind.of(machine)]
         if not selection.best:
-            obstacle, *advice = _refusal(machine, wanted, selection, catalog)
-            obstacle = obstacle._replace(message=_prefix(name, targets) + obstacle.message)
-            return Plan([], [obstacle, *advice], [Contest([machine], selection.losers)])
+            return _refused(name, given, _refusal(machine, wanted, selection, catalog), selection)
         own_releases[name] = selection.best.stack.release
 
     shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
@@ -291,9 +292,17 @@ def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, ca
     return worst_first(findings)
 
 
+def _refused(name: str, given: Targets, findings: list[Finding], selection: Selection) -> Plan:
+    """Return the plan without a stack, for a target that has none."""
+    obstacle, *advice = findings
+    obstacle = obstacle._replace(message=_prefix(name, given) + obstacle.message)
+    machine = given[name]._replace(os=given[name].os or "linux")
+    return Plan([], [obstacle, *advice], [Contest([machine], selection.losers)])
+
+
 def _refusal(machine: Machine, wanted: Constraints, selection: Selection, catalog: Catalog) -> list[Finding]:
     if len(wanted.frameworks_on(machine.platform)) > 1:
-        return explain_joint_refusal([machine], wanted, catalog)
+        return [pair_in_the_way([machine], wanted, catalog)]
     return explain_refusal([machine], wanted, selection, catalog)
 
 

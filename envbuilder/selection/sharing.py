@@ -1,5 +1,6 @@
 """Say what it costs frameworks to share a stack: what holds each back, or which pair is in the way."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,10 +21,14 @@ Selections = Mapping[Framework, Selection]
 def each_alone(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> Selections:
     """Return what each framework would get in an environment of its own."""
     platform = machines[0].platform
-    return {
-        framework: select(machines, _alone(framework, wanted, platform), catalog)
-        for framework in wanted.frameworks_on(platform)
-    }
+    frameworks = wanted.frameworks_on(platform)
+    return {name: _selection(tuple(machines), _alone(name, wanted, platform), catalog) for name in frameworks}
+
+
+@functools.lru_cache(maxsize=16)
+def _selection(machines: tuple[Machine, ...], own: Constraints, catalog: Catalog) -> Selection:
+    """Select once, though a plan asks both before and after it chooses for all."""
+    return select(machines, own, catalog)
 
 
 def _alone(framework: Framework, wanted: Constraints, platform: Platform) -> Constraints:
@@ -55,25 +60,33 @@ def _between(newer: Build, best: Choice) -> str | None:
     return None
 
 
-def explain_joint_refusal(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> list[Finding]:
-    """Return the error for several frameworks: that of one which cannot run at all, or else the pair in the way."""
+def refusal_of_one_among_several(
+    machine: Machine, wanted: Constraints, catalog: Catalog
+) -> tuple[list[Finding], Selection] | None:
+    """Return the refusal of a framework that could not run even by itself, with the releases of it that failed."""
+    lead, *partners = wanted.frameworks_on(machine.platform)
+    for framework, selection in each_alone([machine], wanted, catalog).items() if partners else ():
+        if not selection.best:
+            own = _alone(framework, wanted, machine.platform)
+            error, *advice = explain_refusal([machine], own, selection, catalog)
+            on_cpu = [] if framework == lead else [_keep_on_cpu(framework, machine.platform)]
+            return [error._replace(fix="\nor ".join([error.fix, *on_cpu])), *advice], selection
+    return None
+
+
+def pair_in_the_way(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -> Finding:
+    """Return the error for frameworks that each run by themselves, and have no stack together."""
     platform = machines[0].platform
     frameworks = wanted.frameworks_on(platform)
-    for framework, selection in each_alone(machines, wanted, catalog).items():
-        if not selection.best:
-            error, *advice = explain_refusal(machines, _alone(framework, wanted, platform), selection, catalog)
-            on_cpu = [] if framework == frameworks[0] else [f"or {_keep_on_cpu(framework, platform)}"]
-            return [error._replace(fix="\n".join([error.fix, *on_cpu])), *advice]
-
     for some in [*itertools.combinations(frameworks, 2), frameworks]:
         selection = select(machines, wanted.for_only(some, platform), catalog)
         if not selection.best:
             break
-    asked = " and ".join(TITLES[name] + wanted.wish_for(name, platform).releases for name in some)
-    message = f"{asked} cannot share an environment here: {_first_obstacle(selection)}"
+    *others, last = [TITLES[name] + wanted.wish_for(name, platform).releases for name in some]
+    message = f"{', '.join(others)} and {last} cannot share an environment here: {_first_obstacle(selection)}"
     two_environments = f"{OWN_ENVIRONMENTS}: `envbuilder create NAME --framework {some[-1]}` makes one"
     ways_out = [_keep_on_cpu(some[-1], platform), two_environments, looser_constraints(machines, wanted, catalog)]
-    return [finding("frameworks-conflict", "error", message, "\nor ".join(filter(None, ways_out)))]
+    return finding("frameworks-conflict", "error", message, "\nor ".join(filter(None, ways_out)))
 
 
 def _first_obstacle(selection: Selection) -> str:

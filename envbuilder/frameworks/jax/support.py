@@ -71,7 +71,9 @@ def pins_of(build: Build, candidate: Candidate) -> Pins:
     own = Pin(f"{names.PACKAGE}=={version}", "it uses the GPU only through its plugin")
     plugin = Pin(f"{build.package}=={version}", has_code_for(build.code), build.code)
     asked = declared_bounds(build)
-    libraries = [Pin(name + asked[name], "the plugin loads it") for name in asked if is_nvidia_wheel(name)]
+    brought = {name for other in candidate.builds if other.recipe == "own" for name in declared_bounds(other)}
+    wheels = [name for name in asked if is_nvidia_wheel(name) and name not in brought]
+    libraries = [Pin(name + asked[name], "the plugin loads it") for name in wheels]
     return Pins(pip=[own, binary, plugin, *libraries])
 
 
