@@ -30,7 +30,7 @@ _CONDA_PARTS = "|".join(f"lib{name}" for name in TOOLKIT_LIBRARIES if name != "c
 _WHEEL_PARTS = "|".join(name for name in NEEDED_LIBRARIES if name != "cudart")
 _CLASSIC = rf"{CONDA_TOOLKIT}|{CONDA_MARKER}|{CONDA_CUDNN}(?:-dev)?"
 _CONDA = rf"{_CLASSIC}|{CONDA_TOOLKIT}-dev|cuda(?:-(?:toolkit|runtime|cudart|nvcc|libraries))?|{_CONDA_PARTS}"
-_WHEELS = rf"nvidia-(?:{_WHEEL_PARTS}|nccl|nvjitlink|cuda-(?:runtime|nvcc|nvrtc|cupti))(?:-cu\d+)?"
+_WHEELS = rf"nvidia-(?:{_WHEEL_PARTS}|nccl|nvjitlink|nvshmem|cusparselt|cuda-(?:runtime|nvcc|nvrtc|cupti))(?:-cu\d+)?"
 _TOOLKIT_WHEELS = rf"nvidia-(?:{_WHEEL_PARTS}|cufile|nvjitlink|nvtx|nvvm|cuda-(?:runtime|nvcc|nvrtc|cupti|crt|cccl))"
 
 

@@ -24,7 +24,8 @@ def is_foreign_part(candidate: Candidate, recipe: Recipe, manager: Manager, name
         return False
     if manager == "pip":
         takes_wheels = candidate.toolkit.source == "pypi"
-        return name not in recipe.pip_names and not (takes_wheels and packages.is_wheel_for(name, stack.cuda[0]))
+        is_of_its_cuda = name == packages.WHEEL_TOOLKIT or packages.is_wheel_for(name, stack.cuda[0])
+        return name not in recipe.pip_names and not (takes_wheels and is_of_its_cuda)
     has_compiler = any(pin.spec.startswith(f"{packages.CONDA_COMPILER}=") for pin in recipe.conda)
     if has_compiler and name in (packages.CONDA_COMPILER, packages.CONDA_RUNTIME):  # of the stack's own CUDA
         return False
