@@ -21,7 +21,7 @@ _SOLVING = (
     "locking.search.errors",
 )
 _LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)
-_SCANNING = ("frameworks.tensorflow.installed",)
+_SCANNING = ("frameworks.installed", "frameworks.tensorflow.installed")
 _BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
 _SYNCHRONISING = ("cli.install",)
 _CHOOSING_A_GROUP = ("locking.match", "machine.live")

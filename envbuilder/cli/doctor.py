@@ -14,8 +14,12 @@ import click
 from envbuilder.cli.shared import display, options
 from envbuilder.cli.shared.machine_options import MachineFlags, machine_options
 from envbuilder.cli.shared.progress import ConsoleProgress
+from envbuilder.commands.check import StackText
 from envbuilder.commands.doctor import DoctorResult, diagnose_log, diagnose_machine, write_report
+from envbuilder.diagnosis.facts import Told
 from envbuilder.machine.source import MachineSource
+from envbuilder.selection.constraints import in_order
+from envbuilder.selection.wishes import parse_framework
 
 _STANDARD_STREAM = Path("-")
 # A program may take a while to print its first line. A pipe is waited on silently at first, and then with a word.
@@ -29,6 +33,14 @@ class SubjectFlags(NamedTuple):
     log: Path | None
     env: str | None
     here: bool
+    frameworks: tuple[str, ...]
+    tf: str | None
+    torch: str | None
+    jax: str | None
+
+    def told(self) -> Told:
+        versions = StackText(self.tf, torch=self.torch, jax=self.jax).parse().versions
+        return Told(versions, in_order(map(parse_framework, self.frameworks)))
 
 
 _subject_options = options.gathered(
@@ -39,6 +51,10 @@ _subject_options = options.gathered(
     ),
     click.option("--env", metavar="NAME|PATH", help="Examine this environment; the active one by default."),
     click.option("--here", is_flag=True, help="With --log: the log comes from this machine, so use its facts."),
+    click.option("--framework", "frameworks", multiple=True, metavar="NAME", help="Only this framework. Repeatable."),
+    click.option("--tf", metavar="VERSION", help="With --log: its TensorFlow."),
+    click.option("--torch", metavar="VERSION", help="With --log: its PyTorch."),
+    click.option("--jax", metavar="VERSION", help="With --log: its JAX."),
 )
 
 
@@ -67,7 +83,7 @@ def command(subject: SubjectFlags, machine: MachineFlags, report: Path | None, w
 
 
 def _diagnose(subject: SubjectFlags, source: MachineSource) -> DoctorResult:
-    log = subject.log
+    log, told = subject.log, subject.told()
     if log and subject.env:
         raise click.UsageError("give either --log or --env")
     if not log and not subject.env and _has_piped_input():
@@ -76,10 +92,14 @@ def _diagnose(subject: SubjectFlags, source: MachineSource) -> DoctorResult:
         raise click.UsageError(
             "another machine can be diagnosed only from its log: add --log, or use `envbuilder check`"
         )
+    if not log and told.versions:
+        raise click.UsageError(
+            "an environment tells its own versions: choose among its frameworks with --framework, or add --log"
+        )
     with ConsoleProgress() as progress:
         if log:
-            return diagnose_log(log, source, subject.here)
-        return diagnose_machine(subject.env, progress)
+            return diagnose_log(log, source, subject.here, told)
+        return diagnose_machine(subject.env, told.frameworks, progress)
 
 
 def _has_piped_input() -> bool:

@@ -89,9 +89,11 @@ def check_file(
         lock = Lock(text, path, platform)
         if not source.described and not machines[0].has_hardware:  # then it is judged for what it was made for
             machines = list(lock.targets.values()) or [Machine(os=system_of_platform(lock.platform))]
-        stack, findings = _stack_of_lock(lock), _if_for_another_system(lock, machines)
+        stack, findings = _stack_of_lock(lock, frameworks), _if_for_another_system(lock, machines)
     else:
-        stack, findings = declared.declared_stack(path, text, nearest_with_gpus(platform), given, load_catalog())
+        stack, findings = declared.declared_stack(
+            path, text, nearest_with_gpus(platform), given, load_catalog(), frameworks
+        )
     stack = stack.overridden_by(given)
     if lacking := [TITLES[name] for name in frameworks if name not in stack.versions]:
         raise InputError(f"names no {lacking[0]} for {machines[0].platform}", where=str(path))
@@ -104,9 +106,9 @@ def check_file(
     return CheckResult(stack, worst_first([*findings, *_judge_on(machines, stack)]))
 
 
-def _stack_of_lock(lock: Lock) -> PartialStack:
+def _stack_of_lock(lock: Lock, only: Sequence[Framework]) -> PartialStack:
     """Return the stack of the lock's packages themselves, so that an edit of them is judged too."""
-    stack = identify.identify((package.as_listed() for package in lock.packages), lock.platform)
+    stack = identify.identify((package.as_listed() for package in lock.packages), lock.platform, only=only)
     return stack._replace(cuda=lock.stack.cuda, is_activated=lock.is_ours, is_cpu_only=lock.stack.is_cpu_only)
 
 

@@ -1,12 +1,14 @@
 """`doctor`: name the cause of a failure, from a text or from this machine and an environment."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder import __version__
 from envbuilder.diagnosis.checks import run_environment_checks, run_machine_checks
 from envbuilder.diagnosis.discovery import discover_environment
-from envbuilder.diagnosis.installed_stack import InstalledStack
+from envbuilder.diagnosis.examined import Examined
+from envbuilder.diagnosis.facts import Told
 from envbuilder.diagnosis.logs import Diagnosis, diagnose_text
 from envbuilder.diagnosis.privacy import anonymise
 from envbuilder.diagnosis.python_environment import PythonEnvironment
@@ -20,6 +22,7 @@ from envbuilder.machine.source import MachineSource
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import PathTakenError
 from envbuilder.model.findings import Finding, errors_in, finding, findings_to_json, without_notes, worst_first
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Framework
 from envbuilder.model.redact import redact
 from envbuilder.model.stack import PartialStack
 from envbuilder.system import files
@@ -74,20 +77,20 @@ class DoctorResult(NamedTuple):
         return anonymise(text)
 
 
-def diagnose_log(path: Path, source: MachineSource, is_from_here: bool) -> DoctorResult:
+def diagnose_log(path: Path, source: MachineSource, is_from_here: bool, told: Told) -> DoctorResult:
     """Diagnose the text in a file. This machine's facts count only if the log is said to come from it."""
     text = read_log(path)
     machine = None
     if is_from_here or source.is_elsewhere:
         machine = next(iter(source.all_machines.values()))
-    diagnosis = diagnose_text(text, load_catalog(), machine)
+    diagnosis = diagnose_text(text, load_catalog(), machine, told=told)
     of_machine = without_notes(machine.findings) if machine else []
     findings = list(dict.fromkeys([*of_machine, *diagnosis.findings]))
     return _result_of(diagnosis._replace(findings=findings), details=[], own_name=None)
 
 
-def diagnose_machine(name_or_path: str | None, progress: Progress) -> DoctorResult:
-    """Examine this machine, and the environment that is named or active."""
+def diagnose_machine(name_or_path: str | None, asked_for: Sequence[Framework], progress: Progress) -> DoctorResult:
+    """Examine this machine, and the environment that is named or active: these of its frameworks, or else all."""
     found = discover_environment(name_or_path)
     progress.step(f"Examining the machine and {found.environment.prefix}" if found else "Examining the machine")
     machine = _machine_as_seen_by(found.environment if found else None)
@@ -96,21 +99,23 @@ def diagnose_machine(name_or_path: str | None, progress: Progress) -> DoctorResu
     stack = PartialStack()
     details = [f"libcuda: {machine.libcuda}"] if machine.libcuda else []
 
-    if found and (found.is_chosen or found.environment.framework_site):
-        installed = InstalledStack(found.environment, machine, load_catalog())
-        findings += run_environment_checks(installed)
-        stack = installed.stack_as_far_as_known()
-        details = [f"environment: {found.environment.prefix}", *details, *installed.describe_resolved_files()]
+    examined = Examined(found.environment, machine, load_catalog(), asked_for) if found else None
+    frameworks = examined.frameworks if examined else tuple(asked_for or [DEFAULT_FRAMEWORK])
+    if found and examined and (found.is_chosen or examined.has_framework):
+        findings += [*run_environment_checks(examined.stacks), *examined.notes()]
+        stack = examined.stack()
+        details = [f"environment: {found.environment.prefix}", *details, *examined.details()]
     elif found:
         message = "no environment is active, so only the machine was examined"
         findings.append(finding("tensorflow-absent", "note", message, "give --env"))
-    findings += run_machine_checks(machine)
+    findings += run_machine_checks(machine, frameworks)
     generation = Generation.read(found.environment.prefix) if found else None
     if generation and generation.stack.is_cpu_only:
         note = finding("cpu-target", "note", "this is a CPU target's environment, so GPUs were left out", "")
         findings = [*(item for item in findings if item.cause in _CAUSES_ON_A_CPU), note]
         stack = generation.stack
-    return _result_of(Diagnosis(machine, stack, worst_first(findings)), details, found.own_name if found else None)
+    diagnosis = Diagnosis(machine, stack, worst_first(findings), frameworks)
+    return _result_of(diagnosis, details, found.own_name if found else None)
 
 
 def _machine_as_seen_by(environment: PythonEnvironment | None) -> Machine:

@@ -1,6 +1,8 @@
 """What a text reveals: the stack, and how far the program got."""
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from envbuilder.cuda import logs as cuda_logs
 from envbuilder.cuda.packages import CONDA_CUDNN, CONDA_MARKER, CONDA_TOOLKIT, WHEEL_CUDNN, WHEEL_RUNTIME
@@ -9,7 +11,7 @@ from envbuilder.frameworks import mentions
 from envbuilder.frameworks.identify import identify
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.model.channels import channel_among
-from envbuilder.model.kinds import Framework
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, Framework
 from envbuilder.model.stack import BuildSource, ListedPackage, PartialStack
 from envbuilder.model.versions import numbers, parse_cudnn
 from envbuilder.system.pasted import Pasted, squash
@@ -44,6 +46,26 @@ _ANY_FAILURE = (
 _MOST_ERROR_LINES = 200
 _NOISE_REACH = 200  # characters after an error line's start in which known noise excuses it
 _LONGEST_QUOTE = 300
+
+
+class Told(NamedTuple):
+    """What the user says of a text's stack. It wins over the text."""
+
+    versions: Mapping[Framework, str] = {}
+    frameworks: tuple[Framework, ...] = ()  # the only ones that the text is about, besides those in `versions`
+
+    def applied_to(self, stack: PartialStack) -> PartialStack:
+        """Return a stack with these versions, and without the frameworks that the text is not about."""
+        kept = {each: version for each, version in stack.versions.items() if each in (self.frameworks or FRAMEWORKS)}
+        told = stack.with_versions(kept | dict(self.versions))
+        if told.lead == stack.lead or not stack.version:
+            return told
+        return told._replace(source=None, package="", channel=None, conda_build="")  # those were another's
+
+    def subjects(self, stack: PartialStack, text: str) -> tuple[Framework, ...]:
+        """Return the frameworks that a text with this stack is about, whether or not their versions are known."""
+        known = {*self.frameworks, *stack.versions} or mentions.frameworks_in_text(text)
+        return tuple(each for each in FRAMEWORKS if each in known) or (DEFAULT_FRAMEWORK,)
 
 
 class LogFacts:

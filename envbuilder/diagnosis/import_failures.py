@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog, Pairing
 from envbuilder.cuda.names import DRIVER_FILES, library_of_file
+from envbuilder.diagnosis.rebuild import framework_flags
 from envbuilder.diagnosis.signatures import phrase_spans, sightings_in
-from envbuilder.frameworks.tensorflow.companions import IMPORT_FAILURES_FILE
-from envbuilder.frameworks.tensorflow.names import TITLE
 from envbuilder.model.codes import Cause
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import FLAGS, FRAMEWORKS, TITLES, Framework
 from envbuilder.model.specifiers import bound_of, normalise, satisfies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import show
@@ -20,6 +20,7 @@ from envbuilder.system.pasted import Pasted
 from envbuilder.system.textio import package_toml
 
 _GENERAL_FILE = Path(__file__).parent / "data" / "imports.toml"
+_FRAMEWORKS_FOLDER = Path(__file__).parent.parent / "frameworks"
 _MISSING_LIBRARY = r"(?P<file>(?P<stem>[\w.+-]+?)\.so[.\d]*): cannot open shared object"
 _TRACED_MODULE = r"site-packages[/\\](\w+)"
 
@@ -70,30 +71,33 @@ def _general() -> Json:
 
 
 @functools.cache
-def known_failures() -> list[Json]:
-    """Return the rows that tell a failure by its words, the framework's first."""
-    return [*package_toml(IMPORT_FAILURES_FILE)["failure"], *_general()["failure"]]
+def known_failures(*frameworks: Framework) -> list[Json]:
+    """Return the rows that tell a failure by its words, those of these frameworks first."""
+    files = [_FRAMEWORKS_FOLDER / framework / "data" / _GENERAL_FILE.name for framework in frameworks]
+    return [*(row for file in files for row in package_toml(file)["failure"]), *_general()["failure"]]
 
 
 def _from_pairings(failed: FailedImport) -> Explanation | None:
     """Find a companion that is not at its version: the package itself, or one that the traceback goes through."""
     traced = [normalise(module) for module in re.findall(_TRACED_MODULE, failed.text)]
     for package in dict.fromkeys([normalise(failed.package), *traced]):
-        for pairing in failed.catalog.of("tensorflow").pairings:
-            is_relevant = pairing.package == package and package in failed.versions and pairing.is_about(failed.stack)
-            if is_relevant and (explanation := _broken_pairing(pairing, failed)):
-                return explanation
+        for framework in failed.stack.versions if package in failed.versions else ():
+            for pairing in failed.catalog.of(framework).pairings:
+                is_relevant = pairing.package == package and pairing.is_about(failed.stack.only(framework))
+                if is_relevant and (explanation := _broken_pairing(pairing, framework, failed)):
+                    return explanation
     return None
 
 
-def _broken_pairing(pairing: Pairing, failed: FailedImport) -> Explanation | None:
+def _broken_pairing(pairing: Pairing, framework: Framework, failed: FailedImport) -> Explanation | None:
     version = failed.versions[pairing.package]
     is_about_cuda = bool(pairing.cuda or pairing.cudnn)
     cause: Cause = "cuda-version-mismatch" if is_about_cuda else "python-dependency"
-    beside = f"CUDA {show(failed.stack.cuda)}" if is_about_cuda else f"{TITLE} {failed.stack.tensorflow}"
+    beside = f"CUDA {show(failed.stack.cuda)}" if is_about_cuda else failed.stack.only(framework).title
     message = f"{pairing.package} {version} does not go with {beside} ({pairing.reason})"
     if pairing.versions is None:
-        return Explanation(cause, message, f"replace it in the manifest, or choose another {TITLE} with --tf")
+        fix = f"replace it in the manifest, or choose another {TITLES[framework]} with {FLAGS[framework]}"
+        return Explanation(cause, message, fix)
     if pairing.versions and not satisfies(version, pairing.versions):
         return Explanation(cause, message, f'{failed.add_command} "{pairing.package}{pairing.versions}"')
     for requirement in pairing.needs:
@@ -106,7 +110,7 @@ def _broken_pairing(pairing: Pairing, failed: FailedImport) -> Explanation | Non
 
 def _from_known_words(failed: FailedImport) -> Explanation | None:
     flat = Pasted(failed.text).flat
-    for row in known_failures():
+    for row in known_failures(*failed.stack.versions):
         if phrase_spans(row["phrases"], flat):
             fix = row["fix"].format(add=failed.add_command, create=failed.create_command)
             return Explanation(row["cause"], row["message"], fix)
@@ -119,6 +123,9 @@ def _from_missing_module(failed: FailedImport) -> Explanation | None:
     if not module or "." in module:
         return None
     message = f"it needs the module {module}, and no installed package has that"
+    if module in FRAMEWORKS:
+        frameworks = [each for each in FRAMEWORKS if each == module or each in failed.stack.versions]
+        return Explanation("python-dependency", message, failed.create_command + framework_flags(frameworks))
     if requirement := _general()["modules"].get(module):
         return Explanation("python-dependency", message, f'{failed.add_command} "{requirement}"')
     fix = f"add the package that has it; if that is of the same name: {failed.add_command} {normalise(module)}"
@@ -149,7 +156,7 @@ def _from_signatures(failed: FailedImport) -> Explanation | None:
     fatal = [signature for signature in signatures if signature.cause in ("python-dependency", "system-library")]
     if not fatal:
         return None
-    signature = max(fatal, key=lambda each: each.weight)
+    signature = max(fatal, key=lambda each: each.weight).worded_for([failed.stack.lead])
     if signature.cause == "system-library":
         return Explanation(signature.cause, signature.message, signature.fix)
     message = f"it does not suit the version of {signature.about or 'a package that it uses'} that is installed"
@@ -157,11 +164,11 @@ def _from_signatures(failed: FailedImport) -> Explanation | None:
 
 
 def _other_versions(failed: FailedImport) -> str:
-    release = failed.stack.tensorflow
-    day = failed.catalog.of("tensorflow").date_of(release)
+    lead = failed.stack.only(failed.stack.lead)
+    day = failed.catalog.of(lead.lead).date_of(lead.version)
     return (
         f"try another release of it, or the packages of a day on which it worked: "
-        f"{failed.create_command} --as-of DATE ({TITLE} {release} is of {day})"
+        f"{failed.create_command} --as-of DATE ({lead.title} is of {day})"
     )
 
 

@@ -1,6 +1,7 @@
-"""Read an environment's framework and CUDA files, and give the rules a catalogue of those very files."""
+"""Read the files of one of an environment's frameworks and of its CUDA, and give the rules a catalogue of them."""
 
 import functools
+import os
 import re
 import sys
 from dataclasses import replace
@@ -9,12 +10,12 @@ from pathlib import Path
 from envbuilder.catalog.fatbin import main_code
 from envbuilder.catalog.model import Build, Catalog, Library
 from envbuilder.catalog.scanner import scan_binary
-from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_files, library_of_file
+from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_of_file
 from envbuilder.diagnosis.python_environment import PythonEnvironment
-from envbuilder.frameworks.identify import identify
-from envbuilder.frameworks.tensorflow.installed import installed_build
+from envbuilder.diagnosis.search_path import linux_search_path, windows_search_path
+from envbuilder.frameworks.installed import FILES_OF, site_with
 from envbuilder.machine.model import Machine
-from envbuilder.model.kinds import LibraryKind
+from envbuilder.model.kinds import Framework, LibraryKind, Source
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, numbers, parse_cudnn, show
 from envbuilder.system import processes
@@ -29,37 +30,62 @@ _CUDA_IN_PATH = r"\.so\.(?P<file>\d+\.\d+)\.\d+$|[\\/]v(?P<folder>\d+\.\d+)[\\/]
 
 
 class InstalledStack:
-    """The stack that an environment really holds, on this machine.
+    """One framework as an environment really holds it, with the CUDA that it would load on this machine.
 
     Each fact is worked out when a check first asks for it, so a failure costs only the checks that need it.
     """
 
-    def __init__(self, environment: PythonEnvironment, machine: Machine, general_catalog: Catalog) -> None:
+    def __init__(
+        self,
+        framework: Framework,
+        listed: PartialStack,
+        environment: PythonEnvironment,
+        machine: Machine,
+        general_catalog: Catalog,
+    ) -> None:
+        self.framework = framework
         self.environment = environment
         self.machine = machine
         self.general_catalog = general_catalog
-        # What the names and versions of its packages say.
-        self.listed = identify(environment.packages, machine.platform)._replace(python=environment.version)
+        self.listed = listed._replace(python=environment.version)  # what the names and versions of its packages say
+        self.site = site_with(framework, environment.sites)
+        self._files = FILES_OF[framework]
+
+    @functools.cached_property
+    def search_path(self) -> list[Path]:
+        """The folders in which the framework looks for a library, in order."""
+        environment = self.environment
+        if sys.platform == "win32":
+            of_loader = windows_search_path(environment.python, environment.program_folders)
+            return [self.site / "torch" / "lib", *of_loader] if self.site and self.framework == "torch" else of_loader
+        opener = self._files.cuda_opener(self.site) if self.site else None
+        of_loader = linux_search_path(environment.python, opener, environment.variables)
+        return [*of_loader, *environment.library_folders] if self._files.FINDS_OWN_LIBRARIES else of_loader
+
+    def resolve(self, file_name: str) -> Path | None:
+        """Return the file that would be loaded for this name."""
+        return next((folder / file_name for folder in self.search_path if os.path.isfile(folder / file_name)), None)
 
     @functools.cached_property
     def build(self) -> Build | None:
         """The framework's build, scanned from its installed files."""
-        site = self.environment.framework_site
-        if not site or not self.listed.tensorflow:
+        if not self.site or not self.listed.version:
             return None
-        return installed_build(site, self.listed, self.machine.platform)
+        build = self._files.installed_build(self.site, self.listed, self.machine.platform)
+        source: Source = "conda" if self.listed.source == "conda" else "pypi"
+        return build and build._replace(source=source, is_installed=True)
 
     @functools.cached_property
     def wanted_files(self) -> dict[str, str]:
         """The name of the file that the framework opens for each library."""
         if not self.build or not self.build.code:
             return {}
-        return library_files(self.build.cuda, self.build.cudnn, self.machine.os)
+        return self._files.opened_files(self.build, self.machine.os)
 
     @functools.cached_property
     def resolved_files(self) -> dict[str, Path | None]:
         """The file that would be loaded for each library; None where there is none."""
-        resolved = {library: self.environment.resolve(name) for library, name in self.wanted_files.items()}
+        resolved = {library: self.resolve(name) for library, name in self.wanted_files.items()}
         if cudnn := resolved.get("cudnn"):  # it finds its own parts beside itself
             for library, name in self.wanted_files.items():
                 beside = cudnn.with_name(name)
@@ -70,7 +96,7 @@ class InstalledStack:
     def file_of_any_version(self, library: str) -> Path | None:
         """Return a file of this library that the environment or the search path has, whatever its version."""
         pattern = file_name(library, "*", self.machine.os)
-        for folder in (*self.environment.library_folders, *self.environment.search_path):
+        for folder in (*self.environment.library_folders, *self.search_path):
             # The shortest name is the one that programs ask for.
             for path in sorted(folder.glob(pattern), key=lambda path: len(path.name)):
                 if library_of_file(path.name) == library and path.is_file():

@@ -13,6 +13,7 @@ from envbuilder.frameworks.tensorflow.installed import runtime_dlls
 from envbuilder.frameworks.tensorflow.xla_search import XlaSearch
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import TITLES
 from envbuilder.system import processes
 
 _PTXAS_SECONDS = 20
@@ -23,8 +24,8 @@ def check_driver_library(installed: InstalledStack) -> Iterator[Finding]:
     environment = installed.environment
     is_windows = installed.machine.os == "windows"
     name = DRIVER_FILES["windows" if is_windows else "linux"]
-    loaded = environment.resolve(name)
-    strays = _stray_drivers_on_windows(environment, name) if is_windows else _stray_drivers_on_linux(environment, name)
+    loaded = installed.resolve(name)
+    strays = _stray_drivers_on_windows(installed, name) if is_windows else _stray_drivers_on_linux(installed, name)
     for path in strays:
         if _is_reported_as_shadowing(path, installed.machine):
             continue
@@ -37,16 +38,16 @@ def check_driver_library(installed: InstalledStack) -> Iterator[Finding]:
             yield finding("libcuda-shadowed", "warning", message, fix)
 
 
-def _stray_drivers_on_windows(environment: PythonEnvironment, name: str) -> list[Path]:
+def _stray_drivers_on_windows(installed: InstalledStack, name: str) -> list[Path]:
     """Return every copy outside System32, since programs differ in the order in which they search."""
-    copies = [folder / name for folder in dict.fromkeys(environment.search_path) if (folder / name).is_file()]
+    copies = [folder / name for folder in dict.fromkeys(installed.search_path) if (folder / name).is_file()]
     return [path for path in copies if path.parent.name.lower() != "system32"]
 
 
-def _stray_drivers_on_linux(environment: PythonEnvironment, name: str) -> list[Path]:
+def _stray_drivers_on_linux(installed: InstalledStack, name: str) -> list[Path]:
     """Return the copy that is loaded, if it is a toolkit's stub or lies inside the environment."""
-    path = environment.resolve(name)
-    if path and ("stubs" in path.resolve().parts or environment.owns(path)):
+    path = installed.resolve(name)
+    if path and ("stubs" in path.resolve().parts or installed.environment.owns(path)):
         return [path]
     return []
 
@@ -79,7 +80,7 @@ def _fault_of_library(library: str, installed: InstalledStack) -> Finding | None
             return finding("library-outside", "warning", message, f"take {loaded.parent} off the library path")
         return None
     if own_folder:
-        message = f"{name} is in {own_folder}, where TensorFlow does not look"
+        message = f"{name} is in {own_folder}, where {TITLES[installed.framework]} does not look"
         fix = f"{_command_that_adds_to_search_path(own_folder)}\nor: envbuilder create"
         return finding("library-missing", "error", message, fix)
     if other := installed.file_of_any_version(library):
@@ -95,14 +96,14 @@ def _command_that_adds_to_search_path(folder: Path) -> str:
 
 def check_windows_dlls(installed: InstalledStack) -> Iterator[Finding]:
     """Report several toolkits on PATH, and DLLs that are needed besides CUDA's and are missing."""
-    if installed.machine.os != "windows":
+    if installed.machine.os != "windows" or installed.framework != "tensorflow":  # PyTorch brings its DLLs
         return
     yield from _several_toolkits(installed.environment)
     needed = runtime_dlls(installed.listed.release)
     if needs_zlibwapi(installed.cudnn):
         needed.append(ZLIB_DLL)
     for name in needed:
-        if not installed.environment.resolve(name) and (item := missing_library(name)):
+        if not installed.resolve(name) and (item := missing_library(name)):
             yield item
 
 
@@ -117,10 +118,10 @@ def _several_toolkits(environment: PythonEnvironment) -> Iterator[Finding]:
 
 
 def check_xla_tools(installed: InstalledStack) -> Iterator[Finding]:
-    """Report that XLA will not find libdevice or ptxas, or will take a ptxas from outside the environment."""
+    """Report that TensorFlow's XLA will not find libdevice or ptxas, or will take a ptxas from elsewhere."""
     environment = installed.environment
     build = installed.build
-    if not build or not build.code:
+    if not build or not build.code or installed.framework != "tensorflow":
         return
     search = XlaSearch(
         build.minor, environment.variables, environment.prefix, environment.sites, environment.program_folders

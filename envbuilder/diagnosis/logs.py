@@ -1,7 +1,7 @@
 """Find the causes of a failure in a text. Signatures and the rules each give suspects, and each checks the other."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
@@ -9,8 +9,9 @@ from envbuilder.cuda.logs import LIBRARY_FILE
 from envbuilder.cuda.missing import file_at_fault, file_in_its_place, missing_library
 from envbuilder.cuda.names import library_of_file
 from envbuilder.diagnosis.clashes import clashes_in_list
-from envbuilder.diagnosis.facts import LogFacts, opened_libraries, packages_in, read_stack
+from envbuilder.diagnosis.facts import LogFacts, Told, opened_libraries, packages_in, read_stack
 from envbuilder.diagnosis.signatures import Signature, signatures
+from envbuilder.frameworks import memory
 from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.tensorflow import logs as tensorflow_logs
 from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
@@ -19,6 +20,7 @@ from envbuilder.machine.model import Machine
 from envbuilder.machine.text import read_machine
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
+from envbuilder.model.kinds import Framework
 from envbuilder.model.stack import PartialStack
 from envbuilder.selection.rules import cases_of, judge
 
@@ -63,6 +65,8 @@ _MOST_LIBRARY_MENTIONS = 500
 _MOST_LIBRARY_QUOTES = 4
 _ERROR_CODE_REACH = 20  # characters after a library's name in which its error code stands
 
+_NOTHING_TOLD = Told()
+
 _NEARLY_FULL = 0.85
 _ALMOST_NO_MEMORY_MIB = 600
 _MOST_MEMORY_QUOTES = 2
@@ -74,6 +78,7 @@ class Diagnosis(NamedTuple):
     machine: Machine
     stack: PartialStack
     findings: list[Finding]  # likeliest cause first
+    frameworks: tuple[Framework, ...]  # those that it is about, whether or not the stack has their versions
 
 
 class _Suspect(NamedTuple):
@@ -91,22 +96,26 @@ def diagnose_text(
     machine: Machine | None = None,
     stack: PartialStack | None = None,
     gpu_expected: bool = True,
+    told: Told = _NOTHING_TOLD,
 ) -> Diagnosis:
     """Return the likely causes of the failure that a log, a traceback or a whole post shows.
 
-    `machine` and `stack` are what the caller knows; they win over the text. Nothing is read from this machine.
+    `machine`, `stack` and `told` are what the caller knows; they win over the text. Nothing is read from this machine.
     """
     log = LogFacts(text)
-    case, *_ = cases_of(_machine_of(log, machine), stack or read_stack(log.pasted), catalog)
-    faults = [*_from_missing_libraries(log, case.stack), *_from_rules(log, case), *_from_machine(case.machine)]
+    stack = told.applied_to(stack or read_stack(log.pasted))
+    frameworks = told.subjects(stack, log.pasted.text)
+    machine = _machine_of(log, machine)
+    case, *_ = cases_of(machine, stack, catalog)
+    faults = [*_from_missing_libraries(log, stack), *_from_rules(log, stack, case), *_from_machine(machine)]
     suspects = [_beside_its_symptoms(fault, log) for fault in faults]
-    suspects += _from_signatures(log, case, faults)
-    suspects += _from_memory_figures(log, case.machine)
+    suspects += _from_signatures(log, case, faults, frameworks)
+    suspects += _from_memory_figures(log, machine, frameworks)
     if not gpu_expected:  # the GPU was hidden on purpose
         suspects = [suspect for suspect in suspects if suspect.finding.cause not in _NO_GPU_CAUSES]
     if not any(suspect.is_error for suspect in suspects):
-        suspects += _unrecognised(log, case, suspects)
-    return Diagnosis(case.machine, case.stack, _likeliest_first(suspects))
+        suspects += _unrecognised(log, machine, stack, suspects)
+    return Diagnosis(machine, stack, _likeliest_first(suspects), frameworks)
 
 
 def _machine_of(log: LogFacts, known: Machine | None) -> Machine:
@@ -127,14 +136,14 @@ def _likeliest_first(suspects: list[_Suspect]) -> list[Finding]:
     return list(distinct.values())
 
 
-def _unrecognised(log: LogFacts, case: Case, suspects: list[_Suspect]) -> Iterator[_Suspect]:
+def _unrecognised(log: LogFacts, machine: Machine, stack: PartialStack, suspects: list[_Suspect]) -> Iterator[_Suspect]:
     """Say so if a text in which no error was recognised shows a failure all the same, or shows nothing at all."""
     fix = "run `envbuilder doctor` on that machine, or give the whole log, from the import on"
     if log.failure_line:
         message = "not recognised: this failure is none that envbuilder knows"
         yield _Suspect(_SCORE_UNKNOWN_FAILURE, finding("not-recognised", "warning", message, fix, log.failure_line))
-    elif not (suspects or log.shows_gpu_in_use or log.went_on or case.stack.tensorflow or case.machine.gpus):
-        message = "not recognised: the text shows nothing of TensorFlow or a GPU"
+    elif not (suspects or log.shows_gpu_in_use or log.went_on or stack.version or machine.gpus):
+        message = "not recognised: the text shows nothing of a framework or a GPU"
         yield _Suspect(_SCORE_NOTHING_SHOWN, finding("not-recognised", "note", message, fix))
 
 
@@ -178,10 +187,10 @@ def _missing_libraries(log: LogFacts, stack: PartialStack) -> list[Finding]:
     return list(by_library.values())
 
 
-def _from_rules(log: LogFacts, case: Case) -> Iterator[_Suspect]:
+def _from_rules(log: LogFacts, stack: PartialStack, case: Case) -> Iterator[_Suspect]:
     """Yield what the rules have against the stack, weighed by what the log shows."""
     jit_notice = log.lines_of(tensorflow_logs.JIT_NOTICE)
-    for item in [*clashes_in_list(packages_in(log.pasted)), *judge(case.machine, case.stack, case.catalog)]:
+    for item in [*clashes_in_list(packages_in(log.pasted)), *judge(case.machine, stack, case.catalog)]:
         if item.severity == "error":
             yield _from_broken_rule(item, log)
         elif item.code == "runs-on-jit" and jit_notice and not log.went_on and _has_gpu_beyond_toolkit(case):
@@ -229,11 +238,13 @@ def _beside_its_symptoms(fault: _Suspect, log: LogFacts) -> _Suspect:
     return _Suspect(score, item)
 
 
-def _from_signatures(log: LogFacts, case: Case, faults: list[_Suspect]) -> Iterator[_Suspect]:
+def _from_signatures(
+    log: LogFacts, case: Case, faults: list[_Suspect], frameworks: Sequence[Framework]
+) -> Iterator[_Suspect]:
     """Yield each known message: as noise, as something overcome, as a consequence of another cause, or as a cause."""
     established = _established_causes(log, faults)
     for general, lines in log.sightings:
-        signature = _in_case(general, case)
+        signature = _in_case(general, case).worded_for(frameworks)
         if signature.is_harmless:
             yield _Suspect(_SCORE_HARMLESS, signature.finding("note", lines))
         elif _was_overcome(signature, log):
@@ -243,7 +254,7 @@ def _from_signatures(log: LogFacts, case: Case, faults: list[_Suspect]) -> Itera
             yield _Suspect(signature.weight, consequence.finding("warning", lines))
         else:
             yield _Suspect(signature.weight, signature.finding("error", lines))
-            yield from _further_suspects(signature, lines, log)
+            yield from _further_suspects(signature, lines, log, frameworks)
 
 
 def _established_causes(log: LogFacts, faults: list[_Suspect]) -> set[Cause]:
@@ -277,17 +288,19 @@ def _is_consequence(signature: Signature, established: set[Cause]) -> bool:
     return any(cause in established for cause in signature.explained_by)
 
 
-def _further_suspects(signature: Signature, lines: list[str], log: LogFacts) -> Iterator[_Suspect]:
+def _further_suspects(
+    signature: Signature, lines: list[str], log: LogFacts, frameworks: Sequence[Framework]
+) -> Iterator[_Suspect]:
     """Yield the other causes that a message can have, unless the text shows their own messages too."""
     by_code = {known.code: known for known in signatures()}
     for place, code in enumerate(signature.also, start=1):
         if not log.lines_of(code):
-            other = by_code[code]
+            other = by_code[code].worded_for(frameworks)
             less_likely = other._replace(message=f"less likely: {other.message}")
             yield _Suspect(signature.weight - place, less_likely.finding("warning", lines))
 
 
-def _from_memory_figures(log: LogFacts, machine: Machine) -> Iterator[_Suspect]:
+def _from_memory_figures(log: LogFacts, machine: Machine, frameworks: Sequence[Framework]) -> Iterator[_Suspect]:
     """Yield a suspect if memory ran out, and figures show that it was gone before the program started."""
     if not any(problem.signature.cause == "gpu-memory" for problem in log.problems):
         return
@@ -301,5 +314,5 @@ def _from_memory_figures(log: LogFacts, machine: Machine) -> Iterator[_Suspect]:
     evidence += [log.pasted.quote(*figure.span()) for figure in low_figures[:_MOST_MEMORY_QUOTES]]
     if evidence:
         message = "almost none of the GPU's memory was free"
-        item = finding("gpu-memory-held", "error", message, tensorflow_logs.MEMORY_FIX, *evidence)
+        item = finding("gpu-memory-held", "error", message, memory.shortage_fix(frameworks), *evidence)
         yield _Suspect(_SCORE_MEMORY_HELD, item)

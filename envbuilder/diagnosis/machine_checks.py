@@ -2,11 +2,12 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from envbuilder.frameworks.tensorflow.logs import MEMORY_FIX, MEMORY_LIMIT_FIX
+from envbuilder.frameworks.memory import shortage_fix
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.findings import Finding, finding
+from envbuilder.model.kinds import Framework
 
 _SMALL_MEMORY_MIB = 2500
 # With less free than either of these, a program will not even start.
@@ -20,7 +21,7 @@ _TDR_LEVEL_OFF = 0
 _TDR_DEFAULT_SECONDS = 2
 
 
-def check_gpu_memory(machine: Machine) -> Iterator[Finding]:
+def check_gpu_memory(machine: Machine, frameworks: Sequence[Framework]) -> Iterator[Finding]:
     """Report each GPU whose memory is small, or more than half taken."""
     for gpu in machine.gpus:
         total = gpu.memory_mib
@@ -28,16 +29,17 @@ def check_gpu_memory(machine: Machine) -> Iterator[Finding]:
             continue
         used = gpu.used_mib or sum(size or 0 for _, _, size in gpu.processes)
         if used > total / 2:
-            yield _memory_held(gpu, used, total)
+            yield _memory_held(gpu, used, total, frameworks)
         if total < _SMALL_MEMORY_MIB:
-            yield finding("gpu-memory-small", "warning", f"the {gpu.name} has only {total} MiB of memory", MEMORY_FIX)
+            message = f"the {gpu.name} has only {total} MiB of memory"
+            yield finding("gpu-memory-small", "warning", message, shortage_fix(frameworks))
 
 
-def _memory_held(gpu: Gpu, used: int, total: int) -> Finding:
+def _memory_held(gpu: Gpu, used: int, total: int, frameworks: Sequence[Framework]) -> Finding:
     message = f"other processes hold {used} of the {gpu.name}'s {total} MiB"
     if gpu.processes:
         message += f": {_largest_processes(gpu)}"
-    fix = f"end them, or choose another GPU with `envbuilder run --gpus N`\n{MEMORY_LIMIT_FIX}"
+    fix = shortage_fix(frameworks, first="end them, or choose another GPU with `envbuilder run --gpus N`")
     is_full = total - used < max(_LEAST_FREE_MIB, total * _LEAST_FREE_SHARE)
     return finding("gpu-memory-held", "error" if is_full else "warning", message, fix)
 

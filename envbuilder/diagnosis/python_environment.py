@@ -1,15 +1,12 @@
-"""Any Python environment, ours or not: its packages, and the library files that would be found in it."""
+"""Any Python environment, ours or not: its packages, and the folders that hold its libraries."""
 
 import functools
 import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from envbuilder.diagnosis.search_path import linux_search_path, windows_search_path
 from envbuilder.frameworks.names import framework_of
-from envbuilder.frameworks.tensorflow.installed import cuda_opener, site_with_tensorflow
 from envbuilder.model.channels import Channel, channel_among
 from envbuilder.model.errors import InputError
 from envbuilder.model.package_names import pypi_name
@@ -62,24 +59,11 @@ class PythonEnvironment:
             channel = _channel_in(record) if framework_of(pypi_name(name)) else "unknown"  # the records are large
             yield ListedPackage("conda", name, version, build, channel)
 
-    @functools.cached_property
-    def framework_site(self) -> Path | None:
-        """The site-packages folder that holds the framework."""
-        return site_with_tensorflow(self.sites)
-
     @property
     def program_folders(self) -> list[Path]:
         """The folders on PATH, each once."""
         folders = dict.fromkeys(self.variables.get("PATH", "").split(os.pathsep))
         return [Path(folder) for folder in folders if folder]
-
-    @functools.cached_property
-    def search_path(self) -> list[Path]:
-        """The folders in which the system's loader looks for a library that the framework opens, in order."""
-        if sys.platform == "win32":
-            return windows_search_path(self.python, self.program_folders)
-        opener = cuda_opener(self.framework_site) if self.framework_site else None
-        return linux_search_path(self.python, opener, self.variables)
 
     @functools.cached_property
     def library_folders(self) -> list[Path]:
@@ -89,10 +73,6 @@ class PythonEnvironment:
             of_wheels += sorted(site.glob("nvidia/*/lib"))
             of_wheels += sorted(site.glob("nvidia/*/bin"))
         return [*of_wheels, self.prefix / "lib", self.prefix / "Library" / "bin"]
-
-    def resolve(self, file_name: str) -> Path | None:
-        """Return the file that the loader would take for this name."""
-        return next((folder / file_name for folder in self.search_path if os.path.isfile(folder / file_name)), None)
 
     def owns(self, path: Path) -> bool:
         """Return whether a file, with its links followed, lies inside the environment."""

@@ -1,6 +1,6 @@
 """Suggest the command that builds a working environment, where a new stack is the cure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.diagnosis.logs import Diagnosis
@@ -8,8 +8,9 @@ from envbuilder.machine.model import Machine
 from envbuilder.machine.source import machine_flags
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, finding, without_notes
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FLAGS, Framework
 from envbuilder.model.stack import Stack
-from envbuilder.model.versions import Numbers, show
+from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.manifest import DEFAULT_NAME
 from envbuilder.selection.choose import select
 from envbuilder.selection.constraints import Constraints
@@ -31,41 +32,54 @@ _CURED_BY_REBUILDING: tuple[Cause, ...] = (
 def rebuild_advice(diagnosis: Diagnosis, catalog: Catalog, own_name: str | None) -> Finding | None:
     """Return a note with a stack that suits the machine and the command that builds it; None if that is no cure.
 
-    The user's release is kept if it can be. `own_name` names the environment if envbuilder built it.
+    The user's releases are kept if they can be. `own_name` names the environment if envbuilder built it.
     """
     if not _is_cured_by_rebuilding(diagnosis.findings):
         return None
     machine = diagnosis.machine
     target = machine.with_hidden_gpus()
-    minor = diagnosis.stack.release[:2]
-    of_same_minor = _sound_stack_of(minor, target, catalog)
-    stack = of_same_minor or _best_stack(target, catalog)
+    frameworks = diagnosis.frameworks
+    minors = {each: numbers(version)[:2] for each, version in diagnosis.stack.versions.items() if "." in version}
+    of_same_minor = _sound_stack_of(frameworks, minors, target, catalog)
+    stack = of_same_minor or _best_stack(frameworks, target, catalog)
     if not stack:
         return None
 
     if own_name:
         command = f"envbuilder create {own_name} --rebuild"
     elif of_same_minor:
-        command = f"envbuilder create {DEFAULT_NAME} --tf {show(minor)}"
+        named = framework_flags(frameworks) if len(frameworks) > len(minors) else ""
+        releases = "".join(f" {FLAGS[each]} {show(minor)}" for each, minor in minors.items())
+        command = f"envbuilder create {DEFAULT_NAME}{named}{releases}"
     else:
-        command = f"envbuilder create {DEFAULT_NAME}"
+        command = f"envbuilder create {DEFAULT_NAME}{framework_flags(frameworks)}"
     if machine.gpus and not machine.probed:
         command += machine_flags(machine)
     return finding("rebuild", "note", f"a stack that suits this machine: {stack}", command)
+
+
+def framework_flags(frameworks: Sequence[Framework]) -> str:
+    """Return the options that ask for these frameworks, each after a space. The default needs none."""
+    return "" if list(frameworks) == [DEFAULT_FRAMEWORK] else "".join(f" --framework {each}" for each in frameworks)
 
 
 def _is_cured_by_rebuilding(findings: Iterable[Finding]) -> bool:
     return any(item.cause in _CURED_BY_REBUILDING for item in without_notes(findings))
 
 
-def _sound_stack_of(minor: Numbers, machine: Machine, catalog: Catalog) -> Stack | None:
-    """Return a stack of this minor release, from PyPI, about which the rules have no doubt."""
-    if len(minor) < 2:
+def _sound_stack_of(
+    frameworks: tuple[Framework, ...], minors: Mapping[Framework, Numbers], machine: Machine, catalog: Catalog
+) -> Stack | None:
+    """Return a stack of these minor releases, from PyPI, about which the rules have no doubt."""
+    if not minors:
         return None
-    best = select([machine], Constraints(f"=={show(minor)}.*", source="pypi"), catalog).best
+    wanted = Constraints(frameworks=frameworks, source="pypi")
+    for framework, minor in minors.items():
+        wanted = wanted.with_releases(framework, f"=={show(minor)}.*")
+    best = select([machine], wanted, catalog).best
     return best.stack if best and best.verdict == "ok" else None
 
 
-def _best_stack(machine: Machine, catalog: Catalog) -> Stack | None:
-    best = select([machine], Constraints(), catalog).best
+def _best_stack(frameworks: tuple[Framework, ...], machine: Machine, catalog: Catalog) -> Stack | None:
+    best = select([machine], Constraints(frameworks=frameworks), catalog).best
     return best.stack if best else None

@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.logs import MEMORY_FIX, SIGNATURES_FILE
+from envbuilder.frameworks.memory import shortage_fix
+from envbuilder.frameworks.tensorflow.logs import SIGNATURES_FILE
 from envbuilder.model.codes import Cause
 from envbuilder.model.findings import Finding, Severity
+from envbuilder.model.kinds import TITLES, Framework
 from envbuilder.system.pasted import Pasted, squash
 from envbuilder.system.textio import package_toml
 
@@ -33,10 +35,21 @@ class Signature(NamedTuple):
     soft: bool = False
     settle: str = ""
     about: str = ""
+    other_fix: str = ""
 
     @property
     def is_harmless(self) -> bool:
         return self.cause == "harmless-warning"
+
+    def worded_for(self, frameworks: Sequence[Framework]) -> "Signature":
+        """Return it for a log of these frameworks. Without TensorFlow, one that they print too is about the first."""
+        if "tensorflow" in frameworks or not self.other_fix:
+            return self
+        fix = shortage_fix(frameworks) if self.other_fix == _MEMORY_FIX_MARK else self.other_fix
+        message, settle = (
+            text.replace(TITLES["tensorflow"], TITLES[frameworks[0]]) for text in (self.message, self.settle)
+        )
+        return self._replace(message=message, fix=fix, settle=settle)
 
     def finding(self, severity: Severity, evidence: Sequence[str]) -> Finding:
         """Return the signature as a finding, with what would settle the matter after its fix."""
@@ -54,8 +67,9 @@ class Sighting(NamedTuple):
 @functools.cache
 def signatures() -> list[Signature]:
     """Return every known message, in the order of the data file."""
-    loaded = [Signature(**row) for row in package_toml(SIGNATURES_FILE)["signature"]]
-    return [each._replace(fix=MEMORY_FIX) if each.fix == _MEMORY_FIX_MARK else each for each in loaded]
+    rows = package_toml(SIGNATURES_FILE)["signature"]
+    on_memory = {"fix": shortage_fix(["tensorflow"]), "other_fix": _MEMORY_FIX_MARK}
+    return [Signature(**row | on_memory if row.get("fix") == _MEMORY_FIX_MARK else row) for row in rows]
 
 
 def phrase_pieces(phrase: str) -> list[str]:

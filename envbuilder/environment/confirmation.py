@@ -10,9 +10,10 @@ from envbuilder.catalog.model import Build, Catalog
 from envbuilder.catalog.scans import BuildRow
 from envbuilder.environment.generation import Generation
 from envbuilder.environment.layout import OWN_FOLDER, read_versioned, site_packages_of, write_versioned
+from envbuilder.frameworks import installed
 from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.frameworks.patches import inherited_from, update_command
-from envbuilder.frameworks.tensorflow import installed
+from envbuilder.frameworks.tensorflow import installed as installed_tensorflow
 from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
 from envbuilder.frameworks.tensorflow.names import FRAMEWORK, PACKAGE
 from envbuilder.machine.model import Machine
@@ -74,9 +75,9 @@ def _scan_of(generation: Generation, progress: Progress) -> BuildRow | None:
         return cast("BuildRow | None", kept["build"])
     row = None
     progress.note(f"scanning {generation.stack.only(FRAMEWORK).title}, which is later than the catalogue")
-    if site := installed.site_with_tensorflow(site_packages_of(generation.prefix)):
+    if site := installed.site_with("tensorflow", site_packages_of(generation.prefix)):
         with contextlib.suppress(InputError):
-            row = installed.installed_row(site, generation.stack)
+            row = installed_tensorflow.installed_row(site, generation.stack)
     with contextlib.suppress(OSError):  # a read-only prefix
         write_versioned(path, {"build": row})
     return row

@@ -16,6 +16,8 @@ class CudaSet(NamedTuple):
 
 def accepts_cudnn(build: Build, version: Numbers) -> bool:
     """Return whether the build passes its own test of cuDNN: the same major, and no earlier minor."""
+    if not build.cudnn:  # its installed files do not say
+        return True
     if len(version) == 1 or len(build.cudnn) == 1:
         return version[:1] == build.cudnn[:1]
     if build.needs_same_cudnn:

@@ -1,11 +1,12 @@
 """The stack that a list of packages amounts to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from envbuilder.cuda.packages import cuda_among, cuda_majors_among, cudnn_among
 from envbuilder.frameworks.jax import identify as jax_identify
 from envbuilder.frameworks.tensorflow.identify import brings_jax, tensorflow_among
 from envbuilder.frameworks.torch.identify import torch_among
+from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import Framework, Platform
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import ListedPackage, PartialStack
@@ -15,15 +16,20 @@ Stacks = dict[Framework, PartialStack]  # each with that one framework
 
 
 def identify(
-    packages: Iterable[ListedPackage], platform: Platform | None = None, is_complete: bool = True
+    packages: Iterable[ListedPackage],
+    platform: Platform | None = None,
+    is_complete: bool = True,
+    only: Collection[Framework] = (),
 ) -> PartialStack:
     """Return the stack among `packages`. Of two with one name, the later counts.
 
     A list that `is_complete`, as a lock's or an environment's is, shows what is missing too. A PyTorch or JAX for
-    CPUs is no part of a stack in which another framework has the GPU.
+    CPUs is no part of a stack in which another framework has the GPU, unless it is among those that
+    `only` count.
     """
     by_name = _by_name(packages)
-    stacks = without_bystanders(identify_each(by_name.values(), is_complete), platform)
+    every = identify_each(by_name.values(), is_complete)
+    stacks = {each: every[each] for each in every if each in only} if only else without_bystanders(every, platform)
     stack = joined(stacks.values()) if stacks else _without_framework(by_name)
     if len(stacks) > 1 and len(cuda_majors_among(dict(stack.packages))) > 1:
         return stack._replace(cuda=(), cudnn=())  # each framework has brought its own
@@ -55,6 +61,14 @@ def without_bystanders(stacks: Stacks, platform: Platform | None) -> Stacks:
         return framework != "tensorflow" and (is_cpu_build(stack.version) or is_pypis_on_windows)
 
     return {framework: stack for framework, stack in stacks.items() if not is_for_cpus(framework)} or stacks
+
+
+def passed_over(stack: PartialStack, command: str) -> Finding:
+    """Return the note that a command has left out a framework that is not there for the GPU."""
+    message = f"{stack.title} is there too, but not for the GPU, so it was left out"
+    return finding(
+        "framework-passed-over", "note", message, f"to judge it: envbuilder {command} --framework {stack.lead}"
+    )
 
 
 def joined(stacks: Iterable[PartialStack]) -> PartialStack:

@@ -14,6 +14,7 @@ LISTED_PACKAGES = "|".join((*_OF_TORCH, torch_names.CONDA_CUDA_LABEL, torch_name
     "-", "[-_]"
 )
 
+_NAMES: dict[Framework, str] = {"tensorflow": "tensorflow|tf", "torch": "(py)?torch", "jax": "jax(lib)?"}
 # After a name: "version: ", ".__version__ ", "[cuda12]==" or nothing much.
 _UP_TO_VERSION = rf"(?:\[[\w-]+\]|[ ._]{{0,3}}version_{{0,2}})?{BEFORE_VERSION}"
 _NOT_A_BOUND = r"(?!\.?\d| (?:and|or) (?:later|newer)|\+)"
@@ -29,3 +30,9 @@ def versions_in_text(text: str) -> dict[Framework, str]:
         framework: re.search(form, text, re.IGNORECASE | re.ASCII) for framework, form in _VERSION_MENTIONS.items()
     }
     return {framework: mention[1].lower() for framework, mention in found.items() if mention}
+
+
+def frameworks_in_text(text: str) -> set[Framework]:
+    """Return PyTorch and JAX if a text has their names, unless it has TensorFlow's too."""
+    found = {framework for framework, name in _NAMES.items() if re.search(rf"(?i)\b(?:{name})\b", text)}
+    return set() if "tensorflow" in found else found

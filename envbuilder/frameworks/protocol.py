@@ -42,8 +42,8 @@ class FrameworkSupport(Protocol):
     def pins_of(self, build: Build, candidate: Candidate) -> Pins:
         """Return the requirements that give one of a candidate's builds. NVIDIA's wheels are pinned for all at once."""
 
-    def ties_for_cpus(self, platform: Platform) -> Mapping[str, str]:
-        """Return the packages that must come from a named index, if they are to bring no CUDA."""
+    def ties_for_cpus(self, platform: Platform, releases: str) -> Mapping[str, str]:
+        """Return the packages that must come from a named index, if these releases are to bring no CUDA."""
 
     def limit_on_windows(self, catalog: Catalog) -> str:
         """Say what it cannot do on native Windows; empty if WSL2 would give no more."""

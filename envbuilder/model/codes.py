@@ -327,6 +327,12 @@ CODES: dict[str, Meaning] = {
     "tensorflow-absent": Meaning(
         "python-dependency", "The environment has no TensorFlow; perhaps another one was meant."
     ),
+    "framework-absent": Meaning(
+        "python-dependency", "The environment lacks the PyTorch or JAX that was asked about; perhaps another was meant."
+    ),
+    "framework-passed-over": Meaning(
+        "advice", "A PyTorch or JAX for CPUs does no harm beside another framework that has the GPU."
+    ),
     "library-missing": Meaning(
         "missing-library", "TensorFlow lists no GPU if it cannot open any one of CUDA's libraries."
     ),
@@ -369,7 +375,7 @@ CODES: dict[str, Meaning] = {
     "display-watchdog": Meaning(
         "watchdog-timeout", "On a GPU that drives a display, a kernel is killed after a few seconds."
     ),
-    "import-failed": Meaning("unknown", "Importing TensorFlow fails in a way that matches no signature."),
+    "import-failed": Meaning("unknown", "Importing the framework fails in a way that matches no signature."),
     "rebuild": Meaning(
         "advice", "A fresh environment with this stack cures the findings about packages and libraries."
     ),

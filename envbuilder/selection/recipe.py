@@ -40,8 +40,9 @@ def _with_builds_for_cpus(recipe: Recipe, group: Group) -> Recipe:
     in_stack = group.stack.versions if group.stack.is_cpu_only else ()
     ties = dict(recipe.ties)
     for framework in (*beside, *in_stack):
-        if wanted.wish_for(framework, platform).variant:
-            ties |= support_of(framework).ties_for_cpus(platform)
+        wish = wanted.wish_for(framework, platform)
+        if wish.variant:
+            ties |= support_of(framework).ties_for_cpus(platform, wish.releases)
     return recipe._replace(pip=[*recipe.pip, *pins], ties=ties)
 
 

@@ -4,10 +4,13 @@ import pytest
 
 from envbuilder.diagnosis.import_failures import FailedImport, explain_import, known_failures
 from envbuilder.model.codes import CODES
+from envbuilder.model.kinds import FRAMEWORKS
 from envbuilder.model.stack import PartialStack
 
 OLD = PartialStack("2.10.1", (3, 10), (11, 2), (8, 1))
 NEW = PartialStack("2.22.0", (3, 13), (12, 9), (9, 10))
+TORCH = PartialStack(python=(3, 12), cuda=(12, 6), torch="2.7.1")
+JAX = PartialStack(python=(3, 12), cuda=(12, 9), jax="0.6.2")
 NO_LIBRARY = "ImportError: {}: cannot open shared object file: No such file or directory"
 THROUGH_HUB = 'File "/env/site-packages/tensorflow_hub/__init__.py"\nModuleNotFoundError'
 
@@ -25,6 +28,10 @@ CASES = {
     "undeclared": (NEW, "own=1", "No module named 'yaml'", "yaml", 'envbuilder add --env work "pyyaml"'),
     "system library": (NEW, "own=1", NO_LIBRARY.format("libgomp.so.1"), "", "apt-get install libgomp1"),
     "cuda library": (NEW, "own=1", NO_LIBRARY.format("libcudart.so.13"), "", "CUDA 12.9"),
+    "for another torch": (TORCH, "own=1", "_C.so: undefined symbol: _ZN3c104cuda9SetDeviceEi", "", "--torch"),
+    "for another jax": (JAX, "own=1", "module 'jax.random' has no attribute 'KeyArray'", "", "this JAX"),
+    "no tensorflow": (TORCH, "own=1", "", "tensorflow", "--framework tensorflow --framework torch"),
+    "unknown beside torch": (TORCH, "own=1", "No module named 'keras.engine'", "keras.engine", "PyTorch 2.7.1 is of"),
     "unknown": (OLD, "own=1", "ValueError: odd", "", "--as-of"),
 }
 
@@ -39,5 +46,5 @@ def test_the_fix_suits_the_failure(catalog, case):
 
 def test_every_known_failure_has_a_cause_and_a_fix_that_can_be_filled_in():
     causes = {meaning.cause for meaning in CODES.values()}
-    for row in known_failures():
+    for row in known_failures(*FRAMEWORKS):
         assert row["cause"] in causes and "envbuilder" in row["fix"].format(add="envbuilder", create="envbuilder")

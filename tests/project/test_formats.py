@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from envbuilder.model.errors import EnvbuilderError
 from envbuilder.model.specifiers import satisfies
+from envbuilder.project.conversion.frameworks import needed_frameworks
 from envbuilder.project.conversion.packages import sort_packages
 from envbuilder.project.conversion.stack import draft_with_stack
 from envbuilder.project.importers.formats import read_dependency_file
@@ -62,8 +63,8 @@ def test_a_damaged_file_is_converted_or_refused_with_its_name_and_format(data):
     except EnvbuilderError as error:
         assert name in str(error) and "read as" in str(error)
     else:
-        draft = draft_with_stack(imported, "linux-64")
-        sort_packages(imported, draft, has_other_release=False)
+        draft = draft_with_stack(imported, "linux-64", needed_frameworks(imported, "linux-64"))
+        sort_packages(imported, draft, overridden=())
         assert "tensorflow" not in [requirement.name for requirement in (*draft.pip, *draft.conda, *draft.preferred)]
 
 

@@ -176,7 +176,7 @@ def test_a_variables_value_stays_text(value):
 
 @pytest.mark.parametrize("channels", ["[defaults, conda-forge]", "[conda-forge, anaconda]", "[]"])
 def test_a_python_packages_pin_for_anacondas_channel_is_preferred_from_pypi(channels):
-    in_conda = ["scipy=1.4", "six", "gdal=3.0.2", "hdf5=1.10.4", "pytorch=1.7.0", "other::lib=1.0.0"]
+    in_conda = ["scipy=1.4", "six", "gdal=3.0.2", "hdf5=1.10.4", "other::lib=1.0.0"]
     packages = ", ".join(["json5=0.9.1", "pytables==3.6.1", "numpy=1.17.4", *in_conda])
     imported = import_here({"e.yml": f"channels: {channels}\ndependencies: [{packages}]"})
     assert (imported["pip"], imported["conda"]) == (["json5", "tables"], ["numpy=1.17", *in_conda])

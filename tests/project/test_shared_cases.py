@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from envbuilder.frameworks.jax.names import cuda_major_of_plugin
 from envbuilder.locking.lockfile import Lock
+from envbuilder.model.kinds import FRAMEWORKS
 from envbuilder.model.specifiers import normalise, satisfies
 from envbuilder.model.versions import numbers
 from tests.support.projects import commit
@@ -14,8 +16,7 @@ from tests.support.user import LOCK, SHARED
 pytestmark = pytest.mark.real
 
 FOLDER = SHARED / "cases" / "projects"
-ALL_CASES = json.loads((FOLDER / "expected.json").read_text()) if FOLDER.is_dir() else {}
-CASES = {name: case for name, case in ALL_CASES.items() if not case.keys() & {"torch", "jax"}}
+CASES = json.loads((FOLDER / "expected.json").read_text()) if FOLDER.is_dir() else {}
 MACHINE = ("--gpu", "T4", "--driver", "535.104.05", "--os", "linux")
 
 
@@ -35,11 +36,15 @@ def test_a_project_is_locked_with_its_own_versions(importer, name):
     importer("lock")
     case, lock = CASES[name], Lock(importer.read(LOCK), importer.project / LOCK)
     versions = {normalise(package.name): package.version for package in lock.packages}
-    versions["tensorflow"] = lock.stack.tensorflow
-    expected = case.get("keeps", {}) | {key: case[key] for key in ("tensorflow", "python") if key in case}
+    versions |= lock.stack.versions
+    stated = {key: case[key] for key in (*FRAMEWORKS, "python") if key in case}
+    assert {key for key in stated if key in versions} == {key for key in stated if stated[key]}
+    assert "jax" not in case or any(map(cuda_major_of_plugin, versions))
+    expected = case.get("keeps", {}) | {key: version for key, version in stated.items() if version not in (None, "any")}
     assert {key: versions[key] for key in expected if not satisfies(versions[key], f"=={expected[key]}.*")} == {}
-    oldest, newest = case.get("tensorflow_between", ("1", "99"))
-    assert numbers(oldest) <= numbers(lock.stack.tensorflow)[:2] <= numbers(newest)
+    if "tensorflow_between" in case:
+        oldest, newest = map(numbers, case["tensorflow_between"])
+        assert oldest <= numbers(lock.stack.tensorflow)[:2] <= newest
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "refused" in case])

@@ -77,7 +77,7 @@ def pins_of(build: Build, candidate: Candidate) -> Pins:
     return Pins(pip=[own, binary, plugin, *libraries])
 
 
-def ties_for_cpus(platform: Platform) -> dict[str, str]:
+def ties_for_cpus(platform: Platform, releases: str) -> dict[str, str]:
     return {}
 
 

@@ -5,7 +5,6 @@ import functools
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_PAIRINGS, TENSORFLOW_DATA
 from envbuilder.system.textio import package_toml
 
-IMPORT_FAILURES_FILE = TENSORFLOW_DATA / "imports.toml"
 PACKAGED_COMPANION_RUNS = TENSORFLOW_DATA / "companion_runs.json"
 
 

@@ -4,6 +4,7 @@ import re
 
 from envbuilder.frameworks.tensorflow import names
 from envbuilder.frameworks.tensorflow.releases import FIRST_WITH_GPU_IN_PLAIN_NAME
+from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import implies
 from envbuilder.model.versions import numbers
 
@@ -28,8 +29,13 @@ _NAMED_AFTER_IT = r"(tensorflow|tf|keras)-.+"
 _FOR_OTHER_GPUS = r"tensorflow-(metal|deps|directml-plugin)"
 # From the first of these Keras is a package of its own, and up to the last it has TensorFlow's minor.
 _RELEASES_THAT_FIX_KERAS = ">=2.6.dev0,<2.16"
-# The names of extras that hold a project's TensorFlow, the likeliest first.
-EXTRA_NAMES = (r".*(gpu|cuda).*", r"(.*[-_])?(tf\d?|tensorflow)([-_].*)?")
+IN_EXTRA_NAMES = r"tf\d?|tensorflow"
+# Unlike Keras 3, Probability, Datasets and TensorBoard, these have no use beside another framework alone.
+_USERS = (
+    r"tf-(keras|models-official|agents|slim)|tf2onnx|dm-sonnet|tflearn|spleeter|tensorflow-(addons|text|io|hub"
+    r"|model-optimization|decision-forests|transform|graphics|gan|recommenders|ranking)"
+)
+_KERAS_FOR_TENSORFLOW_ALONE = "<3"
 
 _OWN_IMAGE = r"(.+/)?tensorflow/tensorflow(:(?P<release>\d+\.\d+(\.\d+)?)?.*)?"
 _NVIDIA_IMAGE = r".+/nvidia/tensorflow(:(.*-tf(?P<major>[12])\b)?.*)?"
@@ -40,12 +46,6 @@ _IN_NVIDIA_IMAGE = {"1": f"{names.GPU_PACKAGE}==1.15.*", "2": f"{names.PACKAGE}>
 def says_the_release(name: str) -> bool:
     """Return whether a package's version is the release of TensorFlow that the project has."""
     return names.is_tensorflow(name) or re.fullmatch(_CONDA_VARIANTS, name) is not None
-
-
-def precedence(name: str) -> int:
-    """Return a key by which, where a file's TensorFlows disagree, the one that ran on its GPU sorts first."""
-    first = (names.GPU_PACKAGE, names.PACKAGE)
-    return first.index(name) if name in first else len(first)
 
 
 def is_conda_keras(name: str) -> bool:
@@ -72,6 +72,13 @@ def follows_the_release(name: str) -> bool:
     return re.fullmatch(_FOLLOWERS, name) is not None
 
 
+def needs_it(package: UserRequirement) -> bool:
+    """Return whether a package, as far as its name and versions tell, is of no use without TensorFlow."""
+    if is_conda_keras(package.name):
+        return implies(package.specifier, _KERAS_FOR_TENSORFLOW_ALONE)
+    return re.fullmatch(_USERS, package.name) is not None
+
+
 def is_of_the_family(name: str) -> bool:
     """Return whether a package goes with TensorFlow, so that conda's build of it would bring conda's TensorFlow."""
     return goes_with_a_release(name) or re.fullmatch(_NAMED_AFTER_IT, name) is not None
@@ -82,14 +89,14 @@ def goes_with_a_release(name: str) -> bool:
     return re.fullmatch(f"{_INNER_PARTS}|{_FOLLOWERS}|{_COMPANIONS}", name) is not None
 
 
-def requirement_of_image(image: str) -> str | None:
-    """Return the requirement that a container image stands for; None if it is not one of TensorFlow's."""
+def requirements_of_image(image: str) -> list[str]:
+    """Return the requirements that a container image stands for; none if it is not one of TensorFlow's."""
     if own := re.fullmatch(_OWN_IMAGE, image):
         release = own["release"] or ""
         wildcard = ".*" if release.count(".") == 1 else ""
         is_under_gpu_name = "-gpu" in image and numbers(release)[:2] < FIRST_WITH_GPU_IN_PLAIN_NAME
         package = names.GPU_PACKAGE if is_under_gpu_name else names.PACKAGE
-        return f"{package}=={release}{wildcard}" if release else names.PACKAGE
+        return [f"{package}=={release}{wildcard}" if release else names.PACKAGE]
     if nvidias := re.fullmatch(_NVIDIA_IMAGE, image):
-        return _IN_NVIDIA_IMAGE[nvidias["major"]]
-    return None
+        return [_IN_NVIDIA_IMAGE[nvidias["major"]]]
+    return []

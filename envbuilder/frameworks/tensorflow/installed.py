@@ -1,33 +1,32 @@
 """Where an installed TensorFlow keeps its files, and the build that those files amount to."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from envbuilder.catalog.model import Build
 from envbuilder.catalog.scans import BuildRow
+from envbuilder.cuda.names import library_files
 from envbuilder.frameworks.tensorflow import names, releases
 from envbuilder.frameworks.tensorflow.catalog import tensorflow_build
 from envbuilder.frameworks.tensorflow.scanning import FRAMEWORK_LIBRARY, build_row, scan_with_headers
-from envbuilder.model.kinds import Platform, Source
+from envbuilder.model.kinds import Platform, System
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, show
 
-# It leaves at once, since TensorFlow can hang or crash while shutting down.
-IMPORT_SCRIPT = f"import os, {names.MODULE}; os._exit(0)"
+FINDS_OWN_LIBRARIES = False
 
 _EXTENSION_MODULE = "python/_pywrap_tensorflow_internal"
 # The binaries that hold its GPU code. 1.15 to 2.1 keep them under tensorflow_core.
 _CORE_BINARIES = rf"^{names.MODULE}(_core)?/(libtensorflow_(cc|framework)\.so[.\d]*|{_EXTENSION_MODULE}\.(so|pyd))$"
 
 
-def site_with_tensorflow(sites: Iterable[Path]) -> Path | None:
-    """Return the first of an environment's site-packages folders from which TensorFlow would be imported."""
-    return next((site for site in sites if (site / names.MODULE / "__init__.py").exists()), None)
-
-
 def cuda_opener(site: Path) -> Path | None:
     """Return the binary that opens CUDA's libraries on Linux, and whose search path therefore counts."""
     return next(site.glob(f"{names.MODULE}*/lib{FRAMEWORK_LIBRARY}.so*"), None)
+
+
+def opened_files(build: Build, system: System | None) -> dict[str, str]:
+    """Return the file that is opened for each library. Without any one of them, TensorFlow lists no GPU."""
+    return library_files(build.cuda, build.cudnn, system)
 
 
 def runtime_dlls(release: Numbers) -> list[str]:
@@ -47,7 +46,4 @@ def installed_row(site: Path, listed: PartialStack) -> BuildRow | None:
 def installed_build(site: Path, listed: PartialStack, platform: Platform) -> Build | None:
     """Return the build that the files in `site` amount to; None if they hold no binaries."""
     row = installed_row(site, listed)
-    if not row:
-        return None
-    source: Source = "conda" if listed.source == "conda" else "pypi"
-    return tensorflow_build(row)._replace(source=source, platform=platform, is_installed=True)
+    return tensorflow_build(row)._replace(platform=platform) if row else None

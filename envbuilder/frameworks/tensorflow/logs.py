@@ -28,9 +28,6 @@ or set a hard limit, before anything else uses the GPU. TensorFlow 2:
 TensorFlow 1:
     options = tf.GPUOptions(per_process_gpu_memory_fraction=0.7, allow_growth=True)
     session = tf.Session(config=tf.ConfigProto(gpu_options=options))"""
-MEMORY_FIX = f"""\
-close other programs and notebook kernels that hold the GPU (nvidia-smi lists them), and use a smaller batch
-{MEMORY_LIMIT_FIX}"""
 
 GPU_IN_USE_PHRASES = (
     "Created device /job",
@@ -142,7 +139,7 @@ def cause_in_case(code: str, case: Case) -> Cause | None:
     """Return another cause for a signature where the known facts speak against its guess; otherwise None."""
     if code == "log-no-kernel" and case.gpus and min(case.gpus) >= _OLDEST_GPU_NEVER_DROPPED:
         return "gpu-too-new"
-    release = case.stack.release
+    release = case.stack.only(names.FRAMEWORK).release
     if code == "log-dll-load" and release and release < releases.FIRST_OPENING_CUDA_LATE:
         return "missing-library"  # these import CUDA's DLLs directly
     return None

@@ -52,7 +52,7 @@ def builds_for(catalog: Catalog, platform: Platform, variant: str) -> list[Build
     return [build for build in builds if (build.platform, build.variant) == (nearest_with_gpus(platform), variant)]
 
 
-def ties_for_cpus(platform: Platform) -> dict[str, str]:
+def ties_for_cpus(platform: Platform, releases: str) -> dict[str, str]:
     return {}
 
 

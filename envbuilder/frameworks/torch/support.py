@@ -15,6 +15,7 @@ from envbuilder.frameworks.protocol import Pin, Pins
 from envbuilder.frameworks.torch import names, rules
 from envbuilder.machine.model import Machine
 from envbuilder.model.kinds import ANY_VARIANT, CPU_VARIANT, LibraryKind, Platform
+from envbuilder.model.specifiers import overlap
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, show, variant_of
 
@@ -35,6 +36,7 @@ RULES: Sequence[Rule] = (
     release_rules.unknown_parts,
 )
 
+_RELEASES_WITH_NVIDIAS_WHEELS = ">=1.13"
 _NUMPY = Pin("numpy", "PyTorch does not ask for it, and warns without it")
 
 
@@ -93,9 +95,10 @@ def pins_of(build: Build, candidate: Candidate) -> Pins:
     return Pins(pip=pins, ties=names.ties_to(build.variant) if build.variant else {})
 
 
-def ties_for_cpus(platform: Platform) -> dict[str, str]:
-    """On Windows and macOS, PyPI's own builds are for CPUs."""
-    return names.ties_to(CPU_VARIANT) if platform.startswith("linux") else {}
+def ties_for_cpus(platform: Platform, releases: str) -> dict[str, str]:
+    """On Windows and macOS, PyPI's own builds are for CPUs. On Linux, its older ones keep their CUDA to themselves."""
+    brings_cuda = platform.startswith("linux") and overlap(releases, _RELEASES_WITH_NVIDIAS_WHEELS)
+    return names.ties_to(CPU_VARIANT) if brings_cuda else {}
 
 
 def limit_on_windows(catalog: Catalog) -> str:

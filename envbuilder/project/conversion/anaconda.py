@@ -30,4 +30,4 @@ def _has_wheels(requirement: UserRequirement) -> bool:
     """Return whether, as far as its name tells, a wheel can stand in for a conda package."""
     name = requirement.name
     needs_conda = known_packages.stays_in_conda(name) or known_packages.is_part_of_condas_builds(name)
-    return dumps.is_python_package(requirement) and not needs_conda and not known_packages.is_torch(name)
+    return dumps.is_python_package(requirement) and not needs_conda

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from envbuilder.model.kinds import Framework
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.importers.reasons import Changes
 
@@ -11,7 +12,8 @@ class Draft:
     """What will be written, and all that there is to say about it."""
 
     changes: Changes
-    releases: str = ""  # a specifier for the framework
+    releases: dict[Framework, str] = field(default_factory=dict)  # a specifier for each of its frameworks
+    on_cpu: set[Framework] = field(default_factory=set)  # those of them that are no part of the stack
     pythons: str = ""  # a specifier
     pip: list[UserRequirement] = field(default_factory=list)
     conda: list[UserRequirement] = field(default_factory=list)
@@ -22,3 +24,8 @@ class Draft:
     moved_from_conda: dict[str, UserRequirement] = field(default_factory=dict)
     is_complete: bool = False  # the file gives the version of every package, direct or not
     remarks: list[str] = field(default_factory=list)  # whole sentences, which come before the changes
+
+    @property
+    def in_stack(self) -> dict[Framework, str]:
+        """The releases of the frameworks that get the GPU."""
+        return {framework: releases for framework, releases in self.releases.items() if framework not in self.on_cpu}

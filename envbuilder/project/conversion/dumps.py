@@ -53,6 +53,11 @@ def is_freeze(requirements: list[UserRequirement]) -> bool:
     return is_nearly_all_pinned and len(_BENEATH_PACKAGES.intersection(pinned)) >= _ENOUGH_BENEATH_PACKAGES
 
 
+def lists_everything(imported: ImportedRequirements) -> bool:
+    """Return whether the file gives the version of every package, direct or not: a dump, a freeze or a lock."""
+    return bool(imported.locked) or is_conda_dump(imported) or is_freeze(imported.pip)
+
+
 def could_be_on_pypi(requirement: UserRequirement) -> bool:
     """Return whether PyPI allows a conda package's name, which may start or end with a sign."""
     return requirement.name[0].isalnum() and requirement.name[-1].isalnum()

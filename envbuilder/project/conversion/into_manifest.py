@@ -7,34 +7,46 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.frameworks.catalog import load_catalog
-from envbuilder.frameworks.tensorflow.names import PACKAGE, TITLE
+from envbuilder.frameworks.names import GPU_PACKAGES
+from envbuilder.frameworks.torch import in_projects as of_torch
 from envbuilder.machine.source import MachineSource
 from envbuilder.model.errors import PackageError
-from envbuilder.model.kinds import Platform, nearest_with_gpus
+from envbuilder.model.kinds import (
+    CPU_VARIANT,
+    DEFAULT_FRAMEWORK,
+    TITLES,
+    Framework,
+    Platform,
+    nearest_with_gpus,
+)
 from envbuilder.model.specifiers import overlap
 from envbuilder.model.versions import show
 from envbuilder.project.changes import ManifestChanges, default_targets
 from envbuilder.project.conversion import anaconda, dating, wheels
 from envbuilder.project.conversion.confirming import confirm_installed
 from envbuilder.project.conversion.draft import Draft
+from envbuilder.project.conversion.frameworks import needed_frameworks
 from envbuilder.project.conversion.history import last_commit_day
 from envbuilder.project.conversion.packages import followed_packages, sort_packages
 from envbuilder.project.conversion.report import FOLLOWING, ImportReport
-from envbuilder.project.conversion.stack import draft_with_stack, python_as_written, releases_as_written
+from envbuilder.project.conversion.stack import draft_with_stack, python_as_written, versions_as_written
 from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.choosing import read_file_or_folder
+from envbuilder.project.importers.extras import take_extra_of
 from envbuilder.project.importers.imported import DependencyFile
 from envbuilder.project.importers.pyproject import read_dependency_groups
-from envbuilder.project.manifest import PYPROJECT_NAME, Manifest, check_channel
+from envbuilder.project.manifest import PYPROJECT_NAME, EnvironmentSpec, Manifest, check_channel
 from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.listing import Listings, list_releases
+from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.wishes import Wish
 from envbuilder.system.progress import Progress
 from envbuilder.system.textio import read_text
 
 _CONDA_FORGE = "conda-forge"
 _NO_DEFAULTS = "nodefaults"  # a switch that stands among the channels
-_REPLACED_CHANNEL = rf"{anaconda.CHANNEL}|nvidia(/label/.+)?"
+_REPLACED_CHANNEL = rf"{anaconda.CHANNEL}|nvidia(/label/.+)?|{of_torch.CHANNEL}"
 _CONDA_FORGE_CHANNEL = rf"(.*/)?{_CONDA_FORGE}(/label/.+|/)?|{_NO_DEFAULTS}"
 
 
@@ -58,7 +70,7 @@ def import_into(
 ) -> tuple[Manifest, ImportReport]:
     """Return the manifest with the file's packages in the environment `name`, and the report. Nothing is written."""
     importer = _Importer(manifest, name, request, progress)
-    importer.keep_release()
+    importer.keep_frameworks()
     importer.keep_python()
     importer.take_packages()
     importer.find_date()
@@ -71,37 +83,64 @@ class _Importer:
     def __init__(self, manifest: Manifest, name: str, request: ImportRequest, progress: Progress) -> None:
         self._manifest, self._name, self._request, self._progress = manifest, name, request, progress
         self._path, self._imported, remarks = read_file_or_folder(request.path, manifest.root, request.platform)
-        self._draft = draft_with_stack(self._imported, request.platform, _given_pythons(request))
-        self._releases_in_file = self._draft.releases
-        self._draft.remarks += remarks
-        self._published = wheels.published_releases(load_catalog(), request.platform)
         self._editor = ManifestEditor(manifest)
         self._editor.set(name)
         self._listings: Listings | None = None
-
-        given = request.overrides.constraints.releases
-        self._has_other_release = not overlap(given, self._draft.releases)
+        self._published: wheels.Published = {}
+        self._given = given = request.overrides.constraints
         before = manifest.environments.get(name)
         self._as_of = before.constraints.as_of if before else ""
+
+        of_file = needed_frameworks(self._imported, request.platform)
+        for framework in given.named:
+            take_extra_of(framework, self._imported, request.platform)
+        needed = needed_frameworks(self._imported, request.platform)
+        frameworks = _frameworks_to_have(needed, given, before)
+        self._draft = draft = draft_with_stack(self._imported, request.platform, frameworks, _given_pythons(request))
+        draft.remarks += remarks
+        self._releases_in_file = dict(draft.releases)
+        self._overridden = [
+            each for each in draft.releases if not overlap(given.wishes[each].releases, draft.releases[each])
+        ]
+
         may_follow = before.follows == PYPROJECT_NAME if before else not manifest.text
         is_own_pyproject = self._path.resolve() == manifest.root / PYPROJECT_NAME
-        # Another release needs other versions of the companions than the file pins.
-        self._follows = may_follow and is_own_pyproject and not self._has_other_release
+        # Another release needs other versions of the companions than the file pins, and another framework other lines.
+        is_changed = self._overridden or needed != of_file or not needed <= frameworks
+        self._follows = may_follow and is_own_pyproject and not is_changed
 
-    def keep_release(self) -> None:
-        draft, given = self._draft, self._request.overrides.constraints.releases
-        if given:
-            draft.releases = given
-        later = wheels.later_patch(draft, load_catalog(), self._request.platform)
-        self._published |= {version: pythons for version, pythons in later.items() if self._may_exist(version)}
-        if not given:
-            wheels.widen_unpublished_patch(draft, self._published)
-        in_file, kept = releases_as_written(self._releases_in_file), releases_as_written(draft.releases)
-        self._write_part("tensorflow", TITLE, in_file, kept, is_overridden=bool(given))
+    def keep_frameworks(self) -> None:
+        draft, wishes = self._draft, self._given.wishes
+        in_file = versions_as_written(draft)
+        draft.releases = {each: wishes[each].releases or own for each, own in draft.releases.items()}
+        draft.on_cpu -= set(self._given.named)
+        draft.on_cpu |= {each for each in draft.releases if wishes[each].variant == CPU_VARIANT}
+        if not draft.in_stack:  # it is for the choice of a stack to say whether the targets need a GPU
+            draft.on_cpu.clear()
+        for framework in draft.in_stack:
+            self._find_published(framework)
 
-    def _may_exist(self, version: str) -> bool:
-        """Return whether the index has a release of the framework, or cannot be asked."""
-        offers = self._list([PACKAGE]).get(PACKAGE)
+        if list(draft.in_stack) != [DEFAULT_FRAMEWORK]:
+            draft.remarks.append(f"the stack has {' and '.join(TITLES[each] for each in draft.in_stack)}")
+            if not self._follows:
+                self._editor.set(self._name, frameworks=list(draft.in_stack))
+        for framework, kept in versions_as_written(draft).items():
+            self._write_part(framework, TITLES[framework], in_file[framework], kept, wishes[framework] != Wish())
+
+    def _find_published(self, framework: Framework) -> None:
+        """Learn a framework's releases, and bring the file's own to one of them."""
+        draft, catalog, platform = self._draft, load_catalog(), self._request.platform
+        published = self._published[framework] = wheels.published_releases(catalog, framework, platform)
+        later = wheels.later_patch(draft, framework, catalog, platform)
+        published |= {version: pythons for version, pythons in later.items() if self._may_exist(framework, version)}
+        if not self._given.wishes[framework].releases:
+            wheels.widen_unpublished_patch(draft, framework, published)
+            wheels.remark_if_too_old(draft, framework, published)
+
+    def _may_exist(self, framework: Framework, version: str) -> bool:
+        """Return whether the index has a release of a framework, or cannot be asked."""
+        package = GPU_PACKAGES[framework]
+        offers = self._list([package]).get(package)
         return not offers or any(offer.version == version for offer in offers)
 
     def keep_python(self) -> None:
@@ -117,7 +156,7 @@ class _Importer:
             if in_file not in ("", kept):
                 self._draft.remarks.append(f"the file has {title} {in_file}, and the command line overrides that")
         elif kept != in_file:  # the step that changed it has said why
-            self._editor.set(self._name, **{key: kept})
+            self._editor.set(self._name, **{key: kept or None})
         elif kept:
             self._draft.remarks.append(f"kept {title} {kept}")
             if self._follows:
@@ -134,7 +173,7 @@ class _Importer:
             draft.remarks.append(FOLLOWING)
             editor.set(name, follow=PYPROJECT_NAME)
             return
-        sort_packages(self._imported, draft, self._has_other_release)
+        sort_packages(self._imported, draft, self._overridden)
         if draft.installed:
             if listings := self._ask_index():
                 confirm_installed(draft, listings, self._request.platform)
@@ -217,9 +256,9 @@ class _Importer:
 
     def result(self) -> tuple[Manifest, ImportReport]:
         draft = self._draft
-        releases, python = releases_as_written(draft.releases), python_as_written(draft.pythons)
+        versions, python = versions_as_written(draft), python_as_written(draft.pythons)
         report = ImportReport(
-            self._path, self._imported.format, releases, python, self._as_of, draft.remarks, draft.changes
+            self._path, self._imported.format, versions, python, self._as_of, draft.remarks, draft.changes
         )
         return self._editor.result(), report
 
@@ -237,6 +276,18 @@ class _Importer:
         except PackageError as error:
             self._progress.note(str(error))
             return {}
+
+
+def _frameworks_to_have(needed: set[Framework], given: Constraints, before: EnvironmentSpec | None) -> set[Framework]:
+    """Return those that the file needs, with those that the command line or the manifest names.
+
+    As it does in other commands, --framework replaces the rest.
+    """
+    in_stack = set(given.named)
+    if not given.frameworks:
+        in_stack |= {*needed, *(before.constraints.named if before else ())}
+    on_cpu = {framework for framework, wish in given.wishes.items() if wish.variant == CPU_VARIANT}
+    return (in_stack or {DEFAULT_FRAMEWORK}) | on_cpu
 
 
 def _given_pythons(request: ImportRequest) -> str:

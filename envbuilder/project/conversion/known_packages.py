@@ -39,7 +39,6 @@ _BACKPORTS = _any_of("""
     argparse asyncio dataclasses enum34 funcsigs functools32 futures ipaddress pathlib subprocess32 typing wsgiref
     backports backports-(weakref|shutil-get-terminal-size|functools-lru-cache)
 """)
-_TORCH = _any_of("torch.* pytorch.* triton xformers")
 # The rest of the toolkit, and what PyTorch installs with it. Libraries that only build on CUDA are not among these.
 _MORE_OF_CUDA_ON_CONDA = _any_of("""
     cupti nccl cuda-(?!python|bindings|core|pathfinder).* cuda[0-9]+ libnpp.* libcufile.* nsight-.*
@@ -79,11 +78,6 @@ def is_installer(name: str) -> bool:
 def is_backport(name: str) -> bool:
     """Return whether a package gave an old Python a module that it would now hide."""
     return bool(_BACKPORTS.fullmatch(name))
-
-
-def is_torch(name: str) -> bool:
-    """Return whether a package is PyTorch or needs it. PyPI's PyTorch brings a CUDA of its own."""
-    return bool(_TORCH.fullmatch(name))
 
 
 def is_cuda_on_conda(conda_name: str) -> bool:

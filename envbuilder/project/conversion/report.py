@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.model.documents import Json
+from envbuilder.model.kinds import FRAMEWORKS, Framework
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.reasons import Changes
 from envbuilder.project.manifest import PYPROJECT_NAME
@@ -16,7 +17,7 @@ class ImportReport(NamedTuple):
 
     path: Path
     format: str
-    tensorflow: str  # these three are as the manifest has them, or empty
+    versions: dict[Framework, str]  # of each framework. These three are as the manifest has them, or empty
     python: str
     as_of: str
     remarks: list[str]
@@ -31,7 +32,8 @@ class ImportReport(NamedTuple):
         return {
             "file": str(self.path),
             "format": self.format,
-            "tensorflow": self.tensorflow or None,
+            "frameworks": list(self.versions),
+            **{framework: self.versions.get(framework) or None for framework in FRAMEWORKS},
             "python": self.python or None,
             "as_of": self.as_of or None,
             "changes": [

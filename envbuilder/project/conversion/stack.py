@@ -1,35 +1,59 @@
-"""Find the framework's release and the Python that a dependency file asks for."""
+"""Find the frameworks' releases and the Python that a dependency file asks for."""
 
 import re
+from collections.abc import Collection
 
-from envbuilder.frameworks.tensorflow.in_projects import precedence, says_the_release
+from envbuilder.frameworks.in_projects import framework_built_with, lines_naming
 from envbuilder.frameworks.tensorflow.names import CPU_PACKAGES
-from envbuilder.model.kinds import Platform
-from envbuilder.model.requirements import UserRequirement, with_wheel_version
-from envbuilder.model.specifiers import both, holds, implies, normalise, overlap, pinned_version
+from envbuilder.frameworks.torch.names import CONDA_PACKAGES
+from envbuilder.model.kinds import CPU_VARIANT, DEFAULT_FRAMEWORK, FRAMEWORKS, Framework, Platform
+from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.specifiers import both, holds, implies, overlap, pinned_version
 from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.conversion.draft import Draft
+from envbuilder.project.conversion.frameworks import kept_on_cpu
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
+from envbuilder.project.importers.needs import may_hold
 
 
-def draft_with_stack(imported: ImportedRequirements, platform: Platform, pythons: str = "") -> Draft:
-    """Return a draft with the file's release and Python, as meant for `platform`. `pythons` replaces the file's."""
+def draft_with_stack(
+    imported: ImportedRequirements, platform: Platform, frameworks: Collection[Framework], pythons: str = ""
+) -> Draft:
+    """Return a draft with the file's releases of `frameworks`, or of the default one, as meant for `platform`.
+
+    `pythons` replaces the file's Python.
+    """
+    wanted = set(frameworks) or {DEFAULT_FRAMEWORK}
     draft = Draft(imported.changes, pythons=pythons or imported.pythons())
-    asked = _framework_lines(imported.constrained_pip()) + _framework_lines(imported.conda)
-    locked = _framework_lines(imported.locked)
-    holding = _holding(locked + asked or _framework_lines(imported.constraints), platform, draft)
-    for line in asked:
-        if line not in holding:
-            draft.changes.add(reasons.OTHER_SYSTEM, line.text)
-    for line in holding:
-        _take_release(line, draft)
+    draft.on_cpu = kept_on_cpu(wanted, imported, platform)
+    pip = imported.constrained_pip()
+    for framework in FRAMEWORKS:
+        asked = lines_naming(framework, pip) + lines_naming(framework, imported.conda)
+        if framework in wanted:
+            lines = lines_naming(framework, imported.locked) + asked or lines_naming(framework, imported.constraints)
+            taken = _take_releases(framework, lines, platform, draft)
+        else:
+            taken = []
+        for line in asked:
+            is_unwanted = framework not in wanted and may_hold(line, platform)
+            if line not in taken:
+                draft.changes.add(reasons.OTHER_FRAMEWORK if is_unwanted else reasons.OTHER_SYSTEM, line.text)
+    for line in (*pip, *imported.conda):
+        if owner := framework_built_with(line):
+            _report_variant(owner, line, draft)
     return draft
 
 
-def is_framework(requirement: UserRequirement) -> bool:
-    """Return whether a line asks for the framework, by name or by the address of its wheel."""
-    return says_the_release(normalise(with_wheel_version(requirement).name))
+def _take_releases(
+    framework: Framework, lines: list[UserRequirement], platform: Platform, draft: Draft
+) -> list[UserRequirement]:
+    """Give the draft a framework, in the releases that its lines allow. Return the lines that hold."""
+    draft.releases[framework] = ""
+    holding = _holding(lines, platform, draft)
+    for line in holding:
+        _take_release(framework, line, draft)
+    return holding
 
 
 def minors_in(pythons: str) -> list[Numbers]:
@@ -46,14 +70,19 @@ def python_as_written(pythons: str) -> str:
 
 
 def releases_as_written(releases: str) -> str:
-    """Return a specifier as the manifest's `tensorflow`: 2.10.1, 2.10 for any of its patches, or a range."""
+    """Return a specifier as the manifest has a framework's: 2.10.1, 2.10 for any of its patches, or a range."""
     plain = re.fullmatch(r"==(?:(?P<release>\d+\.\d+\.\d+)|(?P<series>\d+\.\d+)\.\*)", releases)
     return plain["release"] or plain["series"] if plain else releases
 
 
-def _framework_lines(requirements: list[UserRequirement]) -> list[UserRequirement]:
-    lines = [with_wheel_version(requirement) for requirement in requirements if is_framework(requirement)]
-    return sorted(lines, key=lambda line: precedence(line.name))
+def versions_as_written(draft: Draft) -> dict[Framework, str]:
+    """Return the manifest's value for each of the draft's frameworks; empty where any release will do."""
+    written = {framework: releases_as_written(releases) for framework, releases in draft.releases.items()}
+    return written | {framework: _on_cpu(written[framework]) for framework in draft.on_cpu}
+
+
+def _on_cpu(written: str) -> str:
+    return f"{written}+{CPU_VARIANT}" if written else CPU_VARIANT
 
 
 def _holding(lines: list[UserRequirement], platform: Platform, draft: Draft) -> list[UserRequirement]:
@@ -70,16 +99,24 @@ def _holding(lines: list[UserRequirement], platform: Platform, draft: Draft) -> 
     return holding
 
 
-def _take_release(line: UserRequirement, draft: Draft) -> None:
-    """Narrow the draft's releases by a line. One that contradicts an earlier line is left out."""
-    releases = _final_releases(line, draft)
-    if not overlap(draft.releases, releases):
+def _take_release(framework: Framework, line: UserRequirement, draft: Draft) -> None:
+    """Narrow a framework's releases by a line. One that contradicts an earlier line is left out."""
+    earlier, releases = draft.releases[framework], _final_releases(line, draft)
+    if not overlap(earlier, releases):
         draft.changes.add(reasons.CONTRADICTED, line.text)
         return
-    if not implies(draft.releases, releases):
-        draft.releases = releases if implies(releases, draft.releases) else both(draft.releases, releases)
-    if line.url or line.path or line.name in CPU_PACKAGES:
-        draft.changes.add(reasons.OTHER_BUILD, line.text)
+    if not implies(earlier, releases):
+        draft.releases[framework] = releases if implies(releases, earlier) else both(earlier, releases)
+    if framework == "tensorflow":
+        if line.url or line.path or line.name in CPU_PACKAGES:
+            draft.changes.add(reasons.OTHER_BUILD, line.text)
+    elif line.url or line.path or line.extras or "+" in line.specifier or line.name in CONDA_PACKAGES:
+        _report_variant(framework, line, draft)
+
+
+def _report_variant(framework: Framework, line: UserRequirement, draft: Draft) -> None:
+    """Report a line that asks for one particular build of PyTorch or JAX."""
+    draft.changes.add(reasons.ON_CPU if framework in draft.on_cpu else reasons.VARIANT, line.text)
 
 
 def _final_releases(line: UserRequirement, draft: Draft) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuilder.frameworks.tensorflow.in_projects import says_the_release
-from envbuilder.frameworks.tensorflow.names import TITLE
+from envbuilder.frameworks.in_projects import framework_named_by, lines_naming
 from envbuilder.model.errors import AmbiguousImportError, InputError
-from envbuilder.model.kinds import Platform
+from envbuilder.model.kinds import FLAGS, FRAMEWORKS, TITLES, Framework, Platform
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import pinned_series
 from envbuilder.model.versions import numbers, show
@@ -49,7 +48,11 @@ class _Candidate(NamedTuple):
     @property
     def framework_lines(self) -> list[UserRequirement]:
         lines = [*self.imported.pip, *self.imported.conda, *self.imported.locked]
-        return [line for line in lines if says_the_release(line.name)]
+        return [line for line in lines if framework_named_by(line)]
+
+    @property
+    def frameworks(self) -> frozenset[Framework]:
+        return frozenset(filter(None, map(framework_named_by, self.framework_lines)))
 
     @property
     def is_only_a_pointer(self) -> bool:
@@ -79,24 +82,27 @@ def read_file_or_folder(path: Path, root: Path, platform: Platform) -> Chosen:
     read = {each.resolve() for each in (evident.path, *evident.imported.included)}
     others = ", ".join(candidate.name for candidate in candidates if candidate.path.resolve() not in read)
     remarks = [f"imported {evident.name}, and not {others}" if others else f"imported {evident.name}"]
-    remarks += _releases_elsewhere(evident, candidates)
+    for framework in FRAMEWORKS:
+        remarks += _releases_elsewhere(framework, evident, candidates)
     return Chosen(evident.path, evident.imported, remarks + [f"passed over {error}" for error in errors])
 
 
-def _releases_elsewhere(chosen: _Candidate, candidates: list[_Candidate]) -> list[str]:
-    """Return a remark for each file that limits the framework where the chosen one does not, or that alone pins it."""
-    if any(pinned_series(line.specifier) for line in chosen.framework_lines):
+def _releases_elsewhere(framework: Framework, chosen: _Candidate, candidates: list[_Candidate]) -> list[str]:
+    """Return a remark for each file that limits a framework where the chosen one does not, or that alone pins it."""
+    own_lines = lines_naming(framework, chosen.framework_lines)
+    if any(pinned_series(line.specifier) for line in own_lines):
         return []
-    is_limited = any(line.specifier for line in chosen.framework_lines)
-    lack = "does not pin" if chosen.framework_lines else "names no"
+    is_limited = any(line.specifier for line in own_lines)
+    lack = "does not pin" if own_lines else "names no"
     remarks = []
     for other in candidates:
-        lines = [line for line in other.framework_lines if line.specifier]
+        lines = [line for line in lines_naming(framework, other.framework_lines) if line.specifier]
         pin = next((line for line in lines if pinned_series(line.specifier)), None)
         if pin or (lines and not is_limited):
-            remark = f"{chosen.name} {lack} {TITLE}, but {other.name} has {(pin or lines[0]).text}; "
+            remark = f"{chosen.name} {lack} {TITLES[framework]}, but {other.name} has {(pin or lines[0]).text}; "
             if pin:
-                remark += f"`--tf {show(numbers(pinned_series(pin.specifier) or '')[:3])}` takes that release, and "
+                release = show(numbers(pinned_series(pin.specifier) or "")[:3])
+                remark += f"`{FLAGS[framework]} {release}` takes that release, and "
             remarks.append(f"{remark}`--from {other.path}` or `--import {other.path}` takes that file")
     return remarks
 
@@ -129,14 +135,18 @@ def _most_evident(candidates: list[_Candidate], platform: Platform) -> list[_Can
     def is_part_of_another(candidate: _Candidate) -> bool:
         return any(candidate.path.resolve() == path.resolve() for each in left for path in each.imported.included)
 
+    def has_customary_name(candidate: _Candidate) -> bool:
+        return re.fullmatch(_CUSTOMARY_NAME, candidate.name) is not None
+
     signs: list[Callable[[_Candidate], object]] = [
         lambda each: not each.words & unlikely_words,
         lambda each: each.framework_lines,
+        lambda each: len({other.frameworks for other in left}) > 1 and has_customary_name(each),
         lambda each: any(pinned_series(line.specifier) for line in each.framework_lines),
         lambda each: each.imported.format != DOCKERFILE.title,
         lambda each: not each.is_only_a_pointer,
         lambda each: each.words & _FOR_GPUS,
-        lambda each: re.fullmatch(_CUSTOMARY_NAME, each.name),
+        has_customary_name,
         lambda each: not is_part_of_another(each),
         lambda each: each.path.suffix == ".lock",
         lambda each: each.path.stem != "setup",  # it describes a library, and the others an environment

@@ -1,11 +1,15 @@
 """The stack that a dependency file would install today: the newest release in each range."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 
 from envbuilder.catalog.model import Catalog, Library
 from envbuilder.cuda.packages import cuda_among, is_nvidia_wheel
 from envbuilder.frameworks.builds import find_build
-from envbuilder.frameworks.identify import identify
+from envbuilder.frameworks.identify import identify, identify_each, passed_over
+from envbuilder.frameworks.in_projects import framework_named_by, frameworks_needed_by, lines_naming
+from envbuilder.frameworks.names import conda_framework_of, framework_of
 from envbuilder.frameworks.tensorflow.declared import (
     asks_for_cuda_wheels,
     build_string_in,
@@ -18,7 +22,7 @@ from envbuilder.frameworks.tensorflow.names import is_tensorflow
 from envbuilder.model.channels import channel_among
 from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import Manager, Platform
+from envbuilder.model.kinds import FLAGS, Framework, Manager, Platform
 from envbuilder.model.requirements import UserRequirement, with_wheel_version
 from envbuilder.model.specifiers import (
     both,
@@ -32,6 +36,7 @@ from envbuilder.model.specifiers import (
 )
 from envbuilder.model.stack import ListedPackage, PartialStack
 from envbuilder.model.versions import Numbers, numbers, show
+from envbuilder.project.importers.declared_releases import ReleaseTaker
 from envbuilder.project.importers.formats import read_dependency_file
 from envbuilder.project.importers.imported import ImportedRequirements
 from envbuilder.project.stack_packages import is_stack_package
@@ -41,41 +46,59 @@ Ranges = dict[str, str]  # for each package, a specifier with all that is asked 
 
 
 def declared_stack(
-    path: Path, text: str, platform: Platform, given: PartialStack, catalog: Catalog
+    path: Path, text: str, platform: Platform, given: PartialStack, catalog: Catalog, only: Collection[Framework] = ()
 ) -> tuple[PartialStack, list[Finding]]:
-    """Read the file as a solver on `platform` would. `given` is what the command line adds."""
+    """Read the file as a solver on `platform` would. `given` and `only` are what the command line adds."""
     imported = read_dependency_file(path, text, path.parent, platform)
     imported.pip = [with_wheel_version(requirement) for requirement in (*imported.pip, *imported.locked)]
     imported.constraints = [with_wheel_version(constraint) for constraint in imported.constraints]
     python = given.python or numbers(pinned_series(imported.pythons()) or "")[:2]
     marker_python = python if len(python) > 1 else _likely_python(imported, platform, catalog)
     imported.pip = [requirement for requirement in imported.pip if holds(requirement.marker, platform, marker_python)]
-    if not given.tensorflow:
-        _refuse_unknown_release(imported.pip, where=str(path))
+    _refuse_unknown_release(imported.pip, given, where=str(path))
 
     conda_ranges = bounds_on((requirement.bound for requirement in imported.conda), platform, marker_python)
     pip_ranges = _pip_ranges(imported, platform, marker_python)
     conda = _newest_packages("conda", conda_ranges, platform, python, catalog)
     pip = _newest_packages("pip", pip_ranges, platform, python, catalog)
-    stack = identify([*(_with_origin(package, imported) for package in conda), *pip])
+    taker = ReleaseTaker(imported, platform, python, catalog)
+    tensorflow = identify_each([*conda, *pip]).get("tensorflow")
+    build = find_build(catalog, tensorflow, platform) if tensorflow and tensorflow.source == "pypi" else None
+    has_cuda_wheels = asks_for_cuda_wheels(imported.pip)
+    if build and build.recipe == "wheels" and has_cuda_wheels:
+        taker.builds.append(build)
+    conda += taker.from_conda(conda_ranges)
+    packages = [*(_with_origin(package, imported) for package in conda), *pip, *taker.from_pip(pip_ranges)]
+    stack = identify(packages, platform, only=only)
     if contradictions := _contradictions(pip_ranges):
         return stack, contradictions
     if not given.tensorflow and (placeholders := placeholder_findings(pip_ranges)):
         return stack, placeholders
 
-    build = find_build(catalog, stack, platform)
-    if not build or stack.source != "pypi":
-        return stack, []
-    if asks_for_cuda_wheels(imported.pip):
+    notes = [] if only else _bystanders(packages, stack)
+    # A TensorFlow without its extra may be meant for the system's CUDA, and another release has other libraries.
+    if (stack.torch or stack.jax) and (has_cuda_wheels or not stack.tensorflow) and not given.version:
+        stack = taker.with_libraries(stack, pip_ranges)
+    if not build or not stack.tensorflow:
+        return stack, notes
+    if has_cuda_wheels:
         stack = with_cuda_wheels(stack, build, catalog)
     installed_python = python or numbers(build.patches[build.version][-1])  # else the newest that it is built for
-    return stack, missing_side_pins(stack._replace(python=installed_python), build, conda_ranges | pip_ranges, catalog)
+    unpinned = missing_side_pins(stack._replace(python=installed_python), build, conda_ranges | pip_ranges, catalog)
+    return stack, [*unpinned, *notes]
+
+
+def _bystanders(packages: list[ListedPackage], stack: PartialStack) -> list[Finding]:
+    """Return a note for each framework that would be installed without GPU code, beside one that has it."""
+    return [
+        passed_over(each, "check FILE") for name, each in identify_each(packages).items() if name not in stack.versions
+    ]
 
 
 def _likely_python(imported: ImportedRequirements, platform: Platform, catalog: Catalog) -> Numbers:
     """Return the Python to read markers for when the file fixes none: the newest on which it asks for the framework."""
     python_range = imported.pythons()
-    markers = [requirement.marker for requirement in imported.pip if is_tensorflow(requirement.name)]
+    markers = [requirement.marker for requirement in imported.pip if framework_named_by(requirement)]
     major, oldest_minor = OLDEST_PYTHON
     _, newest_minor = catalog.newest_python
     for minor in reversed(range(oldest_minor, newest_minor + 1)):
@@ -86,21 +109,25 @@ def _likely_python(imported: ImportedRequirements, platform: Platform, catalog: 
     return catalog.newest_python
 
 
-def _refuse_unknown_release(requirements: list[UserRequirement], where: str) -> None:
+def _refuse_unknown_release(requirements: list[UserRequirement], given: PartialStack, where: str) -> None:
     for requirement in requirements:
-        if is_tensorflow(requirement.name) and requirement.url and not requirement.specifier:
+        framework = framework_named_by(requirement)
+        if framework and framework not in given.versions and requirement.url and not requirement.specifier:
             problem = f"the address of {requirement.name} does not say which release it is"
-            raise InputError(problem, where=where, hint="give the release with --tf")
+            raise InputError(problem, where=where, hint=f"give the release with {FLAGS[framework]}")
 
 
 def _pip_ranges(imported: ImportedRequirements, platform: Platform, python: Numbers) -> Ranges:
     """Return what the requirements and the -c files together ask of each package that will be installed."""
     ranges = bounds_on((requirement.bound for requirement in imported.pip), platform, python)
+    for framework in {each for line in imported.pip for each in frameworks_needed_by(line)} - {"tensorflow"}:
+        if not lines_naming(framework, imported.conda):
+            ranges.setdefault(framework, "")
     constraints = bounds_on((constraint.bound for constraint in imported.constraints), platform, python)
     has_cuda_wheels = asks_for_cuda_wheels(imported.pip)
     for name, specifier in constraints.items():
         # A constraint installs nothing, but the framework brings NumPy and the like, and on request NVIDIA's wheels.
-        is_brought = not is_stack_package(name) or (has_cuda_wheels and is_nvidia_wheel(name))
+        is_brought = not (is_stack_package(name) or framework_of(name)) or (has_cuda_wheels and is_nvidia_wheel(name))
         if name in ranges or is_brought:
             ranges[name] = both(ranges.get(name), specifier)
     return ranges
@@ -152,7 +179,17 @@ def _with_origin(package: ListedPackage, imported: ImportedRequirements) -> List
     specs = [requirement.text for requirement in imported.conda if requirement.name == package.name]
     own_channels = [spec.rpartition("::")[0] for spec in specs] + [imported.origins.get(package.name, "")]
     channels = own_channels if any(own_channels) else imported.channels
-    return package._replace(build=build_string_in(specs), channel=channel_among(channels))
+    build = build_string_in(specs) if is_tensorflow(package.name) else _device_in(package, imported)
+    return package._replace(build=build, channel=channel_among(channels))
+
+
+def _device_in(package: ListedPackage, imported: ImportedRequirements) -> str:
+    """Return the start of the build string of conda's PyTorch or JAX. Unless it is told, conda takes one for CUDA."""
+    framework = conda_framework_of(package.name)
+    if not framework:
+        return ""
+    found = re.search(r"cpu|cuda[\d.]*", " ".join(line.text for line in lines_naming(framework, imported.conda)))
+    return found[0] if found else "cuda"
 
 
 def _contradictions(ranges: Ranges) -> list[Finding]:

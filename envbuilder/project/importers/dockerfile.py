@@ -6,13 +6,14 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from envbuilder.frameworks.tensorflow.in_projects import requirement_of_image, says_the_release
+from envbuilder.frameworks.in_projects import framework_named_by, requirements_of_image
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip, with_wheel_version
-from envbuilder.model.specifiers import both, holds, implies, overlap
+from envbuilder.model.specifiers import both, implies, overlap
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.dockerfile_syntax import Instruction, as_list, commands_in, instructions_in
-from envbuilder.project.importers.imported import PYTHON_MINORS, DependencyFile, ImportedRequirements
+from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
+from envbuilder.project.importers.needs import named_among
 from envbuilder.project.importers.requirements_txt import RequirementsReader
 from envbuilder.system.textio import refuse_conflicts
 
@@ -54,7 +55,7 @@ class _DockerfileReader:
         self._reader = RequirementsReader(self._imported, file.root)
         self._variables: dict[str, str] = {}
         self._copied: dict[str, str] = {}  # for a file's name in the image, its path in the project
-        self._of_image: UserRequirement | None = None
+        self._of_image: list[UserRequirement] = []
         self._installed: dict[tuple[str, str], list[UserRequirement]] = {}  # the lines that a package still meets
         self._upgrades: set[UserRequirement] = set()  # the lines that were installed with --upgrade
         self._where = ""
@@ -77,26 +78,25 @@ class _DockerfileReader:
 
     def result(self) -> ImportedRequirements:
         installed = [line for lines in self._installed.values() for line in lines]
-        self._imported.pip = [*self._left_of_image(installed), *installed]
+        left_of_image = [package for package in self._of_image if self._stays(package, installed)]
+        self._imported.pip = [*left_of_image, *installed]
         return self._imported
 
-    def _left_of_image(self, installed: list[UserRequirement]) -> list[UserRequirement]:
-        """Return the image's framework, unless an installed line replaces it. A replacement is reported."""
-        image = self._of_image
-        if not image:
-            return []
-        for line in filter(self._is_framework_here, installed):
-            if not image.specifier and line.specifier:
-                return []
-            if self._replaces(line, image):
-                if image.specifier not in ("", line.specifier):
-                    self._imported.changes.add(reasons.IMAGE_REPLACED, f"{image.text} by {line.text}")
-                return []
-        return [image]
-
-    def _is_framework_here(self, line: UserRequirement) -> bool:
-        is_framework = says_the_release(with_wheel_version(line).name)
-        return is_framework and any(holds(line.marker, self._file.platform, python) for python in PYTHON_MINORS)
+    def _stays(self, of_image: UserRequirement, installed: list[UserRequirement]) -> bool:
+        """Return whether no installed line replaces a package of the image. A framework's replacement is reported."""
+        framework = framework_named_by(of_image)
+        if not framework:
+            return all(line.name != of_image.name for line in installed)
+        for line in installed:
+            if framework not in named_among([line], self._file.platform):
+                continue
+            if not of_image.specifier and line.specifier:
+                return False
+            if self._replaces(line, of_image):
+                if of_image.specifier not in ("", line.specifier):
+                    self._imported.changes.add(reasons.IMAGE_REPLACED, f"{of_image.text} by {line.text}")
+                return False
+        return True
 
     def _replaces(self, line: UserRequirement, installed: UserRequirement) -> bool:
         """Return whether pip, given this line, would replace what is installed."""
@@ -122,9 +122,9 @@ class _DockerfileReader:
         image, _, _ = image.partition("@")  # a digest
         if python := re.fullmatch(_PYTHON_IMAGE, image):
             self._imported.python = f"=={python['minor']}.*"
-        elif requirement := requirement_of_image(image):
+        elif requirements := requirements_of_image(image):
             self._refuse_variable(image)
-            self._of_image = parse_pip(requirement, self._where)
+            self._of_image = [parse_pip(text, self._where) for text in requirements]
 
     def _read_command(self, words: list[str]) -> None:
         program = next((index for index, word in enumerate(words) if re.fullmatch(_PIP, word)), len(words))
@@ -168,7 +168,7 @@ class _DockerfileReader:
         if option in _FILE_OPTIONS:
             self._reader.read_line(f"{option} {self._in_project(value)}", self._where, self._file.path.parent, into)
         elif option in _INDEX_OPTIONS:
-            self._imported.changes.add(reasons.OPTION, option)
+            self._imported.leave_out_option(option, value)
 
     def _in_project(self, path_in_image: str) -> str:
         """Return the project's file that was copied to this path, relative to the Dockerfile."""

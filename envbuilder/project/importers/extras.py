@@ -2,18 +2,19 @@
 
 import re
 
-from envbuilder.frameworks.tensorflow.in_projects import EXTRA_NAMES, goes_with_a_release, says_the_release
-from envbuilder.model.kinds import Platform
+from envbuilder.frameworks.in_projects import framework_named_by, goes_with_a_release, is_named_for
+from envbuilder.model.kinds import FRAMEWORKS, Framework, Platform
 from envbuilder.model.requirements import UserRequirement
-from envbuilder.model.specifiers import holds
 from envbuilder.project.importers import reasons
-from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
+from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.project.importers.needs import implied_among, named_among
 
 # The words in the name of a group or a file that holds the tools of a project's developers.
 FOR_DEVELOPERS = {
     *("dev", "devel", "develop", "development", "test", "tests", "testing", "ci"),
     *("doc", "docs", "documentation", "lint", "linting", "typing"),
 }
+_FOR_GPUS = r"gpu|cuda|cu\d"
 
 
 def words_in(name: str) -> set[str]:
@@ -22,39 +23,54 @@ def words_in(name: str) -> set[str]:
 
 
 def take_extra_with_framework(imported: ImportedRequirements, platform: Platform) -> None:
-    """Add the extra that holds the framework, if the project's own dependencies do not. Report the others."""
-    holders = [name for name, group in imported.optional.items() if _has_framework(group, platform)]
-    taken = None
-    if holders and not _has_framework([*imported.pip, *imported.conda], platform):
-        for_users = [name for name in holders if not words_in(name) & FOR_DEVELOPERS]
-        taken = _likeliest({name: set(imported.optional[name]) for name in for_users or holders})
-        if for_users:
-            imported.pip += imported.optional[taken]
-            imported.changes.add(reasons.EXTRA, taken)
-        else:
-            _take_without_tools(imported, taken)
+    """Add the extra that holds a framework, if the project's own dependencies name none. Report the others."""
     for name in imported.optional:
-        if name != taken:
-            imported.changes.add(reasons.OPTIONAL, name)
+        imported.changes.add(reasons.OPTIONAL, name)
+    own = [*imported.pip, *imported.conda]
+    if named_among(own, platform):
+        return
+    implied = implied_among([*own, *imported.indirect], platform)
+    wanted = [framework for framework in FRAMEWORKS if framework in implied or not implied]
+    for_users = [framework for framework in wanted if any(map(_is_for_users, _holders(imported, framework, platform)))]
+    if found := for_users or [framework for framework in wanted if _holders(imported, framework, platform)]:
+        take_extra_of(found[0], imported, platform)
 
 
-def _take_without_tools(imported: ImportedRequirements, group: str) -> None:
+def take_extra_of(framework: Framework, imported: ImportedRequirements, platform: Platform) -> None:
+    """Add the likeliest extra that holds a framework, if there is one and the project does not name it already."""
+    holders = _holders(imported, framework, platform)
+    if not holders or framework in named_among([*imported.pip, *imported.conda], platform):
+        return
+    for_users = list(filter(_is_for_users, holders))
+    taken = _likeliest({name: set(imported.optional[name]) for name in for_users or holders}, framework)
+    imported.changes.withdraw(reasons.OPTIONAL, taken)
+    if for_users:
+        imported.pip += imported.optional[taken]
+        imported.changes.add(reasons.EXTRA, taken)
+    else:
+        _take_without_tools(imported, taken, framework)
+
+
+def _holders(imported: ImportedRequirements, framework: Framework, platform: Platform) -> list[str]:
+    return [name for name, group in imported.optional.items() if framework in named_among(group, platform)]
+
+
+def _is_for_users(group: str) -> bool:
+    return not words_in(group) & FOR_DEVELOPERS
+
+
+def _take_without_tools(imported: ImportedRequirements, group: str, framework: Framework) -> None:
     """Add the framework and its companions from a developers' group, and report its other lines."""
     imported.changes.add(reasons.PART_OF_GROUP, group)
     for line in imported.optional[group]:
-        if says_the_release(line.name) or goes_with_a_release(line.name):
+        if framework_named_by(line) == framework or goes_with_a_release(line.name, [framework]):
             imported.pip.append(line)
         else:
             imported.changes.add(reasons.REST_OF_GROUP, line.text)
 
 
-def _likeliest(holders: dict[str, set[UserRequirement]]) -> str:
+def _likeliest(holders: dict[str, set[UserRequirement]], framework: Framework) -> str:
     """Return the extra that is likeliest by its name. Of equals, one that only adds to another is passed over."""
-    named = ([name for name in holders if re.fullmatch(pattern, name, re.IGNORECASE)] for pattern in EXTRA_NAMES)
-    equals = next(filter(None, named), list(holders))
+    for_gpus = [name for name in holders if re.search(_FOR_GPUS, name, re.IGNORECASE)]
+    equals = for_gpus or [name for name in holders if is_named_for(name, framework)] or list(holders)
     return next(name for name in equals if not any(holders[other] < holders[name] for other in equals))
-
-
-def _has_framework(requirements: list[UserRequirement], platform: Platform) -> bool:
-    markers = [requirement.marker for requirement in requirements if says_the_release(requirement.name)]
-    return any(holds(marker, platform, python) for marker in markers for python in PYTHON_MINORS)

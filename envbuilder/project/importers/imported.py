@@ -8,6 +8,8 @@ from envbuilder.model.kinds import Platform
 from envbuilder.model.requirements import UserRequirement, narrowed, with_wheel_version
 from envbuilder.model.specifiers import both
 from envbuilder.model.versions import Numbers
+from envbuilder.project.importers import reasons
+from envbuilder.project.importers.indexes import OwnIndex, own_index_at
 from envbuilder.project.importers.reasons import Changes
 from envbuilder.selection.candidates import OLDEST_PYTHON
 
@@ -38,15 +40,34 @@ class ImportedRequirements:
     constraints: list[UserRequirement] = field(default_factory=list)
     # The exact versions in a lock, of indirect dependencies too.
     locked: list[UserRequirement] = field(default_factory=list)
+    indirect: list[UserRequirement] = field(default_factory=list)  # what its local packages ask for in their turn
     optional: dict[str, list[UserRequirement]] = field(default_factory=dict)  # extras and groups, by name
     channels: dict[str, str] = field(default_factory=dict)  # each with its FILE:LINE
     # In a list of installed or locked conda packages, the channel or the address that it gives for each, by name.
     origins: dict[str, str] = field(default_factory=dict)
+    own_indexes: list[OwnIndex] = field(default_factory=list)  # PyTorch's and JAX's, where it takes packages from them
     variables: dict[str, str] = field(default_factory=dict)
     as_of: str = ""  # the day after which the file itself takes no release
     is_dump: bool = False  # the format itself shows that it lists a whole conda environment
     direct: frozenset[str] | None = None  # of such a list, the names that were asked for, where that is known
     changes: Changes = field(default_factory=Changes)
+
+    def leave_out_option(self, option: str, value: str) -> None:
+        """Report one of pip's options without its value, which may hold a login."""
+        if not self._takes_own_index(option, value, replaces_pypi=option in ("-i", "--index-url")):
+            self.changes.add(reasons.OPTION, option)
+
+    def leave_out_source(self, package: str, address: str) -> None:
+        """Report that the file takes a package from the index at an address, which is empty if it is unknown."""
+        if not self._takes_own_index(f"{package} from", address, replaces_pypi=True):
+            self.changes.add(reasons.OTHER_INDEX, package)
+
+    def _takes_own_index(self, words: str, address: str, replaces_pypi: bool) -> bool:
+        index = own_index_at(address, replaces_pypi)
+        if index:
+            self.own_indexes.append(index)
+            self.changes.add(reasons.OWN_INDEX, f"{words} ...{index.ending}")
+        return index is not None
 
     def pythons(self) -> str:
         """Return a specifier with all that the file asks of Python, in its own field or as a package."""

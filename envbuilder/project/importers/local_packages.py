@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from envbuilder.frameworks.tensorflow.in_projects import says_the_release
+from envbuilder.frameworks.in_projects import framework_named_by, lines_naming
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, as_local_path
 from envbuilder.model.specifiers import both, normalise, overlap
@@ -49,13 +49,14 @@ def _take_extras(package: ImportedRequirements, line: UserRequirement) -> None:
 
 
 def _take_stack(package: ImportedRequirements, path: Path, root: Path, imported: ImportedRequirements) -> None:
-    """Add a package's framework and Python, where they do not contradict those of the importing file."""
-    own_lines = [each for each in (*imported.pip, *imported.conda) if says_the_release(each.name)]
+    """Add a package's frameworks and Python, where they do not contradict those of the importing file."""
+    own_lines = [*imported.pip, *imported.conda]
     taken = []
     for line in package.constrained_pip():
-        if not says_the_release(line.name):
-            continue
-        if all(overlap(line.specifier, each.specifier) for each in own_lines):
+        framework = framework_named_by(line)
+        if not framework:
+            imported.indirect.append(line)
+        elif all(overlap(line.specifier, each.specifier) for each in lines_naming(framework, own_lines)):
             imported.pip.append(line)
             taken.append(line.text)
         else:

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from envbuilder.model.requirements import UserRequirement, parse_pip, with_specifier
-from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.lines import (
     counted_from_root,
@@ -14,7 +13,7 @@ from envbuilder.project.importers.lines import (
     requirement_line,
 )
 from envbuilder.project.importers.locks import take_locked
-from envbuilder.project.importers.tables import Table
+from envbuilder.project.importers.tables import Table, index_addresses
 from envbuilder.system.textio import parse_json, read_text
 
 FILE_NAME = "Pipfile"
@@ -29,9 +28,11 @@ def read_pipfile(file: DependencyFile) -> ImportedRequirements:
     imported = ImportedRequirements(python=_python(document.table("requires")))
     packages = document.table("packages")
     imported.pip = _requirements(packages, file.root)
+    indexes = index_addresses(document, "source")
     for name in packages.values:
-        if any(entry.text("index") not in ("", "pypi") for entry in packages.entries(name, shorthand_for="version")):
-            imported.changes.add(reasons.OTHER_INDEX, name)
+        for index in (entry.text("index") for entry in packages.entries(name, shorthand_for="version")):
+            if index not in ("", "pypi"):
+                imported.leave_out_source(name, indexes.get(index, index))
     for category, values in document.values.items():
         if category not in _NOT_CATEGORIES and isinstance(values, dict):
             imported.optional[category] = _requirements(document.table(category), file.root)

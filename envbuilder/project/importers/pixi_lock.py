@@ -2,7 +2,7 @@
 
 import os
 
-from envbuilder.frameworks.tensorflow.in_projects import says_the_release
+from envbuilder.frameworks.in_projects import framework_named_by
 from envbuilder.model.errors import InputError
 from envbuilder.model.package_names import pypi_name
 from envbuilder.model.requirements import parse_pip
@@ -18,7 +18,7 @@ _OWN_MANIFEST = "pixi.toml"
 
 
 def read_pixi_lock(file: DependencyFile) -> ImportedRequirements:
-    """Read one environment: the default, or else the smallest that has the framework."""
+    """Read one environment: the default, or else the smallest that has a framework."""
     document = Table(parse_yaml(file.text, str(file.path)), file.path, file.text)
     environments = document.table("environments")
     if not environments.values:
@@ -32,7 +32,7 @@ def read_pixi_lock(file: DependencyFile) -> ImportedRequirements:
 
     def rank(name: str) -> tuple[bool, bool, int]:
         packages = [*read[name].conda, *read[name].pip]
-        return not any(says_the_release(each.name) for each in packages), name != _DEFAULT, len(packages)
+        return not any(map(framework_named_by, packages)), name != _DEFAULT, len(packages)
 
     chosen = min(read, key=rank)
     imported = read[chosen]

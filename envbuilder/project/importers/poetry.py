@@ -10,7 +10,7 @@ from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import ImportedRequirements
 from envbuilder.project.importers.lines import counted_from_root, git_url, path_line, requirement_line
-from envbuilder.project.importers.tables import Table
+from envbuilder.project.importers.tables import Table, index_addresses
 
 _CLAUSE = r"(?P<operator>\^|~=|~|[<>!=]=|[<>=]|)v?(?P<version>\d[\w.+!*-]*)"
 _ALTERNATIVE = r"\|\|?"
@@ -23,12 +23,15 @@ def read_poetry(poetry: Table, root: Path, imported: ImportedRequirements) -> No
     tables = {name: groups.table(name, "dependencies") for name in groups.values}
     main = [poetry.table("dependencies"), tables.pop(_MAIN_GROUP, None)]
     optional: list[UserRequirement] = []
+    indexes = index_addresses(poetry, "source")
     for table in filter(None, main):
         for name in table.values:
             if name.lower() == "python":
                 imported.python = imported.python or table.parse(name, parse_constraint)
                 continue
             for entry, requirement in _read_dependency(table, name, root, imported):
+                if entry.text("source").lower() not in ("", "pypi"):
+                    imported.leave_out_source(name, indexes.get(entry.text("source"), ""))
                 (optional if entry.values.get("optional") else imported.pip).append(requirement)
 
     extras = poetry.table("extras")
@@ -52,8 +55,6 @@ def _read_dependency(
         found.append((entry, counted_from_root(requirement, table.path.parent, root)))
         if re.search(_ALTERNATIVE, entry.text("version")):
             imported.changes.add(reasons.WIDENED, f"{name} {entry.text('version')}")
-        if entry.text("source").lower() not in ("", "pypi"):
-            imported.changes.add(reasons.OTHER_INDEX, name)
     return found
 
 

@@ -4,11 +4,10 @@ import glob
 import os
 from pathlib import Path
 
-from envbuilder.frameworks.tensorflow.in_projects import says_the_release
+from envbuilder.frameworks.in_projects import framework_named_by
 from envbuilder.model.errors import InputError, did_you_mean
 from envbuilder.model.requirements import UserRequirement, parse_pip
 from envbuilder.model.specifiers import normalise
-from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.lines import (
     counted_from_root,
@@ -20,7 +19,7 @@ from envbuilder.project.importers.lines import (
 from envbuilder.project.importers.own_extras import with_own_extras
 from envbuilder.project.importers.poetry import read_poetry
 from envbuilder.project.importers.requirements_txt import RequirementsReader
-from envbuilder.project.importers.tables import Table
+from envbuilder.project.importers.tables import Table, index_addresses
 from envbuilder.project.importers.uv_settings import read_uv_settings
 from envbuilder.system.textio import read_text
 
@@ -46,7 +45,7 @@ def read_pyproject(file: DependencyFile) -> ImportedRequirements:
         _read_dynamic(document, file, imported)
     for name, lines in (extras | _dependency_groups(document)).items():
         group = with_own_extras(lines, imported.name, extras)
-        may_be_taken = any(says_the_release(each.name) for each in group)
+        may_be_taken = any(map(framework_named_by, group))
         imported.optional[name] = sources.applied_to(group) if may_be_taken else group
     read_uv_settings(document.table("tool", "uv"), imported)
     return imported
@@ -131,6 +130,7 @@ class _Sources:
         self._document, self._root, self._imported = document, root, imported
         self._table = document.table("tool", "uv", "sources")
         self._keys = {normalise(key): key for key in self._table.values}
+        self._indexes = index_addresses(document.table("tool", "uv"), "index")
 
     def applied_to(self, requirements: list[UserRequirement]) -> list[UserRequirement]:
         applied = []
@@ -153,7 +153,7 @@ class _Sources:
             revision = source.text("rev") or source.text("tag") or source.text("branch")
             url = git_url(repository, revision, source.text("subdirectory"))
         if not url:
-            self._imported.changes.add(reasons.OTHER_INDEX, requirement.name)
+            self._imported.leave_out_source(requirement.name, self._indexes.get(source.text("index"), ""))
             return ""
         return requirement_line(requirement.name, extras, url=url, markers=[requirement.marker, source.text("marker")])
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from envbuilder.model.errors import InputError
 from envbuilder.model.requirements import UserRequirement, parse_named, parse_pip
-from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import DependencyFile, ImportedRequirements
 from envbuilder.project.importers.lines import counted_from_root
 from envbuilder.system.textio import read_text, refuse_conflicts
@@ -61,8 +60,8 @@ class RequirementsReader:
             included_into = self._imported.constraints if include["of_constraints"] else into
             self.read_included(include["name"].strip("'\""), where, folder, included_into)
         elif line.startswith("-") and not re.match(_EDITABLE_OPTION, line):
-            option, _, _ = line.split()[0].partition("=")
-            self._imported.changes.add(reasons.OPTION, option)  # without its value, which may hold a login
+            option, value, *_ = [*re.split(r"[\s=]+", line), ""]
+            self._imported.leave_out_option(option, value)
         else:
             into.append(self._parse_package(line, where, folder))
 
@@ -81,8 +80,8 @@ class RequirementsReader:
 
     def _parse_package(self, line: str, where: str, folder: Path) -> UserRequirement:
         line, *options_and_values = re.split(_OPTION_AFTER_PACKAGE, line)
-        for option in options_and_values[::2]:
-            self._imported.changes.add(reasons.OPTION, option)
+        for option, value in zip(options_and_values[::2], options_and_values[1::2], strict=True):
+            self._imported.leave_out_option(option, value)
         _, _, address = line.partition("@")
         if address.lstrip().startswith("file://"):  # `pip freeze` in a conda environment names the build folder
             return parse_named(line.strip(), where)

@@ -66,3 +66,8 @@ class Table:
         if isinstance(value, bool) or not isinstance(value, str | int):
             raise InputError(f"expected text for `{key}`", where=self.at(key))
         return str(value)
+
+
+def index_addresses(table: Table, key: str) -> dict[str, str]:
+    """Return the address of each index in a list of them, by its name, as uv, Poetry and Pipenv all write it."""
+    return {index.text("name") or index.text("url"): index.text("url") for index in table.tables(key)}

@@ -6,9 +6,11 @@ import re
 from envbuilder.model.requirements import UserRequirement, parse_pip, with_specifier
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import ImportedRequirements
-from envbuilder.project.importers.tables import Table
+from envbuilder.project.importers.indexes import own_index_at
+from envbuilder.project.importers.tables import Table, index_addresses
 
 _DATE_KEY = "exclude-newer"
+_KEYS_OF_ADDRESSES = ("index-url", "extra-index-url", "find-links")
 # These change what uv installs, and a manifest has nothing like them.
 _NOT_TAKEN = (
     r".*index.*|find-links|no-(binary|build|sources).*|prerelease|resolution|fork-strategy|torch-backend|pip"
@@ -26,7 +28,16 @@ def read_uv_settings(settings: Table, imported: ImportedRequirements) -> None:
         _take_date(str(settings.values[_DATE_KEY]), imported)
     for key in settings.values:
         if re.fullmatch(_NOT_TAKEN, key):
-            imported.changes.add(reasons.UV_SETTING, key)
+            imported.changes.add(reasons.OWN_INDEX if _only_chooses_a_build(settings, key) else reasons.UV_SETTING, key)
+
+
+def _only_chooses_a_build(settings: Table, key: str) -> bool:
+    """Return whether a setting does no more than point at PyTorch's or JAX's own index."""
+    if key == "index":
+        return all(map(own_index_at, index_addresses(settings, key).values()))
+    if key in _KEYS_OF_ADDRESSES:
+        return all(map(own_index_at, settings.texts(key)))
+    return key == "torch-backend"
 
 
 def _requirements(settings: Table, key: str, imported: ImportedRequirements) -> list[UserRequirement]:

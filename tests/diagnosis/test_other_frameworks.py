@@ -1,0 +1,110 @@
+"""doctor on environments and logs that have PyTorch or JAX, and no TensorFlow."""
+
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.binaries import elf, fatbin
+from tests.support.files import write_files
+from tests.support.registry import PYTHON
+from tests.support.scenarios import scenario
+from tests.support.simulator import AMPERE, PASCAL
+
+LIBRARIES = ["cudart.so.12", "cublas.so.12", "cufft.so.11", "cusolver.so.11", "cusparse.so.12"]
+LIBRARIES += ["cudnn.so.9", "cudnn_graph.so.9", "cudnn_ops.so.9", "cudnn_cnn.so.9"]
+WITH_CODE = elf({".nv_fatbin": fatbin([75, 80])})
+
+
+def metadata(name, version):
+    return {f"{name}-{version}.dist-info/METADATA": f"Name: {name}\nVersion: {version}\n"}
+
+
+# The catalogue has never seen these releases.
+TORCH = metadata("torch", "2.40.0") | {
+    "torch/__init__.py": "",
+    "torch/version.py": "cuda = '12.8'\n",
+    "torch/lib/libtorch_cuda.so": WITH_CODE,
+}
+JAX = metadata("jax", "0.40.0") | {"jax/__init__.py": ""}
+PLUGIN = metadata("jax_cuda12_plugin", "0.40.0") | {"jax_plugins/xla_cuda12/xla_cuda_plugin.so": WITH_CODE}
+CUDA = {f"nvidia/all/lib/lib{name}": WITH_CODE for name in LIBRARIES}
+
+
+@scenario
+def empty(user, driver):
+    """A user with an RTX 3060 and an active virtual environment that holds nothing, with its folder `site`."""
+    prefix = user.folder / "venv"
+    venv.create(prefix, symlinks=True)
+    user.site = prefix / f"lib/python{PYTHON}/site-packages"
+    user.variables |= AMPERE | driver | {"VIRTUAL_ENV": str(prefix)}
+    return user
+
+
+@pytest.fixture
+def doctor(empty):
+    def call(files, *options, **variables):
+        write_files(empty.site, files)
+        return empty("doctor", "--json", *options, env=variables, status=None)
+
+    return call
+
+
+def test_sound_frameworks_get_no_finding_though_their_libraries_are_not_on_the_path(doctor):
+    result = doctor(TORCH | JAX | PLUGIN | CUDA)
+    assert result.findings == [] and (result.pins["torch"], result.pins["jax"]) == ("2.40.0", "0.40.0")
+
+
+def test_torchs_own_files_are_judged_and_the_cure_is_torch(doctor):
+    result = doctor(TORCH, **PASCAL)
+    assert result.causes[0] == "gpu-too-old" and "tensorflow" not in result.advice.lower()
+    assert result.findings[-1]["fix"] == "envbuilder create tf-gpu --framework torch"
+
+
+def test_jax_without_its_plugin_is_a_fault_only_by_itself(doctor):
+    assert doctor(JAX).codes("error") == ["cpu-only-build"]
+    assert doctor(TORCH).codes() == ["framework-passed-over"]
+    assert doctor({}, "--framework", "jax").codes("error") == ["cpu-only-build"]
+
+
+def test_a_library_that_jax_lacks(doctor):
+    lacking = {name: content for name, content in CUDA.items() if "cusolver" not in name}
+    assert "libcusolver.so.11" in doctor(JAX | PLUGIN | lacking).finding("library-missing")["message"]
+
+
+def test_a_failing_import_and_a_busy_gpu_get_no_advice_for_tensorflow(doctor):
+    failure = {"torch/__init__.py": 'raise ImportError("numpy.core.multiarray failed to import")'}
+    result = doctor(TORCH | failure, SIM_GPUS="GeForce MX450:7.5:2048")
+    assert {"log-numpy-abi", "gpu-memory-small"} <= set(result.codes())
+    assert "tensorflow" not in result.advice.lower() and "TF_" not in result.advice
+
+
+def test_a_framework_that_is_asked_about_and_absent(doctor):
+    assert doctor(TORCH, "--framework", "jax").codes("error") == ["framework-absent"]
+
+
+def test_versions_are_only_for_a_log(cli):
+    assert "--log" in cli("doctor", "--env", ".", "--torch", "2.7", status=2).said
+
+
+@pytest.fixture
+def diagnose_with(cli):
+    def call(text, *options):
+        write_files(Path(), {"log": text})
+        return cli("doctor", "--log", "log", "--json", *options, status=1)
+
+    return call
+
+
+def test_a_version_on_the_command_line_is_judged_with_the_log(diagnose_with):
+    log = "GTX 1080 Ti, driver 580.65\nCUDA error: no kernel image is available for execution on the device"
+    result = diagnose_with(log, "--torch", "2.8.0")
+    assert result.causes[0] == "gpu-too-old" and "--framework torch" in result.findings[-1]["fix"]
+    assert "tensorflow" not in result.advice.lower()
+
+
+def test_the_advice_on_memory_is_that_of_the_framework(diagnose_with):
+    log = "failed to allocate 4G: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
+    assert "XLA_PYTHON_CLIENT_PREALLOCATE" in diagnose_with(log, "--framework", "jax").advice
+    assert "TF_" not in diagnose_with(f'File "site-packages/torch/nn/x.py"\n{log}').advice
+    assert "TF_FORCE_GPU_ALLOW_GROWTH" in diagnose_with(log).advice
