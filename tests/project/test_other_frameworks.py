@@ -98,6 +98,17 @@ def test_torchvisions_pin_is_only_preferred_where_torchs_decides_it():
     assert (imported["pip"], imported["prefer"]) == (["torchvision"], ["torchvision==0.15.0"])
 
 
+def test_of_the_releases_that_a_lock_has_for_conflicting_extras_the_newest_that_fits_counts(cli):
+    versions = ("2.0.1", "2.7.1+cu126", "2.7.1+cpu", "2.13.0")
+    packages = "".join(f'{{name = "torch", version = "{each}", source = {{registry = "a"}}}},' for each in versions)
+    files = {
+        "uv.lock": f"version = 1\npackage = [{packages}]",
+        "pyproject.toml": f'{PROJECT}dependencies = ["torch<2.8"]',
+    }
+    assert import_here(files)["torch"] == "2.7.1"
+    assert cli("check", "uv.lock", "--gpu", "T4", "--json").pins["torch"] == "2.7.1+cu126"
+
+
 def test_a_freeze_loses_what_torch_brings():
     lines = "torch==2.4.1\ntorchvision==0.19.1\ntriton==3.0.0\nnvidia-nccl-cu12==2.20.5\nnvidia-nvtx-cu12==12.1.105\n"
     imported = import_here({"r.txt": FROZEN + lines})
@@ -148,6 +159,11 @@ def test_an_image_stands_for_its_framework(image, stack, pip):
 WITH_EXTRAS = f"""{PROJECT}dependencies = ["torch>=2.8"]
 optional-dependencies = {{tf = ["tensorflow==2.20.0", "tensorpack"]}}
 """
+
+
+def test_of_extras_for_several_builds_that_for_the_newest_cuda_is_taken():
+    extras = 'cpu = ["torch"], cu118 = ["torch<2.8"], cu128 = ["torch>=2.7"]'
+    assert import_here({"p.toml": f"{PROJECT}optional-dependencies = {{{extras}}}"}).changes["extra"] == ["cu128"]
 
 
 def test_an_extra_with_another_framework_is_left_out():

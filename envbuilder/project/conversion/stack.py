@@ -14,6 +14,7 @@ from envbuilder.project.conversion.draft import Draft
 from envbuilder.project.conversion.frameworks import kept_on_cpu
 from envbuilder.project.importers import reasons
 from envbuilder.project.importers.imported import PYTHON_MINORS, ImportedRequirements
+from envbuilder.project.importers.locks import without_alternatives
 from envbuilder.project.importers.needs import may_hold
 
 
@@ -31,8 +32,9 @@ def draft_with_stack(
     for framework in FRAMEWORKS:
         asked = lines_naming(framework, pip) + lines_naming(framework, imported.conda)
         if framework in wanted:
-            lines = lines_naming(framework, imported.locked) + asked or lines_naming(framework, imported.constraints)
-            taken = _take_releases(framework, lines, platform, draft)
+            locked = lines_naming(framework, imported.locked)
+            unlocked = asked if asked or locked else lines_naming(framework, imported.constraints)
+            taken = _take_releases(framework, locked, unlocked, platform, draft)
         else:
             taken = []
         for line in asked:
@@ -46,14 +48,17 @@ def draft_with_stack(
 
 
 def _take_releases(
-    framework: Framework, lines: list[UserRequirement], platform: Platform, draft: Draft
+    framework: Framework, locked: list[UserRequirement], asked: list[UserRequirement], platform: Platform, draft: Draft
 ) -> list[UserRequirement]:
-    """Give the draft a framework, in the releases that its lines allow. Return the lines that hold."""
+    """Give the draft a framework, in the releases that its lines allow. Return those asked for that hold."""
     draft.releases[framework] = ""
-    holding = _holding(lines, platform, draft)
-    for line in holding:
+    holding = _holding(locked + asked, platform, draft)
+    asked = [line for line in asked if line in holding]
+    for line in without_alternatives([line for line in locked if line in holding], asked):
+        _take_release(framework, line._replace(text=line.name + line.specifier), draft)  # its markers can fill a page
+    for line in asked:
         _take_release(framework, line, draft)
-    return holding
+    return asked
 
 
 def minors_in(pythons: str) -> list[Numbers]:

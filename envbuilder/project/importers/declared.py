@@ -39,6 +39,7 @@ from envbuilder.model.versions import Numbers, numbers, show
 from envbuilder.project.importers.declared_releases import ReleaseTaker
 from envbuilder.project.importers.formats import read_dependency_file
 from envbuilder.project.importers.imported import ImportedRequirements
+from envbuilder.project.importers.locks import without_alternatives
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.selection.candidates import OLDEST_PYTHON
 
@@ -50,11 +51,13 @@ def declared_stack(
 ) -> tuple[PartialStack, list[Finding]]:
     """Read the file as a solver on `platform` would. `given` and `only` are what the command line adds."""
     imported = read_dependency_file(path, text, path.parent, platform)
-    imported.pip = [with_wheel_version(requirement) for requirement in (*imported.pip, *imported.locked)]
+    imported.pip = [with_wheel_version(requirement) for requirement in imported.pip]
     imported.constraints = [with_wheel_version(constraint) for constraint in imported.constraints]
     python = given.python or numbers(pinned_series(imported.pythons()) or "")[:2]
     marker_python = python if len(python) > 1 else _likely_python(imported, platform, catalog)
-    imported.pip = [requirement for requirement in imported.pip if holds(requirement.marker, platform, marker_python)]
+    asked = [line for line in imported.pip if holds(line.marker, platform, marker_python)]
+    locked = [line for line in imported.locked if holds(line.marker, platform, marker_python)]
+    imported.pip = asked + without_alternatives(locked, asked)
     _refuse_unknown_release(imported.pip, given, where=str(path))
 
     conda_ranges = bounds_on((requirement.bound for requirement in imported.conda), platform, marker_python)
@@ -98,7 +101,7 @@ def _bystanders(packages: list[ListedPackage], stack: PartialStack) -> list[Find
 def _likely_python(imported: ImportedRequirements, platform: Platform, catalog: Catalog) -> Numbers:
     """Return the Python to read markers for when the file fixes none: the newest on which it asks for the framework."""
     python_range = imported.pythons()
-    markers = [requirement.marker for requirement in imported.pip if framework_named_by(requirement)]
+    markers = [line.marker for line in (*imported.pip, *imported.locked) if framework_named_by(line)]
     major, oldest_minor = OLDEST_PYTHON
     _, newest_minor = catalog.newest_python
     for minor in reversed(range(oldest_minor, newest_minor + 1)):

@@ -12,7 +12,7 @@ from envbuilder.frameworks.jax import in_projects as of_jax
 from envbuilder.frameworks.jax import names as jax_names
 from envbuilder.frameworks.torch import in_projects as of_torch
 from envbuilder.frameworks.torch import names as torch_names
-from envbuilder.model.kinds import Framework, LibraryKind, Platform
+from envbuilder.model.kinds import CPU_VARIANT, Framework, LibraryKind, Platform
 from envbuilder.model.specifiers import both, overlap, pinned_series, pinned_version, satisfies
 from envbuilder.model.stack import ListedPackage, PartialStack
 from envbuilder.model.versions import Numbers, numbers, show, variant_of, without_variant
@@ -70,7 +70,8 @@ class ReleaseTaker:
         on_pypi = [release for release in every if not variant_of(release.version)]
         if self._platform == "win-64":  # the catalogue leaves out PyPI's builds for it, which are for CPUs
             on_pypi = [_Release(without_variant(release.version)) for release in every]
-        index = next((each for each in self._imported.own_indexes if each.variant), None)
+        parts = [each for each in self._imported.own_indexes if each.variant]
+        index = min(parts, key=lambda part: part.variant == CPU_VARIANT, default=None)  # of several, one for GPUs
         addresses = [line.url for line in lines_naming("torch", self._imported.pip)]
         named = variant_of(pinned_version(ranges[torch_names.PACKAGE]) or "") or of_torch.variant_in(addresses)
         variant = named or (index.variant if index else "")

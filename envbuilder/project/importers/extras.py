@@ -72,5 +72,12 @@ def _take_without_tools(imported: ImportedRequirements, group: str, framework: F
 def _likeliest(holders: dict[str, set[UserRequirement]], framework: Framework) -> str:
     """Return the extra that is likeliest by its name. Of equals, one that only adds to another is passed over."""
     for_gpus = [name for name in holders if re.search(_FOR_GPUS, name, re.IGNORECASE)]
+    for_gpus.sort(key=_cuda_in_name, reverse=True)
     equals = for_gpus or [name for name in holders if is_named_for(name, framework)] or list(holders)
     return next(name for name in equals if not any(holders[other] < holders[name] for other in equals))
+
+
+def _cuda_in_name(extra: str) -> str:
+    """Return the digits of the CUDA that an extra is named for, as in cu118 or cuda12. They sort as text."""
+    found = re.search(r"cu(?:da)?(1\d+)", extra, re.IGNORECASE)
+    return found[1] if found else ""
