@@ -50,7 +50,12 @@ def run_environment_checks(stacks: Sequence[InstalledStack]) -> list[Finding]:
     for check in _ENVIRONMENT_CHECKS:
         for installed in stacks[:1] if check in _SAME_FOR_EVERY_FRAMEWORK else stacks:
             found += guarded(check, installed)
-    return list(dict.fromkeys([*found, *guarded(check_frameworks_together, stacks)]))
+    found += guarded(check_frameworks_together, stacks)
+    # A missing library, for one, is met by each framework, and again when it is imported.
+    distinct: dict[tuple[str, str], Finding] = {}
+    for item in found:
+        distinct.setdefault((item.code, item.message), item)
+    return list(distinct.values())
 
 
 def guarded(

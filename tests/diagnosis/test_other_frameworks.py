@@ -67,9 +67,10 @@ def test_jax_without_its_plugin_is_a_fault_only_by_itself(doctor):
     assert doctor({}, "--framework", "jax").codes("error") == ["cpu-only-build"]
 
 
-def test_a_library_that_jax_lacks(doctor):
+def test_a_library_that_jax_lacks_is_named_once(doctor):
     lacking = {name: content for name, content in CUDA.items() if "cusolver" not in name}
-    assert "libcusolver.so.11" in doctor(JAX | PLUGIN | lacking).finding("library-missing")["message"]
+    failure = {"jax/__init__.py": 'raise ImportError("libcusolver.so.11: cannot open shared object file")'}
+    assert "libcusolver.so.11" in doctor(JAX | PLUGIN | lacking | failure).finding("library-missing")["message"]
 
 
 def test_a_failing_import_and_a_busy_gpu_get_no_advice_for_tensorflow(doctor):
