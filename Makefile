@@ -81,5 +81,5 @@ bench: $(READY)
 	$(BIN)/python tools/bench.py $(ARGS)
 
 docs: $(READY)
-	$(BIN)/python tools/compatibility.py > docs/compatibility.md
+	$(BIN)/python -m tools.compatibility > docs/compatibility.md
 	$(BIN)/python tools/examples.py

@@ -1,4 +1,4 @@
-# Scans what is new on PyPI and conda-forge, runs the new stacks, and proposes the result as a pull request.
+# Scans what is new of TensorFlow, PyTorch, JAX and CUDA, runs the new stacks, and proposes the result as a pull request.
 # The repository must let GitHub Actions create pull requests (Settings, Actions, General).
 name: catalog
 on:
@@ -74,7 +74,7 @@ jobs:
             echo "- make rehearse: $REHEARSE"
             echo "- make docs test: $TEST"
             echo
-            echo "Before merging, look for failed runs in the diff, and check which rows of knowledge.toml should cover a new release."
+            echo "Before merging, look for failed runs in the diff, and check which rows of knowledge.toml, companions.toml and variants.toml should cover a new release."
           } > "$RUNNER_TEMP/proposal/body.md"
       - uses: actions/upload-artifact@v4
         if: steps.scan.outputs.changed

@@ -225,6 +225,7 @@ class Run(NamedTuple):
     driver: str | None = None  # "stub" where the release cannot be imported without a driver
     xla: StepStatus | None = None
     without: dict[str, str] | None = None  # for each side pin, how the release fails without it
+    beside: dict[str, str] | None = None  # the version of each companion that was run with it
 
     def to_json(self) -> Json:
         return {name: value for name, value in self._asdict().items() if value not in (None, "")}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuilder.catalog.fatbin import main_code
-from envbuilder.catalog.model import Build, Catalog, GpuCode, Library, Run, SidePin
+from envbuilder.catalog.model import Build, Catalog, GpuCode, Library, Run, Section, SidePin
 from envbuilder.catalog.rows import code_row
 from envbuilder.catalog.scanner import Scan
 from envbuilder.catalog.scans import Scans, joined, read_users_scans, users_file, write_scans
@@ -136,16 +136,17 @@ def describe_release(version: str, frameworks: Sequence[Framework] = ()) -> Cata
     if not version:
         return list_catalog(frameworks)
     catalog = load_catalog()
-    specifier = parse_specifier(version)
     chosen = _in_order(frameworks)
-    builds = [build for framework in chosen for build in _builds_in(specifier, framework, catalog)]
+    releases, _, variant = version.partition("+")
+    specifier = parse_specifier(releases, framework=chosen[0])
+    builds = [build for framework in chosen for build in _builds_in(specifier, variant, catalog.of(framework))]
     if not builds:
         option = "".join(f" --framework {framework}" for framework in frameworks)
         hint = (
             f"`envbuilder catalog list{option}` shows what it has, "
             f"and `envbuilder catalog update{option} RELEASE` scans a new one"
         )
-        if other := next((each for each in FRAMEWORKS if _builds_in(specifier, each, catalog)), None):
+        if other := next((each for each in FRAMEWORKS if _builds_in(specifier, variant, catalog.of(each))), None):
             hint = f"for {TITLES[other]} {version}, use --framework {other}; {hint}"
         raise InputError(f"the catalogue has no {' or '.join(TITLES[each] for each in chosen)} {version}", hint=hint)
     return CatalogResult(catalog.date, [_describe(build, catalog) for build in builds], libraries=[])
@@ -156,8 +157,8 @@ def _in_order(frameworks: Sequence[Framework]) -> list[Framework]:
     return [framework for framework in FRAMEWORKS if framework in frameworks] or [DEFAULT_FRAMEWORK]
 
 
-def _builds_in(specifier: str, framework: Framework, catalog: Catalog) -> list[Build]:
-    builds = catalog.of(framework).builds
+def _builds_in(specifier: str, variant: str, section: Section) -> list[Build]:
+    builds = [build for build in section.builds if variant in ("", build.variant)]
     return [build for build in builds if any(satisfies(patch, specifier) for patch in build.patches)]
 
 
@@ -185,8 +186,8 @@ def _runs_of(build: Build, version: str, catalog: Catalog) -> list[StackRun]:
 
 def _is_variant_for(build: Build, cuda: Numbers, catalog: Catalog) -> bool:
     """Return whether, among the builds of its release, this is the one that is installed with `cuda`."""
-    if build.source == "pypi":  # only JAX has several there, one for each major
-        return build.framework != "jax" or build.cuda[:1] == cuda[:1]
+    if build.source == "pypi":
+        return not build.is_plugin or build.cuda[:1] == cuda[:1]
     variants = [
         other
         for other in catalog.of(build.framework).builds
@@ -222,8 +223,8 @@ def update_catalog(
     With a `release`, by default TensorFlow's, that is only its wheels and their libraries. With `output`, what is known
     is scanned too, and the rows are written there.
     """
-    specifier = "" if release is None else parse_specifier(release)
-    chosen = _in_order(frameworks) if frameworks or specifier else FRAMEWORKS
+    chosen = list(FRAMEWORKS) if release is None and not frameworks else _in_order(frameworks)
+    specifier = "" if release is None else parse_specifier(release, framework=chosen[0])
     own = read_users_scans()
     known = Scans([], []) if output else joined(packaged_scans(), own)
     with storage_errors(), mutex.using_cache(progress):

@@ -83,3 +83,10 @@ def test_each_torch_has_one_pairing_with(catalog, package):
     for build in on_pypi(catalog, "torch"):
         stack = PartialStack.of("torch", build.version)
         assert len([each for each in pairings if each.is_about(stack)]) == 1, build.version
+
+
+def test_a_documented_build_has_the_pythons_of_its_own_platform(cli):
+    builds = cli("catalog", "show", "--framework", "torch", "2.5+cu124", "--json").json["torch"]
+    newest = {(each["version"], each["platform"]): each["python"][-1] for each in builds}
+    assert (newest["2.5.1+cu124", "linux-64"], newest["2.5.1+cu124", "win-64"]) == ("3.13", "3.12")
+    assert {version for version, _ in newest} == {"2.5.0+cu124", "2.5.1+cu124"}

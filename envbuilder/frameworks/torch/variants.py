@@ -7,9 +7,11 @@ from pathlib import Path
 
 from envbuilder.catalog.model import Build, GpuCode
 from envbuilder.cuda.packages import cudnn_wheel, is_bound_to_cuda
+from envbuilder.frameworks.cpu_releases import cpu_releases
+from envbuilder.frameworks.torch import names
 from envbuilder.model.documents import Json
 from envbuilder.model.kinds import Platform
-from envbuilder.model.versions import numbers
+from envbuilder.model.versions import numbers, show
 from envbuilder.system.parsing import package_toml
 
 _TABLE = Path(__file__).parent / "data" / "variants.toml"
@@ -43,7 +45,7 @@ def _builds_in(row: Json, twin: Build) -> Iterator[Build]:
             platform=platform,
             grade="documented",
             origin=_table()["sources"][row["source"]],
-            patches={version: twin.patches[twin.version]},
+            patches={version: _pythons_on(platform).get(twin.version, twin.patches[twin.version])},
             code=GpuCode(tuple(_table()["sass"][sass].split())),
             cuda=cuda,
             cudnn=numbers(row.get("cudnn", "")) or twin.cudnn,
@@ -51,6 +53,14 @@ def _builds_in(row: Json, twin: Build) -> Iterator[Build]:
             glibc=() if platform == "win-64" else glibc,
             inherits="",
         )
+
+
+@functools.cache
+def _pythons_on(platform: Platform) -> dict[str, list[str]]:
+    """Return the Pythons that PyPI has each release for on a platform where its builds are not the twins."""
+    if platform == "linux-64":
+        return {}
+    return {release.version: list(map(show, release.pythons)) for release in cpu_releases(names.FRAMEWORK, platform)}
 
 
 def _requirements(row: Json, twin: Build, platform: Platform) -> tuple[str, ...]:
@@ -62,9 +72,9 @@ def _requirements(row: Json, twin: Build, platform: Platform) -> tuple[str, ...]
 
 @functools.cache
 def _without_cuda(requires: tuple[str, ...], is_for_windows: bool) -> tuple[str, ...]:
-    names = (re.split(r"[^\w.-]", requirement, maxsplit=1)[0] for requirement in requires)
+    packages = (re.split(r"[^\w.-]", requirement, maxsplit=1)[0] for requirement in requires)
     return tuple(
         requirement
-        for name, requirement in zip(names, requires, strict=True)
+        for name, requirement in zip(packages, requires, strict=True)
         if not is_bound_to_cuda(name) and not (is_for_windows and name in _ONLY_FOR_LINUX)
     )
