@@ -44,7 +44,7 @@ def frameworks_outside(solution: PipSolution, group: Group, spec: EnvironmentSpe
         parents = [name for name in _parents_of(package, solution) if not has_its_version(name)]
         if parents and package.name not in solution.direct:
             settled.add(framework)
-            yield Need(parents, framework)
+            yield Need([name for name in parents if not framework_of(name)] or parents, framework)
 
 
 def framework_in_conflict(

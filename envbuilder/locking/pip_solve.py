@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.frameworks.torch.releases import macos_needed_by
 from envbuilder.locking.lockfile import DEFAULT_GLIBC, Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.pylock import PipSolution, Pylock, preferring, solution_in
@@ -40,6 +41,11 @@ class PipTarget(NamedTuple):
     platform: Platform
     python: Numbers
     glibc: Numbers
+    macos: Numbers = ()  # empty for uv's own choice
+
+    def variables(self) -> dict[str, str]:
+        """Return the variables that go with `options`."""
+        return {"MACOSX_DEPLOYMENT_TARGET": show(self.macos)} if self.macos and self.platform == "osx-arm64" else {}
 
     def options(self) -> list[str]:
         """Return the options that make uv resolve for this target."""
@@ -132,7 +138,8 @@ def _needs_in(annotated: str, solution: PipSolution, root: Path) -> dict[str, li
 def find_in_index(packages: Sequence[LockedPackage], lock: Lock, settings: Settings) -> dict[LockedPackage, str]:
     """Return the addresses at which the user's index has these very files."""
     floors = [numbers(glibc_floor(package.filename) or "") for package in packages]
-    target = PipTarget(lock.platform, lock.stack.python or (3,), max([DEFAULT_GLIBC, *floors]))
+    glibc, macos = max([DEFAULT_GLIBC, *floors]), macos_needed_by(lock.stack.torch)
+    target = PipTarget(lock.platform, lock.stack.python or (3,), glibc, macos)
     request = PipRequest([f"{package.name}=={package.version}" for package in packages], target, Path.cwd())
     hint = "check your index; or choose builds that it has with `envbuilder lock --upgrade`"
     untied = replace(settings, named=NamedIndexes())
@@ -177,7 +184,14 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
     arguments += _bounding_options(request, scratch)
 
     try:
-        return builds.run_uv(arguments, tied.settings, request.target.python, request.root, request.requirements)
+        return builds.run_uv(
+            arguments,
+            tied.settings,
+            request.target.python,
+            request.root,
+            request.requirements,
+            request.target.variables(),
+        )
     except UnresolvableError as error:
         # With pip's way of searching, uv takes an index that refuses the login for one that has no packages.
         if refusal := refusing_index(settings):

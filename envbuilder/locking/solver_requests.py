@@ -8,6 +8,7 @@ from envbuilder.frameworks.builds import asked_by_all
 from envbuilder.frameworks.names import CONDA_PACKAGES, has_its_version
 from envbuilder.frameworks.recipe import Recipe
 from envbuilder.frameworks.tensorflow import names
+from envbuilder.frameworks.torch.releases import macos_needed_by
 from envbuilder.locking.conda_solve import CondaRequest, CondaTarget, python_packages
 from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import DEFAULT_GLIBC
@@ -92,7 +93,9 @@ def projects_request(group: Group, steering: Steering, job: LockJob) -> PipReque
     has_local_packages = any(requirement.path for requirement in job.spec.pip)
     return PipRequest(
         requirements=job.pip_lines(group),
-        target=PipTarget(group.platform, group.stack.python, _glibc_to_lock_for(group)),
+        target=PipTarget(
+            group.platform, group.stack.python, _glibc_to_lock_for(group), macos_needed_by(group.stack.torch)
+        ),
         root=job.root,
         bounds=steering.bounds,
         preferred={**versions, **steering.preferred},

@@ -7,7 +7,7 @@ Fetching that Python takes seconds, and most locks need none. So uv first runs w
 import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from envbuilder.model.errors import PackageError
@@ -33,22 +33,30 @@ class SourceBuilds:
         self._interpreters: dict[Numbers, Path] = {sys.version_info[:2]: _OWN_PYTHON}
         self._announced: set[str] = set()
 
-    def run_uv(self, arguments: list[str], settings: Settings, python: Numbers, cwd: Path, lines: list[str]) -> str:
+    def run_uv(
+        self,
+        arguments: list[str],
+        settings: Settings,
+        python: Numbers,
+        cwd: Path,
+        lines: list[str],
+        variables: Mapping[str, str],
+    ) -> str:
         """Run uv on the requirements in `lines`, with any source package built by `python`, and return its output."""
         run = functools.partial(run_uv, settings=settings, cwd=cwd, feed="\n".join(lines))
         unbuilt = [*arguments, f"--python={_OWN_PYTHON}", "--no-build-isolation"]
         if self.is_forbidden:
-            return run([*unbuilt, "--only-binary=:all:"], variables=_NO_PYTHON_STARTS)
+            return run([*unbuilt, "--only-binary=:all:"], variables={**variables, **_NO_PYTHON_STARTS})
 
         minor = python[:2]
         if minor not in self._interpreters:
             try:
-                return run(unbuilt, variables=_NO_PYTHON_STARTS)
+                return run(unbuilt, variables={**variables, **_NO_PYTHON_STARTS})
             except PackageError as error:
                 if not failures.is_failed_build(str(error)):
                     raise
             self._interpreters[minor] = self._fetch(minor, settings)
-        return run([*arguments, f"--python={self._interpreters[minor]}"], on_build=self._announce)
+        return run([*arguments, f"--python={self._interpreters[minor]}"], variables=variables, on_build=self._announce)
 
     def _fetch(self, minor: Numbers, settings: Settings) -> Path:
         interpreter = cached_python(minor, self._channels, settings, self._progress)

@@ -372,7 +372,7 @@ def _assumptions(group: Group, given: Targets, catalog: Catalog) -> Iterator[Fin
 
 def _kept_on_cpu(group: Group) -> Iterator[Finding]:
     for framework in group.wanted.kept_on_cpu(group.platform):
-        message = f"{TITLES[framework]} is installed too, without GPU code, as the project asks"
+        message = f"{TITLES[framework]} is installed too, outside the stack and not for the GPU"
         yield finding("framework-on-cpu", "note", message, "none needed")
 
 

@@ -1,16 +1,22 @@
 """Settle a plan, and plan again where the packages' dependencies need another framework or another CUDA."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.names import framework_of
 from envbuilder.locking.inputs import constraints_of
-from envbuilder.locking.job import LockJob
+from envbuilder.locking.job import LockJob, stacks_to_keep
+from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.needs import Need, frameworks_outside
 from envbuilder.locking.search.loop import Unsolved
 from envbuilder.locking.search.settle import Settled, settle
+from envbuilder.machine.model import Targets
 from envbuilder.model.findings import Finding, finding, worst_first
-from envbuilder.model.kinds import CPU_VARIANT, FLAGS, TITLES
+from envbuilder.model.kinds import CPU_VARIANT, FLAGS, FRAMEWORKS, TITLES, Framework
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import Plan, make_plan
+from envbuilder.selection.wishes import Wish
 
 
 class Ending(NamedTuple):
@@ -19,6 +25,38 @@ class Ending(NamedTuple):
     plan: Plan
     job: LockJob
     result: Settled | Unsolved | None  # None if the plan has no stack
+
+
+def first_plan(
+    targets: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[Lock], upgrade: Sequence[str]
+) -> Plan:
+    """Return the plan for a project. A framework that its lock has as a mere package stays one, if it must."""
+    stacks = stacks_to_keep(earlier, upgrade)
+    plan = make_plan(targets, wanted, catalog, stacks)
+    outside = {} if plan.groups else _locked_outside_stacks(wanted, earlier)
+    if not outside:
+        return plan
+    for framework, version in outside.items():
+        wanted = wanted.with_wish(framework, Wish(f"=={version}", CPU_VARIANT))
+    as_before = make_plan(targets, wanted, catalog, stacks)
+    if not as_before.groups:
+        return plan
+    titles = " and ".join(TITLES[framework] for framework in outside)
+    message = f"the lock keeps {titles} as it was, without regard to the GPU: {plan.findings[0].message}"
+    warning = finding("framework-on-cpu", "warning", message, plan.findings[0].fix)
+    others = [item for item in as_before.findings if item.code != warning.code]
+    return as_before._replace(findings=[warning, *others])
+
+
+def _locked_outside_stacks(wanted: Constraints, earlier: Sequence[Lock]) -> dict[Framework, str]:
+    """Return the version of each framework that only the packages name, and that a lock has outside its stack."""
+    by_packages = {framework_of(line.name) for line in wanted.framework_lines} - set(wanted.named)
+    found: dict[Framework, str] = {}
+    for lock in earlier:
+        versions = {package.name: package.version for package in lock.packages}
+        outside = [name for name in FRAMEWORKS if name in by_packages and name not in lock.stack.versions]
+        found |= {name: versions[name] for name in outside if name in versions}
+    return found
 
 
 def settle_with_needs(plan: Plan, job: LockJob, wanted: Constraints | None = None) -> Ending:
