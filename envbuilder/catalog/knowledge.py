@@ -45,6 +45,7 @@ def defect_from(row: Json, framework: Framework) -> Defect:
         cudnn=row.get("cudnn", ""),
         capabilities=row.get("capabilities", ""),
         driver_cuda=row.get("driver_cuda", ""),
+        glibc=row.get("glibc", ""),
         system=row.get("system"),
         without=row.get("without"),
         is_remedied=row.get("remedied", False),

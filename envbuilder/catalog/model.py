@@ -210,6 +210,7 @@ class Defect(NamedTuple):
     # If only some machines show it:
     capabilities: str = ""  # a specifier
     driver_cuda: str = ""  # a specifier for the CUDA that the driver is made for
+    glibc: str = ""  # a specifier
     system: System | None = None
     without: Literal["vmm", "nvml"] | None = None  # what those machines lack
     is_remedied: bool = False  # by envbuilder's activation

@@ -7,6 +7,7 @@ from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.model.codes import CODES, Cause
 from envbuilder.model.documents import Json
 from envbuilder.model.errors import InputError, did_you_mean, error_types
+from envbuilder.model.kinds import FRAMEWORKS
 
 
 class Explanation(NamedTuple):
@@ -49,7 +50,7 @@ def explanations() -> dict[str, Explanation]:
     known = {code: Explanation(meaning.cause, meaning.explanation) for code, meaning in CODES.items()}
     for kind in error_types():
         known.setdefault(kind.code, Explanation("command-failed", kind.__doc__ or ""))
-    for defect in load_catalog().of("tensorflow").defects:
+    for defect in (each for framework in FRAMEWORKS for each in load_catalog().of(framework).defects):
         known[defect.code] = Explanation(defect.cause, defect.message, defect.fix)
     for signature in signatures():
         known[signature.code] = Explanation(signature.cause, signature.message, signature.fix)

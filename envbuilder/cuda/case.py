@@ -5,6 +5,7 @@ from envbuilder.cuda.libraries import find_cublas, find_cudnn
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Severity
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Driver, Numbers
 
@@ -30,6 +31,13 @@ class CudaCase:
         self.cublas = find_cublas(catalog, stack.cuda, machine.platform) if stack.cuda else None
         # How much it weighs that the build's facts speak against the stack.
         self.build_severity: Severity = "error" if is_certain else "warning"
+
+    @property
+    def replan(self) -> str:
+        """The fix for a stack that does not suit the machine."""
+        lead = self.stack.lead
+        option = "" if lead == DEFAULT_FRAMEWORK else f" --framework {lead}"
+        return f"`envbuilder plan{option}` chooses a stack that suits this machine"
 
     @property
     def cuda_ceiling(self) -> Numbers | None:

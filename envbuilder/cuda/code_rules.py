@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from envbuilder.catalog.model import GpuCode
 from envbuilder.cuda.case import CudaCase
-from envbuilder.cuda.driver_rules import REPLAN, how_to_update
+from envbuilder.cuda.driver_rules import how_to_update
 from envbuilder.cuda.gpu_code import gpus_served_by, support
 from envbuilder.machine import drivers
 from envbuilder.machine.model import Gpu
@@ -51,18 +51,18 @@ def judge_code(case: CudaCase, binary: JudgedCode, gpu: Gpu) -> Finding | None:
     )
     if how == "too-old":
         return finding(
-            binary.codes.too_old, binary.severity, f"{name} has no code for the {gpu.in_prose}", REPLAN, *evidence
+            binary.codes.too_old, binary.severity, f"{name} has no code for the {gpu.in_prose}", case.replan, *evidence
         )
     if how == "too-new" or binary.on_ptx == "fails":
         message = f"{name} has no code that runs on the {gpu.in_prose}, which is newer"
-        return finding(binary.codes.too_new, binary.severity, message, REPLAN, *evidence)
+        return finding(binary.codes.too_new, binary.severity, message, case.replan, *evidence)
     ceiling = case.cuda_ceiling
     if ceiling and drivers.isa_of(ceiling) < code.isa:
         message = f"{name} must be compiled for the {gpu.in_prose} by the driver, which is too old to do that"
         if not case.machine.driver and (last_branch := drivers.last_driver(case.machine)):
             message += f" (the oldest GPU here allows no driver past branch {last_branch})"
         versions = RawFact(f"the driver compiles PTX up to ISA {show(drivers.isa_of(ceiling))}")
-        fix = how_to_update(case.machine, drivers.first_driver_for_isa(code.isa, case.machine.os))
+        fix = how_to_update(case, drivers.first_driver_for_isa(code.isa, case.machine.os))
         return finding(
             "ptx-newer-than-driver", binary.severity, message, fix, *evidence, versions, RawFact(drivers.citation())
         )
@@ -95,7 +95,7 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
         era = drivers.generation(capability)
         if era.last_cuda and case.cuda[:2] > era.last_cuda:
             message = f"{name} does not support the {gpu.in_prose}; {show(era.last_cuda)} is the last that does"
-            yield finding("toolkit-dropped-gpu", "error", message, REPLAN, drivers.citation())
+            yield finding("toolkit-dropped-gpu", "error", message, case.replan, drivers.citation())
             continue
         if case.cublas:
             cublas = JudgedCode(f"cuBLAS of {name}", case.cublas.code, case.cublas.evidence, CUBLAS_CODES)
@@ -103,4 +103,4 @@ def toolkit_code(case: CudaCase) -> Iterator[Finding]:
                 yield found
         if case.cuda[0] < era.first_cuda[0]:
             message = f"{name} is older than the {gpu.in_prose}: {era.name} came with CUDA {show(era.first_cuda)}"
-            yield finding("toolkit-predates-gpu", "warning", message, REPLAN, drivers.citation())
+            yield finding("toolkit-predates-gpu", "warning", message, case.replan, drivers.citation())

@@ -8,7 +8,6 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.versions import Driver, at_least, show
 
-REPLAN = "`envbuilder plan` chooses a stack that suits this machine"
 WSL_STEPS = (
     "in PowerShell run `wsl --install`, keep NVIDIA's Windows driver up to date and install none inside WSL, "
     "then run `envbuilder create` in the WSL terminal"
@@ -31,7 +30,7 @@ def driver_runs_toolkit(case: CudaCase) -> Iterator[Finding]:
     if is_above_ceiling and ceiling:
         message += f" (it is made for CUDA {show(ceiling)})"
     severity = "error" if case.stack.cuda else case.build_severity
-    yield finding("driver-below-floor", severity, message, how_to_update(machine, floor), drivers.citation())
+    yield finding("driver-below-floor", severity, message, how_to_update(case, floor), drivers.citation())
 
 
 def _is_below(machine: Machine, floor: Driver | None) -> bool:
@@ -53,7 +52,7 @@ def driver_knows_gpus(case: CudaCase) -> Iterator[Finding]:
             message = (
                 f"driver {driver} is older than the {gpu.in_prose}, which needs branch {era.first_driver} or later"
             )
-            fix = how_to_update(case.machine, Driver.of_branch(era.first_driver))
+            fix = how_to_update(case, Driver.of_branch(era.first_driver))
             yield finding("driver-predates-gpu", "error", message, fix, drivers.citation())
         elif driver and era.dropped and driver.parts[0] >= era.dropped:
             message = f"driver {driver} no longer supports the {gpu.in_prose}"
@@ -66,13 +65,14 @@ def driver_knows_gpus(case: CudaCase) -> Iterator[Finding]:
             yield finding("driver-cuda-above-gpu", "note", message, fix, drivers.citation())
 
 
-def how_to_update(machine: Machine, needed: Driver | None) -> str:
+def how_to_update(case: CudaCase, needed: Driver | None) -> str:
     """Return the fix for a driver that is older than `needed`."""
+    machine = case.machine
     if needed is None:
-        return f"update the driver; {REPLAN}"
+        return f"update the driver; {case.replan}"
     last_branch = drivers.last_driver(machine)
     if last_branch and needed.parts[0] > last_branch:
-        return f"no driver for this GPU is new enough ({last_branch} is its last); {REPLAN}"
+        return f"no driver for this GPU is new enough ({last_branch} is its last); {case.replan}"
     where = " (on Windows, not inside WSL)" if machine.os == "wsl" else ""
     limit = f", but not past branch {last_branch}" if last_branch else ""
     return f"update the driver{where} to {needed} or later{limit}"

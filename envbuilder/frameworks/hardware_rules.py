@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from envbuilder.catalog.model import Build, Library
 from envbuilder.cuda.code_rules import CUDNN_CODES, JudgedCode, MismatchCodes, OnPtx, judge_code
-from envbuilder.cuda.driver_rules import REPLAN
 from envbuilder.cuda.gpu_code import support
 from envbuilder.cuda.libraries import is_for_processor_of, is_made_for
 from envbuilder.frameworks.builds import declared_bounds
@@ -81,7 +80,7 @@ def glibc_is_new_enough(case: Case) -> Iterator[Finding]:
     part = max(parts, key=lambda each: each.glibc)
     if glibc < part.glibc:
         message = f"{part.package} {part.version} needs glibc {show(part.glibc)}; the machine has {show(glibc)}"
-        fix = f"use a newer system or a container; {REPLAN}"
+        fix = f"use a newer system or a container; {case.replan}"
         yield finding("glibc-too-old", case.build_severity, message, fix, part.evidence)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from envbuilder.catalog.model import Build, Defect
 from envbuilder.catalog.rehearsals import Rehearsal, speaking_for
-from envbuilder.cuda.driver_rules import REPLAN
 from envbuilder.frameworks.case import Case
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.specifiers import satisfies
@@ -49,6 +48,7 @@ def _shows_on_machine(defect: Defect, case: Case) -> bool:
         defect.system in (None, case.machine.os)
         and (not defect.without or lacking[defect.without])
         and _meets(case.driver_cuda, defect.driver_cuda)
+        and _meets(case.machine.glibc, defect.glibc)
         and (not defect.capabilities or any(_meets(capability, defect.capabilities) for capability in case.gpus))
     )
 
@@ -77,4 +77,4 @@ def failed_rehearsals(case: Case) -> Iterator[Finding]:
         if rehearsal and rehearsal.status == "failed":
             message = f"{case.name} failed its rehearsal for the {gpu.in_prose}: {rehearsal.detail}"
             evidence = f"rehearsed on {rehearsal.date}, over a simulated driver for CUDA {show(rehearsal.driver_cuda)}"
-            yield finding("stack-failed-rehearsal", "error", message, REPLAN, evidence)
+            yield finding("stack-failed-rehearsal", "error", message, case.replan, evidence)

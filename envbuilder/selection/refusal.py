@@ -80,7 +80,7 @@ def _way_to_a_release(framework: Framework, platform: Platform, wanted: Constrai
         return f"{choose}, or run `envbuilder catalog update`"
     oldest = min((build.version for build in builds), key=numbers)
     if numbers(named) < numbers(oldest) and min(builds[-1].patches, key=numbers) == oldest:
-        return f"choose a release from {oldest} to {show(max(known))}"
+        return f"envbuilder covers {oldest} to {show(max(known))}; the nearest is {FLAGS[framework]} {oldest}"
     last, scanning = last_patch_of(catalog, named, builds[0].platform, framework), update_command(named, framework)
     if not last:
         return f"if it has come out since {catalog.date}, {scanning} scans it; or {choose}"

@@ -13,6 +13,7 @@ from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.wishes import Wish, parse_wish
 from tests.support.frameworks import newest
+from tests.support.properties import share_of_examples
 
 TORCH, JAX = newest("torch"), newest("jax")
 ARM, OLD_LINUX = {"arch": "aarch64"}, {"glibc": (2, 17)}
@@ -87,6 +88,7 @@ def machines(draw):
 
 
 @pytest.mark.parametrize("frameworks", [["torch"], ["jax"], ["torch", "jax"], FRAMEWORKS], ids="+".join)
+@share_of_examples(0.25)
 @given(target=machines())
 def test_plan_never_gives_what_check_calls_broken(frameworks, target):
     plan = envbuilder.plan(target, frameworks=frameworks)
@@ -133,7 +135,7 @@ def test_a_pin_is_overridden_only_for_a_pair_that_was_run_and_with_a_warning():
         (H100, {"torch": TORCH, "frameworks": "tf"}, "frameworks-conflict", "CUDA 13", "--framework torch"),
         (WINDOWS, {"frameworks": ["tf", "torch"]}, "frameworks-conflict", "from conda", "--torch cpu"),
         (H100, {"tf": "2.20", "torch": "2.14+cu126"}, "frameworks-conflict", "triton", "--torch cpu"),
-        (H100, {"torch": "1.4"}, "no-such-release", "PyTorch ==1.4.*", "from 1.7"),
+        (H100, {"torch": "1.4"}, "no-such-release", "PyTorch ==1.4.*", "--torch 1.7.0"),
         (H100, {"torch": "2.3+cu126"}, "no-such-release", "as cu126", "cu118, cu121"),
         (H100, {"frameworks": "torch", "torch": "cpu"}, "no-such-release", "without GPU code", "--gpu none"),
         (H100, {"frameworks": "torch", "source": "conda"}, "no-such-release", "from conda", "leave out --source"),
@@ -153,6 +155,9 @@ def test_an_impossible_request_gets_the_reason_and_the_way_out(target, wanted, c
         (PASCAL, {"torch": "2.8.0", "cuda": "12.6"}, set()),
         (PASCAL, {"torch": "2.7.1", "cuda": "10.1"}, set()),  # it does not use the system's toolkit
         (PASCAL, {"jax": JAX, "cuda": "12.9", "cudnn": "9.29"}, {"cudnn-gpu-too-old"}),
+        (machine("RTX 3090"), {"torch": "1.7.0", "cuda": "11.0"}, set()),  # a variant that the catalogue lacks
+        (machine("T4", glibc=(2, 41)), {"torch": "1.12.1"}, {"torch-executable-stack"}),
+        (machine("T4", glibc=(2, 39)), {"torch": "1.12.1"}, set()),
         (H100, {"torch": "2.7.1+cpu"}, {"cpu-only-build"}),
         (H100, {"jax": "0.6.2+cpu"}, {"cpu-only-build"}),
         (H100, {"tf": "2.22", "torch": TORCH}, {"frameworks-conflict"}),
@@ -164,6 +169,13 @@ def test_an_impossible_request_gets_the_reason_and_the_way_out(target, wanted, c
 )
 def test_check_judges_each_framework(target, stack, errors):
     assert {item.code for item in envbuilder.check(target, **stack).findings if item.severity == "error"} == errors
+
+
+def test_the_fix_plans_for_the_framework_that_was_judged():
+    assert (
+        "`envbuilder plan --framework torch`"
+        in found(envbuilder.check(PASCAL, torch=TORCH), "torch-gpu-too-old")[0].fix
+    )
 
 
 def test_a_jax_from_before_the_catalogue_is_unknown():

@@ -42,24 +42,32 @@ _NUMPY = Pin("numpy", "PyTorch does not ask for it, and warns without it")
 
 def case_of(machine: Machine, stack: PartialStack, catalog: Catalog, with_build: bool = True) -> Case:
     """Judge a build with its own CUDA. Another in the stack only tells which variant is meant."""
-    build = _find_build(catalog, stack, machine.platform) if with_build else None
-    if not build or stack.source == "conda":
+    meant = _with_variant_meant(stack, machine.platform, catalog)
+    build = find_build(catalog, meant, machine.platform) if with_build else None
+    if stack.source == "conda":
         return Case(machine, stack, catalog, build)
+    stack = meant
+    if not build:
+        return Case(machine, stack, catalog, None)
     # Only a cuDNN that is a package of its own can have been replaced.
     is_replaceable = any(map(is_library_wheel, declared_bounds(build))) and stack.cuda[:1] in ((), build.cuda[:1])
     cudnn = stack.cudnn if stack.cudnn and is_replaceable else build.cudnn
     return Case(machine, stack._replace(cuda=build.cuda, cudnn=cudnn), catalog, build)
 
 
-def _find_build(catalog: Catalog, stack: PartialStack, platform: Platform) -> Build | None:
-    """Return the build of the stack's version or, where that leaves the variant open, the one for its CUDA."""
+def _with_variant_meant(stack: PartialStack, platform: Platform, catalog: Catalog) -> PartialStack:
+    """Return the stack with the variant for its CUDA, where its version leaves that open and PyPI's is for another."""
     named = find_build(catalog, stack, platform)
     is_listed = stack.source == "pypi" and bool(stack.packages)  # a list of packages would give the variant
     is_for_that_cuda = named is not None and (named.is_installed or named.cuda == stack.cuda[:2])
     if variant_of(stack.torch) or len(stack.cuda) < 2 or is_listed or is_for_that_cuda:
-        return named
+        return stack
     of_variant = stack._replace(torch=f"{stack.torch}+{names.variant_for(stack.cuda)}")
-    return find_build(catalog, of_variant, platform) or named
+    variants = [build for build in builds_for(catalog, platform, ANY_VARIANT) if build.minor == stack.release[:2]]
+    # If the release's variants are known and none is for that CUDA, it is the system's, which PyTorch ignores.
+    is_systems = variants and not find_build(catalog, of_variant, platform)
+    is_judged_as_pypis = stack.source == "conda" and not variants
+    return stack if is_systems or is_judged_as_pypis else of_variant
 
 
 def builds_for(catalog: Catalog, platform: Platform, variant: str) -> list[Build]:
