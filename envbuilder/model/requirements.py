@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from envbuilder.model.errors import CredentialError, InputError
 from envbuilder.model.redact import Address, holds_credential
-from envbuilder.model.specifiers import Bound, both, normalise
+from envbuilder.model.specifiers import PLAIN_NAME, Bound, both, normalise
 
 _MAX_LENGTH = 2000
 _QUOTED_LENGTH = 80  # how much of a refused text a message repeats
@@ -107,6 +107,8 @@ def as_local_path(path: Path, root: Path) -> str:
 
 def parse_named(text: str, where: str = "") -> UserRequirement:
     """Parse a requirement in the standard form, which starts with the package's name."""
+    if re.fullmatch(PLAIN_NAME, text):
+        return UserRequirement(text, name=text)
     from packaging.requirements import Requirement
 
     try:

@@ -30,12 +30,14 @@ _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     },
 }
 _EXTRA_MARKER = r"""extra == ["'](?P<extra>[a-z]+(?:-[a-z]+)*)["']"""
-_CLAUSE = r"[<>=!~]{1,2}[0-9]+(?:\.[0-9]+)*(?:\.\*)?"
+_PYTHON_MARKER = r'python_version (?P<operator><|>=) "(?P<python>3\.[0-9]+)"'
+PLAIN_NAME = r"[a-z0-9]+(?:-[a-z0-9]+)*"  # it is in its one spelling already
+_CLAUSE = r"[<>=!~]{1,2}[0-9]+(?:\.[0-9]+)*(?:\.\*|\.post[0-9]+)?"
 # Such as `numpy (>=1.20)`, or `nvidia-cudnn-cu12<10.0,>=9.3; extra == "and-cuda"`.
 _PLAIN_REQUIREMENT = (
-    r"(?P<name>[a-z0-9]+(?:[_-][a-z0-9]+)*)"
+    r"(?P<name>[a-z0-9]+(?:[_-][a-z0-9]+)*)(?:\[[a-z]+(?:-[a-z]+)*\])?"
     rf" ?(?P<bracket>\()?(?P<specifier>{_CLAUSE}(?:,{_CLAUSE})*)?(?(bracket)\))"
-    rf"(?: ?; {_EXTRA_MARKER})?"
+    rf"(?: ?; (?:{_EXTRA_MARKER}|(?P<on_python>{_PYTHON_MARKER})))?"
 )
 _LAST_PATCH = 99  # later than any real one
 _OLDEST_AND_NEWEST_PYTHON = ((3, 6), (3, 99))
@@ -56,6 +58,8 @@ def with_last_patch(python: Numbers) -> Numbers:
 
 def normalise(name: str) -> str:
     """Return a package's name in the one spelling that indexes use."""
+    if re.fullmatch(PLAIN_NAME, name):
+        return name
     from packaging.utils import canonicalize_name
 
     return canonicalize_name(name)
@@ -140,6 +144,8 @@ def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = 
         return all(holds(marker, platform, each, extra) for each in _OLDEST_AND_NEWEST_PYTHON)
     if plain := re.fullmatch(_EXTRA_MARKER, marker):
         return plain["extra"] == extra
+    if plain := re.fullmatch(_PYTHON_MARKER, marker):
+        return (python[:2] < numbers(plain["python"])) == (plain["operator"] == "<")
     from packaging.markers import Marker
 
     full_version = show(with_last_patch(python))
@@ -167,7 +173,7 @@ def bound_of(requirement: str) -> Bound:
         from packaging.specifiers import SpecifierSet
 
         specifier = SpecifierSet(plain["specifier"] or "")
-        marker = f'extra == "{plain["extra"]}"' if plain["extra"] else ""
+        marker = f'extra == "{plain["extra"]}"' if plain["extra"] else plain["on_python"] or ""
         return Bound(plain["name"].replace("_", "-"), str(specifier), marker)
 
     from packaging.requirements import Requirement

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuilder.catalog.model import Build, Candidate, Catalog
+from envbuilder.catalog.model import Build, Candidate, Catalog, Grade
 from envbuilder.frameworks.builds import asked_by_all, package_bounds
 from envbuilder.frameworks.cuda_sets import CudaSet, wheel_sets
 from envbuilder.frameworks.names import framework_of, has_its_version
@@ -55,17 +55,27 @@ class Conflict(NamedTuple):
 
 def matching_releases(catalog: Catalog, wanted: Constraints, platform: Platform) -> list[Release]:
     """Return a release of each of the lead's builds that meets the constraints: PyPI's first, and the newest first."""
+    return list(releases_in_turn(catalog, wanted, platform))
+
+
+def releases_in_turn(catalog: Catalog, wanted: Constraints, platform: Platform) -> Iterator[Release]:
+    """Yield what `matching_releases` returns. Finding each one's Python takes time, and most plans need few."""
     lead, *partners = wanted.frameworks_on(platform)
     own = wanted.for_only([lead], platform)
     of_partners = [_cudas_and_pythons(catalog, wanted.for_only([each], platform), platform) for each in partners]
-    found = []
-    for build in _matching_builds(catalog, own, platform):
+    for build in sorted(_matching_builds(catalog, own, platform), key=lambda build: build.source != "pypi"):
         if version := _newest_patch(catalog, build, own):
             pythons = [numbers(python) for python in build.pythons_of(version)] or [catalog.newest_python]
             shared = [python for python in pythons if all((build.cuda[:1], python) in each for each in of_partners)]
             python = wanted.python or _best_python(catalog, Release(build, version, ()), shared or pythons, wanted)
-            found.append(Release(build, version, python))
-    return sorted(found, key=lambda release: release.build.source != "pypi")
+            yield Release(build, version, python)
+
+
+def best_grade(catalog: Catalog, wanted: Constraints, platform: Platform) -> Grade:
+    """Return how well the catalogue knows the best known of the lead's builds that could be chosen."""
+    own = wanted.for_only(wanted.frameworks_on(platform)[:1], platform)
+    is_any_scanned = any(build.grade == "scanned" for build in _matching_builds(catalog, own, platform))
+    return "scanned" if is_any_scanned else "documented"
 
 
 def every_release(catalog: Catalog, wanted: Constraints, platform: Platform) -> Iterator[Release]:

@@ -19,7 +19,14 @@ from envbuilder.model.findings import (
 )
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import Numbers, age_of, numbers, show
-from envbuilder.selection.candidates import Lineup, Release, joint_candidates, matching_releases
+from envbuilder.selection.candidates import (
+    Lineup,
+    Release,
+    best_grade,
+    joint_candidates,
+    matching_releases,
+    releases_in_turn,
+)
 from envbuilder.selection.companions import Limit
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.lineups import OWN_ENVIRONMENTS, Lineups
@@ -98,9 +105,8 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
     attempts: list[Attempt] = []
     best: Choice | None = None
     losers: list[Attempt] = []
-    releases = matching_releases(catalog, wanted, machines[0].platform)
-    best_grade = "scanned" if any(release.build.grade == "scanned" for release in releases) else "documented"
-    for release in releases:
+    grade = best_grade(catalog, wanted, machines[0].platform)
+    for release in releases_in_turn(catalog, wanted, machines[0].platform):
         if best and best.build.source == "pypi" and release.build.source == "conda":
             break
         if release.build.source == "conda" and any(_lost_to_packages(each, release.build.minor) for each in attempts):
@@ -110,7 +116,7 @@ def select(machines: Sequence[Machine], wanted: Constraints, catalog: Catalog) -
         if choice and (not best or choice.rank < best.rank):
             best, losers = choice, list(attempts)
         attempts.append(attempt)
-        if choice and choice.verdict == "ok" and choice.build.grade == best_grade and not choice.overridden:
+        if choice and choice.verdict == "ok" and choice.build.grade == grade and not choice.overridden:
             break
     return Selection(best, losers if best else attempts)
 

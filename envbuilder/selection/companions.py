@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog, Pairing
+from envbuilder.frameworks.names import has_its_version
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Platform, Source
 from envbuilder.model.specifiers import Bound, bounds_on, overlap
@@ -45,9 +46,10 @@ def _pairings_about(stack: PartialStack, catalog: Catalog, names: Collection[str
     """Yield those of each framework in the stack. The default one's that are only about CUDA hold for any stack."""
     for framework in dict.fromkeys([DEFAULT_FRAMEWORK, *stack.versions]):
         alone = stack.only(framework)
-        for pairing in catalog.of(framework).pairings:
-            is_relevant = framework in stack.versions or bool(pairing.cuda or pairing.cudnn)
-            if is_relevant and (names is None or pairing.package in names) and pairing.is_about(alone):
+        of_names = [each for each in catalog.of(framework).pairings if names is None or each.package in names]
+        for pairing in of_names:
+            is_relevant = alone.version or pairing.cuda or pairing.cudnn
+            if is_relevant and pairing.is_about(alone):
                 yield pairing
 
 
@@ -65,7 +67,7 @@ def pairings_with_needs(names: Collection[str], stack: PartialStack, catalog: Ca
 def crossed_limits(packages: Sequence[Bound], stack: PartialStack, platform: Platform, catalog: Catalog) -> list[Limit]:
     """Return each limit of a stack that leaves none of the versions that the user asks for."""
     asked = bounds_on(packages, platform, stack.python)
-    if not asked:
+    if all(map(has_its_version, asked)):  # a stack has no limits on the frameworks themselves
         return []
     limits = [*side_limits(stack, catalog), *paired_limits(stack, catalog, asked)]
     return [limit for limit in limits if limit.name in asked and not limit.admits(asked[limit.name])]

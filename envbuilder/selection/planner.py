@@ -230,20 +230,20 @@ def _like(stack: PartialStack, wanted: Constraints) -> Constraints:
 
 def _plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack]) -> Plan:
     wanted, notes = with_reachable_date(wanted, catalog)
-    for name, machine in given.items():
-        if lone_refusal := refusal_of_one_among_several(machine._replace(os=machine.os or "linux"), wanted, catalog):
-            return _refused(name, given, *lone_refusal)
     targets = {
         name: with_default_gpus(machine._replace(os=machine.os or "linux"), wanted, catalog)
         for name, machine in given.items()
     }
+    for name, machine in targets.items():
+        if lone_refusal := refusal_of_one_among_several(machine, wanted, catalog):
+            return _refused(name, targets, *lone_refusal)
     kinds = {_Kind.of(machine): machine for machine in targets.values()}
     alone = {kind: select([machine], wanted, catalog) for kind, machine in kinds.items()}
     own_releases: dict[str, Numbers] = {}
     for name, machine in targets.items():
         selection = alone[_Kind.of(machine)]
         if not selection.best:
-            return _refused(name, given, _refusal(machine, wanted, selection, catalog), selection)
+            return _refused(name, targets, _refusal(machine, wanted, selection, catalog), selection)
         own_releases[name] = selection.best.stack.release
 
     shared = _same_release_everywhere(list(kinds.values()), wanted, catalog)
@@ -292,12 +292,11 @@ def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, ca
     return worst_first(findings)
 
 
-def _refused(name: str, given: Targets, findings: list[Finding], selection: Selection) -> Plan:
+def _refused(name: str, targets: Targets, findings: list[Finding], selection: Selection) -> Plan:
     """Return the plan without a stack, for a target that has none."""
     obstacle, *advice = findings
-    obstacle = obstacle._replace(message=_prefix(name, given) + obstacle.message)
-    machine = given[name]._replace(os=given[name].os or "linux")
-    return Plan([], [obstacle, *advice], [Contest([machine], selection.losers)])
+    obstacle = obstacle._replace(message=_prefix(name, targets) + obstacle.message)
+    return Plan([], [obstacle, *advice], [Contest([targets[name]], selection.losers)])
 
 
 def _refusal(machine: Machine, wanted: Constraints, selection: Selection, catalog: Catalog) -> list[Finding]:

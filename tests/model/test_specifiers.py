@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from envbuilder.model.kinds import FRAMEWORKS
 from envbuilder.model.specifiers import Bound, bound_of, holds, implies, overlap
 from tests.support.properties import share_of_examples
 
@@ -43,8 +44,9 @@ def test_a_range_implies_only_one_that_holds_all_its_versions(first, second):
 
 
 def test_every_requirement_in_the_catalogue_is_read_as_packaging_reads_it(catalog):
-    texts = {text for build in catalog.of("tensorflow").builds if build.source == "pypi" for text in build.requires}
-    texts |= {pin.requirement for pin in catalog.of("tensorflow").side_pins}
+    sections = [catalog.of(framework) for framework in FRAMEWORKS]
+    texts = {text for each in sections for build in each.builds if build.source == "pypi" for text in build.requires}
+    texts |= {pin.requirement for each in sections for pin in each.side_pins} | {"tensorflow[and-cuda]==2.20.0"}
     assert len(texts) > 100
     for text in texts:
         parsed = Requirement(text)
@@ -63,3 +65,9 @@ def test_a_requirement_that_packaging_refuses_is_refused(text):
 def test_an_extras_marker_holds_as_packaging_says(extra):
     marker = 'extra == "and-cuda"'
     assert holds(marker, "linux-64", (3, 11), extra) == Marker(marker).evaluate({"extra": extra})
+
+
+@pytest.mark.parametrize("python", [(3, 9), (3, 11, 7), (3, 12), (3, 13)])
+@pytest.mark.parametrize("marker", ['python_version < "3.12"', 'python_version >= "3.12"'])
+def test_a_marker_on_python_holds_as_packaging_says(marker, python):
+    assert holds(marker, "linux-64", python) == Marker(marker).evaluate({"python_version": "{}.{}".format(*python)})

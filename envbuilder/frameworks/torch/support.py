@@ -50,8 +50,8 @@ def case_of(machine: Machine, stack: PartialStack, catalog: Catalog, with_build:
     if not build:
         return Case(machine, stack, catalog, None)
     # Only a cuDNN that is a package of its own can have been replaced.
-    is_replaceable = any(map(is_library_wheel, declared_bounds(build))) and stack.cuda[:1] in ((), build.cuda[:1])
-    cudnn = stack.cudnn if stack.cudnn and is_replaceable else build.cudnn
+    is_for_its_cuda = stack.cudnn and stack.cuda[:1] in ((), build.cuda[:1])
+    cudnn = stack.cudnn if is_for_its_cuda and any(map(is_library_wheel, declared_bounds(build))) else build.cudnn
     return Case(machine, stack._replace(cuda=build.cuda, cudnn=cudnn), catalog, build)
 
 
