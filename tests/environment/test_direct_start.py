@@ -145,7 +145,7 @@ def test_a_driver_that_the_loader_does_not_know_of_is_loaded(driver, tmp_path, k
     folder, hook = driver["LD_LIBRARY_PATH"], Path(start_hook.__file__)
     write_files(tmp_path, {"hook.py": hook.read_bytes(), "cache": known_to_loader, "framework.py": ""})
     change = ("append", "LD_LIBRARY_PATH", folder, ":", f"{folder}/libcuda.so.1")
-    arguments = (str(tmp_path.parent), [change], "framework", "lib", ["absent.so"], ["libcuda.so.1"], "cache")
+    arguments = (str(tmp_path.parent), [change], ["framework"], "lib", ["absent.so"], ["libcuda.so.1"], "cache")
     code = (
         f"import hook; hook.start{arguments}; import framework; print('libcuda.so' in open('/proc/self/maps').read())"
     )

@@ -20,11 +20,11 @@ _PROPERTY = (
 )
 
 
-def library_with_version(stem, version, folder):
+def library_with_version(stem, version, folder, *options):
     """A shared library that answers for its version, as the real one does."""
     source = (_CUDNN_VERSION if stem == "cudnn" else _PROPERTY).format(*version.split("."), stem=stem)
     small = ["-nostdlib", "-s", "-Wl,-z,noseparate-code,-z,norelro,--build-id=none"]
-    command = ["cc", "-shared", "-fPIC", *small, "-xc", "-", "-o", folder / "library.so"]
+    command = ["cc", "-shared", "-fPIC", *small, *options, "-xc", "-", "-o", folder / "library.so"]
     subprocess.run(command, input=source, text=True, check=True)
     return (folder / "library.so").read_bytes()
 
