@@ -20,7 +20,7 @@ _SOLVING = (
     "locking.search.widening",
     "locking.search.errors",
 )
-_LOCKING = ("selection.planner", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)
+_LOCKING = ("selection.plans", "locking.groups", "locking.new_releases", "locking.clashes", *_SOLVING)
 _SCANNING = ("frameworks.installed", "frameworks.tensorflow.installed")
 _BUILDING = (*_INSTALLING, *_SCANNING, *_VERIFYING)
 _SYNCHRONISING = ("cli.install",)

@@ -11,7 +11,7 @@ from envbuilder.model.findings import errors_in
 from envbuilder.model.versions import Numbers, show
 from envbuilder.project.manifest import find_manifest
 from envbuilder.selection.losses import Loss, grouped_by_reason, ways_to_unlock
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 
 
 @click.command("plan")

@@ -25,7 +25,7 @@ from envbuilder.project.changes import ManifestChanges, apply_changes, is_untarg
 from envbuilder.project.conversion import into_manifest, report
 from envbuilder.project.importers import choosing
 from envbuilder.project.manifest import Manifest
-from envbuilder.selection import planner
+from envbuilder.selection import plans
 from envbuilder.system import git_ignore
 from envbuilder.system.progress import SILENT, Progress
 from envbuilder.verify.result import Outcome
@@ -140,7 +140,7 @@ def _mention_importing(manifest: Manifest, progress: Progress) -> None:
 
 def _choose(
     manifest: Manifest, name: str, targets: dict[str, Machine], options: CreateOptions, progress: Progress
-) -> tuple[LockSet, planner.Plan | None]:
+) -> tuple[LockSet, plans.Plan | None]:
     """Return the locks beside the changed manifest, and a plan if they must be made anew. Nothing is written."""
     changes = options.changes.with_kernel(manifest.environments.get(name)) if options.kernel else options.changes
     changed = apply_changes(manifest, name, changes, targets)

@@ -25,7 +25,7 @@ from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.configuration import load_settings
 from envbuilder.registry.listing import list_releases
 from envbuilder.registry.settings import Settings
-from envbuilder.selection.planner import model_for
+from envbuilder.selection.cpu_plans import model_for
 from envbuilder.system.processes import Background
 from envbuilder.system.progress import Progress
 

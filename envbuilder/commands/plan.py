@@ -18,7 +18,8 @@ from envbuilder.project.changes import default_targets
 from envbuilder.project.manifest import DEFAULT_NAME, Manifest, check_name
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.losses import Loss, losses_of
-from envbuilder.selection.planner import Group, Plan, make_plan
+from envbuilder.selection.planner import make_plan
+from envbuilder.selection.plans import Group, Plan
 from envbuilder.selection.recipe import recipe_of
 
 

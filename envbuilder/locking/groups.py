@@ -20,7 +20,7 @@ from envbuilder.model.kinds import FLAGS
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME, LOCK_NAME
 from envbuilder.selection.choose import PIN_OVERRIDDEN
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.selection.recipe import recipe_of
 
 

@@ -16,7 +16,7 @@ from envbuilder.model.stack import PartialStack
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.settings import Settings
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.system.progress import SILENT, Progress
 
 # What follows a git repository's address in a requirement: perhaps @REVISION, then a fragment, a marker or the end.

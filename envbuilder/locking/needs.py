@@ -13,7 +13,7 @@ from envbuilder.model.requirements import parse_named
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.framework_lines import supplied_frameworks
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 
 
 class Need(NamedTuple):

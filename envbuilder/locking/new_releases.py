@@ -15,7 +15,7 @@ from envbuilder.model.specifiers import pinned_version
 from envbuilder.model.versions import numbers
 from envbuilder.registry.listing import list_releases
 from envbuilder.registry.settings import Settings
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.system.processes import Background
 
 # The solvers are started from this interpreter, which listing would keep busy.

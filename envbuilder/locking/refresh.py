@@ -21,7 +21,7 @@ from envbuilder.model.specifiers import normalise
 from envbuilder.project.manifest import DEFAULT_NAME, EnvironmentSpec, Manifest
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry import configuration
-from envbuilder.selection import planner
+from envbuilder.selection import plans
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.system.progress import SILENT, Progress
 
@@ -45,7 +45,7 @@ def name_taken_by_upgrade(name: str | None, options: LockOptions, manifest: Mani
     return names[0], options._replace(upgrade=upgrade)
 
 
-def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) -> planner.Plan | None:
+def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) -> plans.Plan | None:
     """Return the plan for new locks, which keeps every earlier stack that can stay; None if the locks will do."""
     if not (current.stale or options.upgrade or options.rewrite):
         return None
@@ -66,7 +66,7 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
     return plan
 
 
-def solve_locks(current: LockSet, plan: planner.Plan, options: LockOptions, progress: Progress) -> LockSet:
+def solve_locks(current: LockSet, plan: plans.Plan, options: LockOptions, progress: Progress) -> LockSet:
     """Return the locks of a plan, with the stacks that its packages choose and every earlier pin that can stay."""
     progress.step("Writing environment.yml and locking")
     lock_job = _job(current, options, progress)
@@ -95,7 +95,7 @@ def try_upgrading(current: LockSet, options: LockOptions, progress: Progress) ->
     return _settle(plan, _job(current, options, progress))
 
 
-def _settle(plan: planner.Plan, lock_job: job.LockJob) -> tuple[job.LockJob, settle.Settled]:
+def _settle(plan: plans.Plan, lock_job: job.LockJob) -> tuple[job.LockJob, settle.Settled]:
     """Return a plan's solved groups with the job that found them, or raise the error that says best why not."""
     try:
         plan, lock_job, settled = widening.settle_with_needs(plan, lock_job)

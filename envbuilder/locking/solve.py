@@ -23,7 +23,7 @@ from envbuilder.model.specifiers import both, normalise
 from envbuilder.model.versions import numbers, without_variant
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.registry import failures
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.selection.recipe import recipe_of
 from envbuilder.system.processes import Background
 

@@ -17,7 +17,7 @@ from envbuilder.locking.pip_solve import MANYLINUX2014, PipRequest, PipTarget
 from envbuilder.model.dates import days_after
 from envbuilder.model.specifiers import both, names_prerelease, normalise
 from envbuilder.model.versions import Numbers, without_variant
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.selection.recipe import bounds_of, limits_of
 
 # Projects use either name for the one TensorFlow that the stack brings.

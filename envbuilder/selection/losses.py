@@ -15,7 +15,7 @@ from envbuilder.selection.candidates import Release
 from envbuilder.selection.choose import Attempt, try_release
 from envbuilder.selection.companions import warnings_about
 from envbuilder.selection.constraints import Constraints
-from envbuilder.selection.planner import Contest
+from envbuilder.selection.plans import Contest
 
 _WRONG_GPU: tuple[Cause, ...] = ("gpu-too-old", "gpu-too-new")
 

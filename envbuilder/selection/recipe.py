@@ -8,7 +8,7 @@ from envbuilder.frameworks.support import support_of
 from envbuilder.model.kinds import TITLES
 from envbuilder.model.specifiers import both, bounds_on
 from envbuilder.selection.companions import Limit, paired_limits, pairings_with_needs
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 
 NO_VERSION = "<0"
 

@@ -15,7 +15,7 @@ from envbuilder.model.specifiers import normalise
 from envbuilder.model.versions import without_variant
 from envbuilder.selection.choose import Choice
 from envbuilder.selection.cpu_targets import cpu_candidates, differences_finding, stack_differences
-from envbuilder.selection.planner import Group, group_of
+from envbuilder.selection.plans import Group, group_of
 
 _MOST_STACKS_TRIED = 3
 

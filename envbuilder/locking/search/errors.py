@@ -18,7 +18,7 @@ from envbuilder.model.errors import (
 from envbuilder.model.kinds import FLAGS
 from envbuilder.model.specifiers import normalise
 from envbuilder.registry import failures
-from envbuilder.selection.planner import Plan
+from envbuilder.selection.plans import Plan
 
 
 def registry_error(error: PackageError, job: LockJob) -> PackageError:

@@ -21,7 +21,7 @@ from envbuilder.model.stack import Stack
 from envbuilder.model.versions import show, without_variant
 from envbuilder.selection.advice import OWN_ENVIRONMENT
 from envbuilder.selection.companions import paired_limits, warnings_about
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 
 _MOST_LISTED = 8
 

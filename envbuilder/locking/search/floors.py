@@ -14,7 +14,7 @@ from envbuilder.model.dates import days_after
 from envbuilder.model.offers import Offer, installable
 from envbuilder.model.specifiers import both, pinned_version, satisfies
 from envbuilder.model.versions import without_variant
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.selection.recipe import bounds_of, limits_of
 
 _DAYS_UNTIL_ANCIENT = 730

@@ -15,7 +15,7 @@ from envbuilder.model.specifiers import bound_of, normalise, satisfies
 from envbuilder.registry import failures
 from envbuilder.selection.candidates import every_release
 from envbuilder.selection.companions import pairings_with_needs, side_limits
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.selection.recipe import NO_VERSION, limits_of
 
 _MOST_SOLVES = 40

@@ -23,7 +23,7 @@ from envbuilder.selection.choose import Choice, Rank
 from envbuilder.selection.companions import Limit, paired_limits, side_limits
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.feasible import Range, feasible_ranges
-from envbuilder.selection.planner import Group, group_of
+from envbuilder.selection.plans import Group, group_of
 from envbuilder.selection.recipe import bounds_of, limits_of, recipe_of
 
 

@@ -16,7 +16,7 @@ from envbuilder.model.specifiers import bounds_on, normalise, pinned_version, sa
 from envbuilder.model.versions import Numbers
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.listing import Listings, list_releases
-from envbuilder.selection.planner import Group
+from envbuilder.selection.plans import Group
 from envbuilder.system.processes import Background
 
 

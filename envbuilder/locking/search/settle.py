@@ -17,7 +17,9 @@ from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.registry import failures
 from envbuilder.registry.uv import local_extras_may_have, without_local_extras
-from envbuilder.selection.planner import Group, Plan, findings_after_moves, leader_of, model_for
+from envbuilder.selection.cpu_plans import leader_of, model_for
+from envbuilder.selection.planner import findings_after_moves
+from envbuilder.selection.plans import Group, Plan
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.templates import load_template
 

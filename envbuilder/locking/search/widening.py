@@ -15,7 +15,8 @@ from envbuilder.machine.model import Targets
 from envbuilder.model.findings import Finding, finding, worst_first
 from envbuilder.model.kinds import CPU_VARIANT, FLAGS, FRAMEWORKS, TITLES, Framework
 from envbuilder.selection.constraints import Constraints
-from envbuilder.selection.planner import Plan, make_plan
+from envbuilder.selection.planner import make_plan
+from envbuilder.selection.plans import Plan
 from envbuilder.selection.wishes import Wish
 
 
