@@ -1,5 +1,6 @@
 """`envbuilder catalog` and its subcommands."""
 
+import functools
 import itertools
 from pathlib import Path
 
@@ -24,17 +25,21 @@ from envbuilder.cuda.gpu_code import gpus_served_by
 from envbuilder.frameworks.torch import names as torch_names
 from envbuilder.model.kinds import FRAMEWORKS, Framework
 from envbuilder.model.versions import show
+from envbuilder.selection.wishes import parse_framework
 
 _PACKAGE = click.Path(path_type=Path, exists=True)
 _UNSCANNED_MARK = "*"
-_FRAMEWORK = click.Choice(FRAMEWORKS)
-_frameworks = click.option(
-    "--framework",
-    "frameworks",
-    type=_FRAMEWORK,
-    multiple=True,
-    help="This one in place of TensorFlow. May be repeated.",
+_FRAMEWORK_NAMES = "|".join(FRAMEWORKS)
+
+
+def _parse_frameworks(_context: click.Context, _option: click.Parameter, names: tuple[str, ...]) -> list[Framework]:
+    return [parse_framework(name, "--framework") for name in names]
+
+
+_framework_option = functools.partial(
+    click.option, "--framework", "frameworks", multiple=True, metavar=_FRAMEWORK_NAMES, callback=_parse_frameworks
 )
+_frameworks = _framework_option(help="This one in place of TensorFlow. Repeatable.")
 
 
 @click.group("catalog")
@@ -46,7 +51,7 @@ def command() -> None:
 @click.option("--libraries", is_flag=True, help="List cuDNN and cuBLAS instead of a framework.")
 @_frameworks
 @options.as_json
-def list_command(libraries: bool, frameworks: tuple[Framework, ...], as_json: bool) -> None:
+def list_command(libraries: bool, frameworks: list[Framework], as_json: bool) -> None:
     """List the builds, their GPUs, and how many of their stacks were installed and run."""
     display.show(list_catalog(frameworks), as_json, _show_library_table if libraries else _show_build_table)
 
@@ -55,18 +60,19 @@ def list_command(libraries: bool, frameworks: tuple[Framework, ...], as_json: bo
 @click.argument("version")
 @_frameworks
 @options.as_json
-def show_command(version: str, frameworks: tuple[Framework, ...], as_json: bool) -> None:
+def show_command(version: str, frameworks: list[Framework], as_json: bool) -> None:
     """Show all that is known of one release."""
     display.show(describe_release(version, frameworks), as_json, _show_builds)
 
 
 @command.command("scan")
 @click.argument("path", type=_PACKAGE)
-@click.option("--framework", type=_FRAMEWORK, help="The one to describe, in an environment that has several.")
+@click.option("--framework", metavar=_FRAMEWORK_NAMES, help="The one to describe, in an environment that has several.")
 @options.as_json
-def scan_command(path: Path, framework: Framework | None, as_json: bool) -> None:
+def scan_command(path: Path, framework: str | None, as_json: bool) -> None:
     """Read the GPU code out of a wheel, a conda package, a library or an environment."""
-    display.show(scan_path(path, framework), as_json, _show_scan)
+    named = parse_framework(framework, "--framework") if framework else None
+    display.show(scan_path(path, named), as_json, _show_scan)
 
 
 @command.command("add")
@@ -79,14 +85,8 @@ def add_command(path: Path) -> None:
 @command.command("update")
 @click.argument("release", required=False)
 @click.option("--output", type=click.Path(path_type=Path, dir_okay=False), help="Write a whole catalogue here instead.")
-@click.option(
-    "--framework",
-    "frameworks",
-    type=_FRAMEWORK,
-    multiple=True,
-    help="Only this one. May be repeated. Without it, a RELEASE is TensorFlow's.",
-)
-def update_command(release: str | None, output: Path | None, frameworks: tuple[Framework, ...]) -> None:
+@_framework_option(help="Only this one. Repeatable. Without it, a RELEASE is TensorFlow's.")
+def update_command(release: str | None, output: Path | None, frameworks: list[Framework]) -> None:
     """Scan the registries' new releases into your own catalogue, or only one RELEASE and what it needs."""
     with ConsoleProgress() as progress:
         added = update_catalog(release, output, progress, frameworks)

@@ -205,3 +205,7 @@ def test_a_marker_is_reduced_to_the_pythons_that_it_singles_out(marker, left):
 
 def test_merging_keeps_each_bound_that_says_something():
     assert merged(["a>=1,<3", "a>=1.0", "a>=2,!=2.1", "b"]) == ["a!=2.1,<3,>=2", "b"]
+
+
+def test_a_misspelt_framework_gets_the_nearest(cli):
+    assert "torch" in cli("catalog", "list", "--framework", "troch", status=2).said.partition("hint")[2]
