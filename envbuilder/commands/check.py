@@ -90,6 +90,7 @@ def check_file(
         if not source.described and not machines[0].has_hardware:  # then it is judged for what it was made for
             machines = list(lock.targets.values()) or [Machine(os=system_of_platform(lock.platform))]
         stack, findings = _stack_of_lock(lock, frameworks), _if_for_another_system(lock, machines)
+        findings += [_override_recorded(text) for text in lock.facts.overrides]
     else:
         stack, findings = declared.declared_stack(
             path, text, nearest_with_gpus(platform), given, load_catalog(), frameworks
@@ -108,8 +109,17 @@ def check_file(
 
 def _stack_of_lock(lock: Lock, only: Sequence[Framework]) -> PartialStack:
     """Return the stack of the lock's packages themselves, so that an edit of them is judged too."""
-    stack = identify.identify((package.as_listed() for package in lock.packages), lock.platform, only=only)
+    packages = [package.as_listed() for package in lock.packages]
+    stack = identify.identify(packages, lock.platform, only=only)
+    if lock.stack.is_cpu_only:  # then no framework is a bystander, and any CUDA only came with one
+        each = identify.identify_each(packages)
+        stack = stack.with_versions({name: each[name].version for name in lock.stack.versions if name in each})
+        stack = stack._replace(cudnn=())
     return stack._replace(cuda=lock.stack.cuda, is_activated=lock.is_ours, is_cpu_only=lock.stack.is_cpu_only)
+
+
+def _override_recorded(text: str) -> Finding:
+    return finding("framework-pin-overridden", "warning", text, "`envbuilder verify` tries it on each GPU")
 
 
 def _if_for_another_system(lock: Lock, machines: list[Machine]) -> list[Finding]:

@@ -114,7 +114,15 @@ def _edited_manifest(manifest: Manifest, name: str, targets: dict[str, Machine],
         editor.use_targets(name, target_names, () if is_untargeted(manifest, name) else manifest.spec(name).targets)
     edited = editor.result()
     changes = options.changes.with_kernel(edited.spec(name)) if options.kernel else options.changes
+    if changes.constraints.named and _has_no_framework_yet(manifest, name):
+        changes = changes._replace(constraints=changes.constraints.with_frameworks_named())
     return apply_changes(edited, name, changes)
+
+
+def _has_no_framework_yet(manifest: Manifest, name: str) -> bool:
+    """Return whether an environment is new, or so far only follows a file that names no framework."""
+    spec = manifest.environments.get(name)
+    return not spec or (bool(spec.follows) and not spec.constraints.named and is_untargeted(manifest, name))
 
 
 def _generated_files(manifest: Manifest, name: str, goals: dict[str, str], options: InitOptions) -> dict[Path, str]:

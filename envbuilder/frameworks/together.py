@@ -5,16 +5,16 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from envbuilder.catalog.model import Build, Run
+from envbuilder.catalog.model import Build, Catalog, Run
 from envbuilder.cuda.names import NEEDED_LIBRARIES
 from envbuilder.cuda.packages import is_core_wheel, is_nvidia_wheel, toolkit_library_in
-from envbuilder.frameworks.builds import declared_bounds
+from envbuilder.frameworks.builds import declared_bounds, find_build
 from envbuilder.frameworks.case import Case
 from envbuilder.model.documents import Json
 from envbuilder.model.findings import Finding, finding
-from envbuilder.model.kinds import FRAMEWORKS, Framework
+from envbuilder.model.kinds import FRAMEWORKS, Framework, Platform
 from envbuilder.model.specifiers import implies, overlap, satisfies
-from envbuilder.model.stack import Stack
+from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.model.versions import Numbers
 from envbuilder.system.textio import package_toml
 
@@ -85,6 +85,15 @@ def _crash_between(first: Build, second: Build) -> str | None:
         if is_about_first and needed and implies(needed, row["versions"]):
             return f"{second} needs {row['package']}{needed}, which {first} cannot have beside it: {row['why']}"
     return None
+
+
+def crashes_on_cpus(stack: PartialStack, platform: Platform, catalog: Catalog) -> Iterator[Finding]:
+    """Warn of a crash that the builds for GPUs are known to have together, where a CPU target has the same packages."""
+    found = [find_build(catalog, stack.only(framework), "linux-64") for framework in stack.versions]
+    for first, second in itertools.combinations(filter(None, found), 2) if platform == "linux-64" else ():
+        if crash := _crash_between(first, second):
+            fix = f"use another {first.title}, or an older {second.title}"
+            yield finding("frameworks-conflict", "warning", crash, fix)
 
 
 def frameworks_agree(cases: Sequence[Case]) -> Iterator[Finding]:

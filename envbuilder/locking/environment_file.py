@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.tensorflow.recipes import misses_conda_libraries
 from envbuilder.frameworks.variables import default_variables
+from envbuilder.locking.job import pip_requirements_for
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.project.manifest import EnvironmentSpec
@@ -29,7 +30,7 @@ def render_environment_file(
         group=group,
         channels=channels,
         recipe=recipe_of(group, catalog),
-        users_pip_lines=[_pip_line(requirement, to_root) for requirement in spec.pip],
+        users_pip_lines=[_pip_line(requirement, to_root) for requirement in pip_requirements_for(group, spec)],
         defaults={name: default for name, default in defaults.items() if name not in spec.variables},
         tied_lines=tied_lines,
         misses_conda_libraries=misses_conda_libraries(group.candidate),

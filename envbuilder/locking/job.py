@@ -11,11 +11,13 @@ from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.source_builds import SourceBuilds
 from envbuilder.model.kinds import Solver
+from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import normalise
 from envbuilder.model.stack import PartialStack
 from envbuilder.project.manifest import EnvironmentSpec
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.settings import Settings
+from envbuilder.selection.framework_lines import without_cuda
 from envbuilder.selection.plans import Group
 from envbuilder.system.progress import SILENT, Progress
 
@@ -60,8 +62,13 @@ class LockJob(NamedTuple):
         """Return the user's pip requirements. An unchanged one from git stays at its locked commit."""
         repositories = [package for package in self.packages_to_keep(group) if package.is_git]
         unchanged = {text for lock in self.earlier for text in lock.facts.git_requirements}
-        texts = [requirement.text for requirement in self.spec.pip]
+        texts = [requirement.text for requirement in pip_requirements_for(group, self.spec)]
         return [_at_locked_commit(text, repositories) if text in unchanged else text for text in texts]
+
+
+def pip_requirements_for(group: Group, spec: EnvironmentSpec) -> list[UserRequirement]:
+    """Return the user's pip requirements as a group is to have them."""
+    return list(without_cuda(spec.pip) if group.stack.is_cpu_only else spec.pip)
 
 
 def stacks_to_keep(earlier: Sequence[Lock], upgrade: Sequence[str]) -> list[PartialStack]:

@@ -3,16 +3,19 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.packages import cuda_major_of_wheel
 from envbuilder.frameworks.jax.names import cuda_major_of_plugin
 from envbuilder.frameworks.names import framework_of, has_its_version
 from envbuilder.locking.packages import LockedPackage
 from envbuilder.locking.pylock import PipSolution
-from envbuilder.model.kinds import TITLES, Framework
+from envbuilder.model.kinds import FRAMEWORKS, TITLES, Framework
 from envbuilder.model.requirements import parse_named
+from envbuilder.model.specifiers import satisfies
+from envbuilder.model.stack import PartialStack
 from envbuilder.project.manifest import EnvironmentSpec
+from envbuilder.selection.companions import paired_limits
 from envbuilder.selection.constraints import Constraints
-from envbuilder.selection.framework_lines import supplied_frameworks
 from envbuilder.selection.plans import Group
 
 
@@ -33,9 +36,9 @@ class Need(NamedTuple):
         return wanted._replace(framework_lines=(*wanted.framework_lines, parse_named(self.framework)))
 
 
-def frameworks_outside(solution: PipSolution, group: Group, spec: EnvironmentSpec) -> Iterator[Need]:
+def frameworks_outside(solution: PipSolution, group: Group) -> Iterator[Need]:
     """Yield a need for each framework that came in with other packages, and that nobody has chosen."""
-    settled = _chosen_frameworks(group, spec)
+    settled = _chosen_frameworks(group)
     for package in solution.packages:
         framework = framework_of(package.name)
         if not framework or framework in settled or not has_its_version(package.name):
@@ -52,14 +55,27 @@ def framework_in_conflict(
 ) -> Need | None:
     """Return the need for a framework that a conflict says others depend on, and that nobody has chosen."""
     for name in filter(has_its_version, depended_on):
-        if framework_of(name) not in _chosen_frameworks(group, spec):
+        if framework_of(name) not in _chosen_frameworks(group):
             return Need([each.name for each in spec.pip if each.name in mentioned], framework_of(name))
     return None
 
 
-def _chosen_frameworks(group: Group, spec: EnvironmentSpec) -> set[Framework]:
-    on_cpu = group.wanted.kept_on_cpu(group.platform)
-    return {*group.stack.versions, *on_cpu, *supplied_frameworks(spec.pip, spec.conda)}
+def _chosen_frameworks(group: Group) -> set[Framework]:
+    return {*group.stack.versions, *group.wanted.kept_on_cpu(group.platform), *group.wanted.supplied}
+
+
+def bounds_that_pair(solution: PipSolution, group: Group, catalog: Catalog) -> dict[str, str]:
+    """Return bounds that mend a framework outside the stack, if the solver gave it parts of another release."""
+    versions = {package.name: package.version for package in solution.packages}
+    bounds: dict[str, str] = {}
+    for framework in FRAMEWORKS:
+        if framework not in versions or framework in group.stack.versions:
+            continue
+        parts = [name for name in versions if framework_of(name) == framework]
+        for limit in paired_limits(PartialStack.of(framework, versions[framework]), catalog, parts):
+            if limit.specifier and not satisfies(versions[limit.name], limit.specifier):
+                bounds |= {framework: f"=={versions[framework]}", limit.name: limit.specifier}
+    return bounds
 
 
 def other_cuda_needed(intruders: Sequence[LockedPackage], solution: PipSolution, group: Group) -> Need | None:

@@ -58,7 +58,8 @@ def choose_stacks(current: LockSet, options: LockOptions, progress: Progress) ->
 
     progress.step("Choosing a stack")
     wanted = constraints_of(spec, current.manifest.root)
-    plan = widening.first_plan(spec.targets, wanted, load_catalog(), earlier, options.upgrade)
+    stacks = job.stacks_to_keep(earlier, options.upgrade)
+    plan = widening.first_plan(spec.targets, wanted, load_catalog(), _readable_locks(current), stacks)
     if not plan.groups:
         raise errors.no_stack_error(plan, _job(current, options, progress))
     for group in plan.locked_groups:

@@ -11,7 +11,13 @@ from envbuilder.frameworks.tensorflow.names import TITLE, is_tensorflow
 from envbuilder.locking.conda_solve import CondaRequest, python_packages, solve_conda
 from envbuilder.locking.environment_file import render_environment_file
 from envbuilder.locking.job import LockJob
-from envbuilder.locking.needs import Need, framework_in_conflict, frameworks_outside, other_cuda_needed
+from envbuilder.locking.needs import (
+    Need,
+    bounds_that_pair,
+    framework_in_conflict,
+    frameworks_outside,
+    other_cuda_needed,
+)
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.locking.pip_solve import PipRequest, solve_pip
 from envbuilder.locking.pylock import PipSolution
@@ -146,12 +152,20 @@ class StackSolver:
             return failure._replace(need=need) if may_widen else failure
         intruders = _intruders(solution.packages, group, recipe)
         if may_widen:
-            need = next(frameworks_outside(solution, group, job.spec), None)
+            need = next(frameworks_outside(solution, group), None)
             if need := need or other_cuda_needed(intruders, solution, group):
                 return Failure(group, "pip", str(need), need=need)
         if intruders:
             parents = sorted(name for name, needs in solution.needs.items() if intruders[0].name in needs)
             return _intrusion(intruders, parents, group)
+        return self._with_parts_paired(solution, group, request)
+
+    def _with_parts_paired(self, solution: PipSolution, group: Group, request: PipRequest) -> PipSolution:
+        """Solve once more if a framework outside the stack got another release's parts, unless they were pinned so."""
+        job = self._job
+        if pairing := bounds_that_pair(solution, group, job.catalog):
+            with contextlib.suppress(UnresolvableError):
+                return solve_pip(request._replace(bounds={**request.bounds, **pairing}), job.settings, job.builds)
         return solution
 
 

@@ -17,7 +17,6 @@ from envbuilder.project.edit import ManifestEditor
 from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
 from envbuilder.project.manifest import DEFAULT_TARGET, MAIN_GROUP, Asked, EnvironmentSpec, Manifest
 from envbuilder.selection.constraints import Constraints
-from envbuilder.selection.framework_lines import framework_lines
 
 _KERNEL_PACKAGE = "ipykernel"
 _LOCAL_PATH = r"(?P<editable>(?:-e|--editable)[ =]+)?(?P<path>(?:\.|/|[A-Za-z]:[\\/])[^\[]*)(?P<extras>\[.*\])?"
@@ -59,7 +58,7 @@ class ManifestChanges(NamedTuple):
         conda = [each for part in parts for each in part.conda]
         # As in the manifest, a later line for a package replaces an earlier one.
         bounds = {(each.name, each.marker): each.bound for each in (*pip, *conda)}
-        constraints = constraints._replace(packages=tuple(bounds.values()), framework_lines=framework_lines(pip, conda))
+        constraints = constraints.with_packages(pip, conda)._replace(packages=tuple(bounds.values()))
         return cls(constraints, wish_texts, python, tuple(pip), tuple(conda))
 
     @property
@@ -135,7 +134,7 @@ def apply_changes(
 def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
     asked = spec.asked.get(changes.dependency_group, Asked())
     has_packages = set(changes.pip) <= set(asked.pip) and set(changes.conda) <= set(asked.conda) and not changes.dropped
-    stack_only = changes.constraints._replace(packages=(), framework_lines=())
+    stack_only = changes.constraints.with_packages((), ())
     present = spec.constraints.with_frameworks_named()
     has_constraints = stack_only.over(present).with_frameworks_named() == present
     has_date = changes.as_of in (None, spec.constraints.as_of)

@@ -11,7 +11,13 @@ from envbuilder.model.kinds import CPU_VARIANT, DEFAULT_FRAMEWORK, FRAMEWORKS, F
 from envbuilder.model.requirements import UserRequirement
 from envbuilder.model.specifiers import Bound, both, overlap
 from envbuilder.model.versions import Numbers, parse_version, show
-from envbuilder.selection.framework_lines import cuda_major_in, framework_lines, may_hold_on, wish_in
+from envbuilder.selection.framework_lines import (
+    cuda_major_in,
+    framework_lines,
+    may_hold_on,
+    supplied_frameworks,
+    wish_in,
+)
 from envbuilder.selection.wishes import Wish, parse_framework, parse_wish
 
 _SOURCE_SPELLINGS: dict[str, Source] = {"pypi": "pypi", "pip": "pypi", "conda": "conda", "conda-forge": "conda"}
@@ -30,6 +36,7 @@ class Constraints(NamedTuple):
     jax: Wish = Wish()
     frameworks: tuple[Framework, ...] = ()  # those that are named outright
     framework_lines: tuple[UserRequirement, ...] = ()  # the packages on PyPI that are a part of some framework
+    supplied: frozenset[Framework] = frozenset()  # those that the project takes from conda or from an address
     cuda_major: int | None = None  # the only one that the packages' dependencies can have
 
     @classmethod
@@ -70,18 +77,18 @@ class Constraints(NamedTuple):
         return in_order([*self.frameworks, *by_version])
 
     def frameworks_on(self, platform: Platform) -> tuple[Framework, ...]:
-        """Return the frameworks of the stack: those that are named or among the packages, but for the CPU's."""
+        """Return the frameworks of the stack: those that are named or among the packages, and are for the GPU."""
         named = self.named or (DEFAULT_FRAMEWORK,)
-        if not self.framework_lines and CPU_VARIANT not in (self.torch.variant, self.jax.variant):
+        if not (self.framework_lines or self.supplied) and CPU_VARIANT not in (self.torch.variant, self.jax.variant):
             return named
         brought = [framework_of(line.name) for line in self.framework_lines if may_hold_on(line, platform)]
-        every = in_order([*named, *filter(None, brought)])
+        every = in_order({*named, *filter(None, brought)} - self.supplied)
         return tuple(name for name in every if self.wish_for(name, platform).variant != CPU_VARIANT) or named[:1]
 
     def kept_on_cpu(self, platform: Platform) -> list[Framework]:
         """Return the frameworks that are to be installed beside the stack, without GPU code."""
         for_cpus = [name for name in FRAMEWORKS if self.wish_for(name, platform).variant == CPU_VARIANT]
-        return [name for name in for_cpus if name not in self.frameworks_on(platform)]
+        return [name for name in for_cpus if name not in (*self.frameworks_on(platform), *self.supplied)]
 
     def wish_for(self, framework: Framework, platform: Platform) -> Wish:
         """Return all that is asked of a framework, by its own option and among the packages."""
@@ -97,7 +104,8 @@ class Constraints(NamedTuple):
     def with_packages(self, pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> Constraints:
         """Return them with these as the user's own packages."""
         packages = tuple(requirement.bound for requirement in (*pip, *conda) if requirement.name)
-        return self._replace(packages=packages, framework_lines=framework_lines(pip, conda))
+        supplied = frozenset(supplied_frameworks(pip, conda))
+        return self._replace(packages=packages, framework_lines=framework_lines(pip), supplied=supplied)
 
     def with_frameworks_named(self) -> Constraints:
         """Return them so that a change of versions changes no framework."""
@@ -149,6 +157,7 @@ class Constraints(NamedTuple):
             packages=kept + self.packages,
             frameworks=self.frameworks or base.frameworks,
             framework_lines=kept_lines + self.framework_lines,
+            supplied=self.supplied | base.supplied,
         )
         return merged._with_wishes(
             {name: wish if wish != Wish() else inherited[name] for name, wish in self.wishes.items()}

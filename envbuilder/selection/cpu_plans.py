@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks import together
 from envbuilder.machine.model import Gpu, Machine, Targets
-from envbuilder.model.findings import worst_first
+from envbuilder.model.findings import Finding, worst_first
 from envbuilder.model.kinds import DEFAULT_FRAMEWORK, Framework, Platform
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import without_variant
@@ -23,6 +24,7 @@ from envbuilder.selection.cpu_targets import (
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.gpu_plans import plan_for_gpus
 from envbuilder.selection.plans import Group, Plan, group_of
+from envbuilder.selection.recipe import recipe_of
 from envbuilder.selection.wishes import Wish
 
 MODEL_TARGET = "any-gpu"
@@ -50,8 +52,16 @@ def with_cpu_groups(plan: Plan, given: Targets, wanted: Constraints, catalog: Ca
         model_group = model_for(group.platform, plan.groups)
         other = leader_of(cpu_groups, model_group) if plan.is_model_only else model_group
         differences = stack_differences(group.stack, other.stack, wanted)
+        findings += crashes_in(group, catalog)
         findings += differences_finding(list(group.targets), group.stack, other.stack, differences)
     return plan._replace(findings=worst_first(findings), cpu_groups=cpu_groups)
+
+
+def crashes_in(group: Group, catalog: Catalog) -> list[Finding]:
+    """Return the warnings about a CPU group's frameworks together. A build from a named index brings other packages."""
+    if not group.candidate.partners or recipe_of(group, catalog).ties:
+        return []
+    return list(together.crashes_on_cpus(group.stack.as_partial(), group.platform, catalog))
 
 
 def leader_of(cpu_groups: Sequence[Group], model: Group) -> Group:

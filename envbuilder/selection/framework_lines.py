@@ -1,12 +1,12 @@
 """What the project's packages say of the stack, where they name a part of PyTorch or JAX."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from envbuilder.frameworks.jax.names import cuda_major_of_plugin
 from envbuilder.frameworks.names import conda_framework_of, framework_of, has_its_version
 from envbuilder.model.kinds import CPU_VARIANT, Framework, Platform
-from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.requirements import UserRequirement, narrowed
 from envbuilder.model.specifiers import both, holds, pinned_version
 from envbuilder.model.versions import variant_of
 from envbuilder.selection.wishes import Wish
@@ -15,17 +15,26 @@ _PYTHONS = [(3, minor) for minor in range(6, 20)]
 _CUDA_EXTRA = r"cuda(?P<major>\d\d)(?:-.+)?"
 
 
-def framework_lines(pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> tuple[UserRequirement, ...]:
-    """Return the lines that put a framework into the stack. None does for one that the project supplies itself."""
-    supplied = supplied_frameworks(pip, conda)
-    return tuple(line for line in pip if framework_of(line.name) not in (None, "tensorflow", *supplied))
+def framework_lines(pip: Sequence[UserRequirement]) -> tuple[UserRequirement, ...]:
+    """Return the lines that name a part of PyTorch or JAX."""
+    return tuple(line for line in pip if framework_of(line.name) not in (None, "tensorflow"))
 
 
 def supplied_frameworks(pip: Sequence[UserRequirement], conda: Sequence[UserRequirement]) -> set[Framework]:
-    """Return the frameworks that the project takes from conda, or from an address of its own."""
-    from_conda = (conda_framework_of(line.name) for line in conda)
+    """Return the frameworks that the project takes from an address of its own, or any part of which from conda."""
+    from_conda = (conda_framework_of(line.name) or framework_of(line.name) for line in conda)
     from_address = (framework_of(line.name) for line in pip if line.url and has_its_version(line.name))
     return set(filter(None, (*from_conda, *from_address)))
+
+
+def without_cuda(lines: Iterable[UserRequirement]) -> Iterator[UserRequirement]:
+    """Yield the lines as a CPU target is to have them: without JAX's plugins, or the extras that bring those."""
+    for line in lines:
+        for_cuda = {extra for extra in line.extras if extra.startswith("cuda")}
+        if for_cuda and framework_of(line.name) and not line.url:
+            yield narrowed(line._replace(extras=line.extras - for_cuda))
+        elif not cuda_major_of_plugin(line.name):
+            yield line
 
 
 def may_hold_on(line: UserRequirement, platform: Platform) -> bool:

@@ -95,7 +95,7 @@ def plan_for_gpus(given: Targets, wanted: Constraints, catalog: Catalog, earlier
         notes += advise(machines, wanted, selection, catalog)
         if best.candidate.partners:
             by_itself = each_alone(machines, wanted, catalog)
-            notes += what_holds_each_back(best, by_itself)
+            notes += what_holds_each_back(best, by_itself, catalog)
             of_partners = [by_itself[build.framework].losers for build in best.candidate.partners]
             contests += [Contest(list(members.values()), losers) for losers in of_partners if losers]
 

@@ -11,6 +11,7 @@ from envbuilder.selection.choose import (
     Choice,
 )
 from envbuilder.selection.constraints import Constraints
+from envbuilder.selection.contradictions import contradictions_in
 from envbuilder.selection.cpu_plans import plan_without_gpus, with_cpu_groups
 from envbuilder.selection.gpu_plans import plan_for_gpus
 from envbuilder.selection.plans import Group, Plan
@@ -20,6 +21,9 @@ from envbuilder.selection.sharing import each_alone, what_holds_each_back
 def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[PartialStack] = ()) -> Plan:
     """Choose the fewest stacks that serve all targets. A stack in `earlier` is kept wherever it still serves."""
     wanted = wanted.with_frameworks_named()
+    for machine in given.values():
+        if contradiction := next(contradictions_in(wanted, machine.platform), None):
+            return Plan([], [contradiction])
     with_gpus = {name: machine for name, machine in given.items() if not machine.is_cpu_only}
     if not with_gpus:
         return plan_without_gpus(given, wanted, catalog, earlier)
@@ -38,5 +42,5 @@ def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, ca
         findings += [*group.findings, *assumptions_about(group, given, catalog), *kept_on_cpu(group)]
         if group.candidate.partners:
             by_itself = each_alone(list(group.targets.values()), group.wanted, catalog)
-            findings += what_holds_each_back(Choice(group.candidate, []), by_itself)
+            findings += what_holds_each_back(Choice(group.candidate, []), by_itself, catalog)
     return worst_first(findings)

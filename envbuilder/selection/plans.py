@@ -78,7 +78,7 @@ def group_of(targets: dict[str, Machine], best: Choice, wanted: Constraints, cat
     waived = crossed_limits(wanted.packages, stack, platform, catalog)
     findings = [*best.findings, *warnings_about(waived, stack)]
     if best.candidate.partners:
-        run = together.run_together(best.stack) if platform == "linux-64" else None
+        run = together.run_together(best.stack) if platform == "linux-64" and not stack.is_cpu_only else None
     else:
         run = catalog.of(stack.lead).run_of(best.stack, platform)
     return Group(targets, best.candidate, findings, run, wanted, waived)

@@ -13,6 +13,7 @@ from envbuilder.model.kinds import CPU_VARIANT, FLAGS, TITLES, Framework, Platfo
 from envbuilder.model.specifiers import lowest_named, pinned_series, satisfies
 from envbuilder.model.versions import numbers, show
 from envbuilder.selection.advice import advise
+from envbuilder.selection.candidates import matching_releases
 from envbuilder.selection.choose import Attempt, Selection, select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.nearest import nearest_way_out
@@ -57,11 +58,15 @@ def _no_such_release(platform: Platform, wanted: Constraints, catalog: Catalog) 
     if wish.variant == CPU_VARIANT:
         message = f"the only framework, {title}, is asked for without GPU code, and the target has a GPU"
         return finding("no-such-release", "error", message, "to do without the GPU, make a CPU target: --gpu none")
+    any_cuda = wanted.for_only([framework], platform)._replace(cuda_major=None)
+    if matching_releases(catalog, any_cuda, platform):
+        asked = wanted.for_only([framework], platform).cuda_major
+        message = f"the project's packages ask for CUDA {asked}, and no {title}{wish.releases} is built for that"
+        fix = f"leave the choice to envbuilder: name jax without [cuda{asked}], and no plugin of it"
+        return finding("package-conflict", "error", message, fix)
     variant = f" as {wish.variant}" if wish.variant else ""
     source = f" from {wanted.source}" if wanted.source else ""
     message = f"the catalogue has no GPU build of {title} {wish.releases or 'at all'}{variant}{source} for {platform}"
-    if not wanted.allows_cuda(()):
-        message += " and the CUDA that the packages ask for"
     return finding("no-such-release", "error", message, _way_to_a_release(framework, platform, wanted, catalog))
 
 
@@ -71,7 +76,7 @@ def _way_to_a_release(framework: Framework, platform: Platform, wanted: Constrai
     if wish.variant:
         return _way_to_a_variant(framework, wish, platform, catalog)
     builds = [build for build in support_of(framework).builds_for(catalog, platform, "") if build.code]
-    if wanted.source == "conda" and all(build.source != "conda" for build in builds):
+    if wanted.source == "conda" and all(build.source != "conda" for build in catalog.of(framework).builds):
         return f"envbuilder chooses {TITLES[framework]} from PyPI only; leave out --source"
     known = [build.minor for build in builds]
     choose = f"choose a release from {show(min(known))} to {show(max(known))}"
@@ -136,7 +141,7 @@ def looser_constraints(machines: Sequence[Machine], wanted: Constraints, catalog
     frameworks = wanted.frameworks_on(platform)
     wanted = wanted._replace(frameworks=frameworks)
     loosened = {
-        "the extra packages": wanted._replace(packages=(), framework_lines=(), cuda_major=None),
+        "the extra packages": wanted.with_packages((), ())._replace(cuda_major=None),
         "--python": wanted._replace(python=None, pythons=""),
         "--as-of": wanted._replace(as_of=""),
         **{FLAGS[framework]: wanted.with_wish(framework, Wish()) for framework in frameworks},

@@ -35,7 +35,8 @@ def judge(machine: Machine, stack: PartialStack, catalog: Catalog) -> list[Findi
         lacking = [
             item for one in _each_framework(stack) for item in cpu_releases.release_exists(machine.platform, one)
         ]
-        return [*lacking, *unused]
+        crashes = together.crashes_on_cpus(stack, machine.platform, catalog) if len(stack.versions) > 1 else ()
+        return [*lacking, *unused, *crashes]
     if stack.is_cpu_only:
         return [_LEAVES_GPUS_UNUSED] if machine.gpus else []
     cases = cases_of(machine, stack, catalog)

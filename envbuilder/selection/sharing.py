@@ -36,16 +36,23 @@ def _alone(framework: Framework, wanted: Constraints, platform: Platform) -> Con
     return own if framework == wanted.frameworks_on(platform)[0] else own._replace(source=None)
 
 
-def what_holds_each_back(best: Choice, alone: Selections) -> Iterator[Finding]:
+def what_holds_each_back(best: Choice, alone: Selections, catalog: Catalog) -> Iterator[Finding]:
     """Give a note for each framework that the others keep from the release that it would have alone."""
     for build in best.candidate.builds:
         own = alone[build.framework].best
         version = best.stack.versions[build.framework]
         if not own or own.stack.release <= numbers(version):
             continue
-        if reason := _between(own.build, best):
+        if reason := _between(_for_cuda_of(best, own.build, catalog), best):
             message = f"{build.title} is held at {version}, and alone would be {own.stack.version}: {reason}"
             yield finding("framework-holds-back", "note", message, f"for the newest of each, {OWN_ENVIRONMENTS}")
+
+
+def _for_cuda_of(best: Choice, build: Build, catalog: Catalog) -> Build:
+    """Return a build's twin for the CUDA of a stack, if it has one."""
+    wanted = (build.version, build.platform, build.source, best.stack.cuda[:1])
+    builds = catalog.of(build.framework).builds
+    return next((each for each in builds if (each.version, each.platform, each.source, each.cuda[:1]) == wanted), build)
 
 
 def _between(newer: Build, best: Choice) -> str | None:

@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import envbuilder
+from envbuilder.frameworks.catalog import load_catalog
 from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.errors import InputError
 from envbuilder.model.kinds import FRAMEWORKS
+from envbuilder.project.changes import ManifestChanges
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.wishes import Wish, parse_wish
@@ -225,3 +227,41 @@ def test_a_wish_is_read_as_people_type_it(text, wish):
 def test_anything_else_is_refused(text):
     with pytest.raises(InputError, match="not a PyTorch version"):
         parse_wish("torch", text)
+
+
+def plan_with(target, *packages, **typed):
+    wanted = ManifestChanges.parse(packages=packages, **typed).constraints
+    return make_plan({"it": target}, wanted, load_catalog())
+
+
+@pytest.mark.parametrize("package", ["conda:pytorch-cpu", "conda:torchvision", "torch @ https://example.org/torch.whl"])
+def test_a_framework_that_the_project_supplies_is_left_to_it_and_cannot_be_the_only_one(package):
+    assert list(plan_with(H100, package, frameworks=["tf", "torch"]).groups[0].stack.versions) == ["tensorflow"]
+    assert "only framework" in plan_with(H100, package, frameworks=["torch"]).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("package", "typed", "said"),
+    [
+        ("torch==2.7.1", {"torch": "2.10"}, "PyTorch==2.10.*, and its packages for torch==2.7.1"),
+        ("jax[cuda13]", {}, "ask for CUDA 13, and no TensorFlow"),
+    ],
+)
+def test_a_package_that_contradicts_the_stack_is_named(package, typed, said):
+    assert said in plan_with(H100, package, **typed).findings[0].message
+
+
+def test_jax_is_held_back_by_what_its_plugin_for_the_stacks_cuda_needs():
+    (note,) = found(envbuilder.plan(H100, torch="2.5.1", frameworks="jax"), "framework-holds-back")
+    assert "nvidia-cudnn-cu12" in note.message
+
+
+def test_a_cpu_target_is_warned_of_the_crash_and_claims_no_run_of_the_builds_for_gpus():
+    linux = Machine("linux", is_cpu_only=True)
+    assert "triton" in found(envbuilder.plan(linux, tf="2.20", torch=TORCH), "frameworks-conflict")[0].message
+    assert envbuilder.check(linux, tf="2.20", torch=TORCH).verdict == "risky"
+    assert envbuilder.plan(linux, tf="2.20", torch="2.10").groups[0].run is None
+
+
+def test_windows_lacks_condas_tensorflow_though_linux_has_it():
+    assert "PyPI only" not in envbuilder.plan(WINDOWS, source="conda").findings[0].fix

@@ -17,11 +17,13 @@ from envbuilder.model.specifiers import pinned_version
 from envbuilder.project.lock_paths import ENVIRONMENT_NAME
 from envbuilder.registry import failures
 from envbuilder.registry.uv import local_extras_may_have, without_local_extras
-from envbuilder.selection.cpu_plans import leader_of, model_for
+from envbuilder.selection.cpu_plans import crashes_in, leader_of, model_for
 from envbuilder.selection.planner import findings_after_moves
 from envbuilder.selection.plans import Group, Plan
 from envbuilder.system.processes import Background, gather
 from envbuilder.system.templates import load_template
+
+_SAID_AGAIN_OF_CPU_GROUPS = ("cpu-target-differs", "frameworks-conflict")
 
 
 class Settled(NamedTuple):
@@ -48,7 +50,7 @@ def settle(plan: Plan, job: LockJob) -> Settled | Unsolved:
         else:
             return result
     of_stacks = findings_after_moves(plan, [each.group for each in groups], job.spec.targets, job.catalog)
-    findings = [item for item in (*of_packages, *of_stacks) if item.code != "cpu-target-differs"]
+    findings = [item for item in (*of_packages, *of_stacks) if item.code not in _SAID_AGAIN_OF_CPU_GROUPS]
     settled = _with_cpu_targets(Settled(groups, findings), plan, job)
     # What fails everywhere is no fault of a platform, and the model's search tells it better.
     return unsolved_model if unsolved_model and isinstance(settled, Unsolved) else settled
@@ -72,6 +74,7 @@ def _with_cpu_targets(for_gpus: Settled, plan: Plan, job: LockJob) -> Settled | 
     for model, solved in zip(models, for_cpus, strict=True):
         other = for_cpus[cpu_groups.index(leader_of(cpu_groups, model.group))] if plan.is_model_only else model
         findings += [*differences_from(other, solved, job), *cuda_brought_in(solved)]
+        findings += crashes_in(solved.group, job.catalog)
     return Settled(for_gpus.groups, worst_first(findings), locked)
 
 

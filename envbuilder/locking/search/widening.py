@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envbuilder.catalog.model import Catalog
 from envbuilder.frameworks.names import framework_of
 from envbuilder.locking.inputs import constraints_of
-from envbuilder.locking.job import LockJob, stacks_to_keep
+from envbuilder.locking.job import LockJob
 from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.needs import Need, frameworks_outside
 from envbuilder.locking.search.loop import Unsolved
@@ -14,6 +14,7 @@ from envbuilder.locking.search.settle import Settled, settle
 from envbuilder.machine.model import Targets
 from envbuilder.model.findings import Finding, finding, worst_first
 from envbuilder.model.kinds import CPU_VARIANT, FLAGS, FRAMEWORKS, TITLES, Framework
+from envbuilder.model.stack import PartialStack
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.plans import Plan
@@ -29,12 +30,11 @@ class Ending(NamedTuple):
 
 
 def first_plan(
-    targets: Targets, wanted: Constraints, catalog: Catalog, earlier: Sequence[Lock], upgrade: Sequence[str]
+    targets: Targets, wanted: Constraints, catalog: Catalog, locks: Sequence[Lock], stacks: Sequence[PartialStack]
 ) -> Plan:
-    """Return the plan for a project. A framework that its lock has as a mere package stays one, if it must."""
-    stacks = stacks_to_keep(earlier, upgrade)
+    """Return the plan for a project. A framework that its `locks` have as a mere package stays one, if it must."""
     plan = make_plan(targets, wanted, catalog, stacks)
-    outside = {} if plan.groups else _locked_outside_stacks(wanted, earlier)
+    outside = {} if plan.groups else _locked_outside_stacks(wanted, locks)
     if not outside:
         return plan
     for framework, version in outside.items():
@@ -82,7 +82,7 @@ def settle_with_needs(plan: Plan, job: LockJob, wanted: Constraints | None = Non
     without_it = settle(plan, closed)
     if isinstance(without_it, Unsolved):
         return with_it
-    return Ending(plan, closed, _with_findings(without_it, _warnings_about_unmet(without_it, wider_plan, job)))
+    return Ending(plan, closed, _with_findings(without_it, _warnings_about_unmet(without_it, wider_plan)))
 
 
 def _refused_for(need: Need, plan: Plan) -> Plan:
@@ -102,12 +102,12 @@ def _note_on(need: Need) -> Finding:
     return finding("framework-added", "note", message, "none needed" if need.framework == "tensorflow" else fix)
 
 
-def _warnings_about_unmet(settled: Settled, wider_plan: Plan, job: LockJob) -> list[Finding]:
+def _warnings_about_unmet(settled: Settled, wider_plan: Plan) -> list[Finding]:
     """Warn of each framework that is locked as a mere dependency."""
     reason = "no release that could suits the packages" if wider_plan.groups else wider_plan.findings[0].message
     warnings = []
     for solved in settled.groups:
-        for need in frameworks_outside(solved.solution.pip, solved.group, job.spec):
+        for need in frameworks_outside(solved.solution.pip, solved.group):
             assert need.framework, "only frameworks can be outside"
             message = f"{need}, which is locked without regard to the GPU and may not use it: {reason}"
             fix = f"if it must, give {TITLES[need.framework]} an environment of its own"

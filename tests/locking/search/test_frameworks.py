@@ -10,6 +10,7 @@ from tests.support.user import LOCK, MANIFEST
 
 H100 = ("--gpu", "H100", "--driver", "580.65.06", "--os", "linux")
 TORCH, JAX = newest("torch"), newest("jax")
+CPU_LOCK = "locks/tf-gpu/cpu-linux-64/conda-lock.yml"
 slow = pytest.mark.slow
 
 
@@ -132,6 +133,7 @@ def test_an_overridden_pin_is_recorded_in_the_lock(lock, user):
     locked = lock("torch", options=["--tf", "2.22.1"])
     assert locked.versions["nvidia-nccl-cu12"] == "2.27.5"
     assert "TensorFlow 2.22.1 asks for nvidia-nccl-cu12" in " ".join(user.read(LOCK).split())
+    assert "framework-pin-overridden" in user("check", LOCK, *H100, "--json").codes("warning")
 
 
 @slow
@@ -189,3 +191,30 @@ def test_a_named_jax_that_the_lock_has_outside_its_stack_stays_if_no_stack_can_h
     user.replace(MANIFEST, 'jax = "cpu"\n', "")
     added = user("add", "pandas", "--json")
     assert locked_versions(user)["jax"] == before and added.finding("framework-on-cpu")["severity"] == "warning"
+    assert "framework-on-cpu" in user("lock", "--upgrade", "--json").codes("warning")
+
+
+@slow
+@pytest.mark.parametrize("pyproject", [None, '[project]\nname = "mine"\nversion = "1"\ndependencies = ["pandas"]\n'])
+def test_init_with_a_version_of_pytorch_asks_for_no_tensorflow(user, pyproject):
+    if pyproject:
+        user.write("pyproject.toml", pyproject)
+    user("init", *H100, "--torch", "2.10")
+    assert frameworks_of(user("plan", "--json")) == (None, "2.10.0", None)
+
+
+@slow
+def test_a_pytorch_outside_the_stack_is_paired_too(offered, user, registry):
+    registry.add_wheel("tensorflow-cpu", NEWEST_RELEASE)
+    registry.add_wheel("speech", "1.0", ["torch==2.10.0", "torchaudio"])
+    user("lock", "--gpu", "none", "--os", "linux", "--with", "speech")
+    assert "torchaudio-2.10.0-" in user.read(CPU_LOCK)
+
+
+@slow
+def test_a_cpu_target_gets_jax_without_its_extra_for_cuda_and_check_finds_its_lock_sound(offered, user, registry):
+    registry.replace_wheel("jax", JAX, [f"jaxlib=={JAX}", f"jax-cuda12-plugin=={JAX}; extra == 'cuda12'"])
+    user("lock", "--gpu", "none", "--os", "linux", "--framework", "torch", "--with", "jax[cuda12]")
+    assert "jax-cuda12-plugin" not in user.read(CPU_LOCK)
+    checked = user("check", CPU_LOCK, "--gpu", "none", "--os", "linux", "--json")
+    assert checked.json["verdict"] == "ok" and checked.pins["jax"].startswith(JAX)
