@@ -12,7 +12,7 @@ from envbuilder.environment.generation import Generation
 from envbuilder.environment.installation import Installation
 from envbuilder.environment.retry import publish_retried_build
 from envbuilder.environment.store import Environment
-from envbuilder.frameworks.identify import identify
+from envbuilder.frameworks.identify import identify, passed_over
 from envbuilder.locking.match import best_stack
 from envbuilder.machine import cluster
 from envbuilder.machine.cluster import SlurmOptions
@@ -59,7 +59,7 @@ def verify_path(path: str, verifier: Verifier, allow_no_gpu: bool) -> Outcome:
     found = discover_environment(path) if path.strip() else None
     if not found:
         raise InputError("--env is empty", hint="give an environment's folder or its python")
-    environment = look_into(found.environment.python, found.environment.variables)
+    environment = look_into(found.environment)
     subject = environment.subject()
     verifier.progress.step("Detecting the GPU")
     machine = Machine() if subject.is_cpu_only else verifier.source.execution_host
@@ -88,6 +88,8 @@ def verify_path(path: str, verifier: Verifier, allow_no_gpu: bool) -> Outcome:
     elif not gpus and not subject.is_cpu_only:
         findings += gpu_not_verified(machine, report.has_passed, elsewhere)
     findings += step_warnings(report.steps)
+    left_out = [stack for framework, stack in environment.bystanders.items() if framework not in subject.frameworks]
+    findings += [passed_over(each, f"doctor {option}") for each in left_out]
     return replace(outcome, steps=report.steps, gpu_verified=report.gpu_verified, findings=findings, log=log, gpus=gpus)
 
 

@@ -63,6 +63,21 @@ def without_bystanders(stacks: Stacks, platform: Platform | None) -> Stacks:
     return {framework: stack for framework, stack in stacks.items() if not is_for_cpus(framework)} or stacks
 
 
+def bystanders_among(
+    frameworks: Collection[Framework], packages: Collection[ListedPackage], platform: Platform | None
+) -> Stacks:
+    """Return those of an environment's frameworks that leave the GPU to another; never all of them.
+
+    One that is not among the packages, such as a checkout on the import path, may well be there for the GPU.
+    """
+    stacks = {each: PartialStack.of(each, "") for each in frameworks} | identify_each(packages)
+    if jax := jax_identify.jax_among(_by_name(packages), is_complete=True):  # even one that only TensorFlow has brought
+        stacks["jax"] = jax
+    present = {each: stacks[each] for each in frameworks}
+    for_the_gpu = without_bystanders(present, platform)
+    return {each: stack for each, stack in present.items() if each not in for_the_gpu}
+
+
 def passed_over(stack: PartialStack, command: str) -> Finding:
     """Return the note that a command has left out a framework that is not there for the GPU."""
     message = f"{stack.title} is there too, but not for the GPU, so it was left out"

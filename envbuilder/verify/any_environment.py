@@ -9,10 +9,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.environment.generation import Generation
+from envbuilder.frameworks.identify import bystanders_among
 from envbuilder.frameworks.variables import probe_variables
+from envbuilder.machine import live
 from envbuilder.model.errors import InputError
-from envbuilder.model.kinds import FRAMEWORKS
+from envbuilder.model.kinds import FRAMEWORKS, Framework
+from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Numbers, show
 from envbuilder.system import processes
 from envbuilder.verify import per_gpu, runner
@@ -30,7 +34,7 @@ modules = []
 if sys.version_info >= {oldest}:
     from importlib.util import find_spec
     modules = [spec.name for spec in map(find_spec, sys.argv[1:]) if spec and spec.has_location]
-print(json.dumps([sys.prefix, list(sys.version_info[:2]), modules]))
+print(json.dumps(modules))
 """
 
 
@@ -42,6 +46,7 @@ class AnyEnvironment(NamedTuple):
     prefix: Path
     version: Numbers
     modules: Sequence[str]  # of the frameworks and NumPy
+    bystanders: Mapping[Framework, PartialStack]  # the frameworks that are there beside the one for the GPU
 
     def subject(self) -> Subject:
         """Return what there is to prove. Raise if the probe has nothing to do here, or cannot run."""
@@ -50,7 +55,7 @@ class AnyEnvironment(NamedTuple):
         where = str(self.python)
         if self.version < _OLDEST_PYTHON:
             raise InputError(f"is Python {show(self.version)}, and the checks need {show(_OLDEST_PYTHON)}", where=where)
-        frameworks = tuple(framework for framework in FRAMEWORKS if framework in self.modules)
+        frameworks = tuple(each for each in FRAMEWORKS if each in self.modules and each not in self.bystanders)
         if not frameworks:
             raise InputError("has no TensorFlow, PyTorch or JAX", where=where, hint="give an environment that has one")
         if "numpy" not in self.modules:
@@ -64,18 +69,21 @@ class AnyEnvironment(NamedTuple):
         return per_gpu.sum_up(subject, outputs)
 
 
-def look_into(python: Path, variables: Mapping[str, str]) -> AnyEnvironment:
+def look_into(environment: PythonEnvironment) -> AnyEnvironment:
     """Ask a Python what it has."""
+    python, variables = environment.python, environment.variables
     # Its own programs come first, as when a venv is activated. XLA may look for ptxas among them.
     search_path = os.pathsep.join(filter(None, [str(python.parent), variables.get("PATH")]))
-    variables = {**variables, "PATH": search_path, "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = {**variables, "PATH": search_path}
     command = [str(python), "-c", _DESCRIBE.format(oldest=_OLDEST_PYTHON), *FRAMEWORKS, "numpy"]
     try:
         done = processes.run(command, env=variables, timeout=_SECONDS_TO_LIST)
-        prefix, version, modules = json.loads(done.output.splitlines()[-1])
+        modules = json.loads(done.output.splitlines()[-1])
     except OSError as error:
         raise InputError(f"cannot be run: {error.strerror}", where=str(python)) from None
     except (ValueError, IndexError):
         last_words = done.errors.strip().rpartition("\n")[2] or "it gave no answer"
         raise InputError(f"cannot list its modules: {last_words}", where=str(python)) from None
-    return AnyEnvironment(python, variables, Path(prefix).resolve(), tuple(version), modules)
+    importable = [framework for framework in FRAMEWORKS if framework in modules]
+    bystanders = bystanders_among(importable, environment.packages, live.host_system().platform)
+    return AnyEnvironment(python, variables, environment.prefix, environment.version, modules, bystanders)

@@ -66,6 +66,48 @@ def test_one_frameworks_failure_spares_the_others_and_leaves_the_gpu_unverified(
     assert [result.steps[name] for name in ("jax:convolution", "together")] == ["passed", "skipped"]
 
 
+def list_as_installed(site, *releases):
+    write_files(site, {f"{release}.dist-info/METADATA": "" for release in releases})
+
+
+@pytest.mark.parametrize(
+    ("releases", "title"),
+    [
+        (["tensorflow-2.12.0", "jax-0.4.13"], "JAX 0.4.13"),
+        pytest.param(["tensorflow-2.20.0", "jax-0.6.2", "jaxlib-0.6.2"], "JAX 0.6.2", marks=pytest.mark.slow),
+        pytest.param(["tensorflow-2.20.0", "torch-2.10.0+cpu"], "PyTorch 2.10.0", marks=pytest.mark.slow),
+    ],
+)
+def test_a_framework_that_is_not_there_for_the_gpu_is_passed_over(verify, venv, releases, title):
+    site = working.venv_with(venv, "tensorflow")
+    list_as_installed(site, *releases)
+    write_files(site, {f"{releases[1].partition('-')[0]}/__init__.py": "raise ImportError"})
+    result = verify()
+    assert result.json["gpu_verified"] and result.finding("framework-passed-over")["message"].startswith(title)
+
+
+@pytest.mark.slow
+def test_a_torch_for_cpus_by_itself_fails_on_a_gpu(verify, venv):
+    list_as_installed(working.venv_with(venv, "torch"), "torch-2.10.0+cpu")
+    assert "CPU-only build" in detail_of(verify(env={"STAND_IN_TORCH": "cpu"}, status=1), "import")
+
+
+@pytest.mark.slow
+def test_a_jaxlib_from_before_the_plugins_has_cuda(verify, venv):
+    site = working.venv_with(venv, "jax")
+    (site / "jax_cuda12_plugin/_versions.py").unlink()
+    write_files(site, {"jaxlib/cuda/_linalg.so": ""})
+    result = verify(env={"SIM_GPUS": ""}, options=["--allow-no-gpu"])
+    assert detail_of(result, "import").endswith("built with CUDA") and result.steps["convolution"] == "passed"
+
+
+@pytest.mark.slow
+def test_a_jax_that_is_older_than_the_checks_is_told_so(verify, venv):
+    with (working.venv_with(venv, "jax") / "jax/__init__.py").open("a") as module:
+        module.write("__version__ = '0.3.25'\n")
+    assert "older than the checks cover" in detail_of(verify(status=1), "import")
+
+
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from envbuilder.cuda.names import VISIBLE_DEVICES
+from envbuilder.diagnosis.python_environment import PythonEnvironment
 from envbuilder.frameworks.probing.protocol import CPU_ONLY_BUILD
 from envbuilder.machine.model import Machine
 from envbuilder.model.documents import Json
@@ -25,7 +26,7 @@ def examine(machine: Machine) -> Part:
     pythons: dict[Path, Json] = {}  # by prefix
     for python in filter(None, dict.fromkeys([sys.executable, shutil.which("python3") or shutil.which("python")])):
         try:
-            environment = look_into(Path(python), os.environ)
+            environment = look_into(PythonEnvironment(Path(python), dict(os.environ)))
             if environment.prefix in pythons:
                 continue
             facts = pythons[environment.prefix] = {"version": show(environment.version), "frameworks": []}

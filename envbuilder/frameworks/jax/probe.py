@@ -1,4 +1,4 @@
-"""How JAX, from 0.4.26, takes the probe's steps. This runs inside the environment, in the syntax of Python 3.6."""
+"""How JAX, from 0.4, takes the probe's steps. This runs inside the environment, in the syntax of Python 3.6."""
 
 import contextlib
 import glob
@@ -24,6 +24,7 @@ _VERSION_FUNCTIONS = {
 _PLATFORM_VARIABLES = ("JAX_PLATFORMS", "JAX_PLATFORM_NAME")
 # Without one of these, later releases do not even try the GPU.
 _DEVICE_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")
+_OLDEST_RELEASE = (0, 4)  # before it, an array does not list its devices
 _ADAM_EPSILON = 1e-8
 
 
@@ -58,17 +59,24 @@ class JaxProbe(Probe):
         import jax
 
         self.jax = jax
+        release = tuple(map(int, re.findall(r"\d+", jax.__version__)))
+        if release and release < _OLDEST_RELEASE:
+            message = "JAX {} is older than the checks cover, which start at {}.{}"
+            raise Failure(message.format(jax.__version__, *_OLDEST_RELEASE))
         logging.getLogger("jax._src.xla_bridge").addHandler(self._complaints)
         if not self.request.gpu:  # the plugin raises if the machine has GPUs and all are hidden
             jax.config.update("jax_platforms", self.CPU)
-        has_cuda = _versions_module() is not None
+        has_cuda = bool(_versions_module() or _module_matching("jaxlib/cuda/*.so"))
         return Imported(jax.__version__, jax.__file__, has_cuda, "no CUDA plugin is installed, so it uses the CPU")
 
     def open_libraries(self) -> Tuple[List[Loaded], List[str]]:
         with contextlib.suppress(Exception):  # which the step `devices` will report
             self.jax.devices()
+        module = _versions_module()
+        if not module:  # so only what it has opened by itself can be seen
+            return self.with_cudnn_parts()
         try:
-            versions = importlib.import_module(_versions_module() or "")
+            versions = importlib.import_module(module)
         except ImportError as error:
             return [], ["JAX's CUDA plugin cannot be loaded: " + describe(error)]
         for stem, function in _VERSION_FUNCTIONS.items():
@@ -141,14 +149,17 @@ class JaxProbe(Probe):
 
 
 def _versions_module() -> Optional[str]:
-    """Return the module by which JAX asks CUDA's libraries for their versions; None if it has no CUDA.
+    """Return the module by which JAX asks CUDA's libraries for their versions; None if it has no such module.
 
     Of two plugins JAX takes the newer. Before there were plugins, as in some of conda-forge's builds, it is in jaxlib.
     """
-    for pattern in ("jax_cuda*_plugin", "jaxlib/cuda"):
-        for folder in sys.path:
-            found = glob.glob(os.path.join(glob.escape(folder), pattern, "_versions.*"))
-            if found:
-                package = os.path.relpath(os.path.dirname(max(found)), folder)
-                return package.replace(os.sep, ".") + "._versions"
+    return _module_matching("jax_cuda*_plugin/_versions.*") or _module_matching("jaxlib/cuda/_versions.*")
+
+
+def _module_matching(pattern: str) -> Optional[str]:
+    """Return the name of the last module whose file matches, in the first folder of the import path that has any."""
+    for folder in sys.path:
+        found = glob.glob(os.path.join(glob.escape(folder), pattern))
+        if found:
+            return os.path.relpath(max(found), folder).partition(".")[0].replace(os.sep, ".")
     return None
