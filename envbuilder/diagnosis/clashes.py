@@ -48,7 +48,15 @@ class _Tools(NamedTuple):
             commands.append(["conda", "install", *self.conda_options, "--force-reinstall", "--no-deps", spec])
         else:
             commands.append([*self.install, f"{kept.name}=={kept.version}"])
-        return " && ".join(map(subprocess.list2cmdline if sys.platform == "win32" else shlex.join, commands))
+        return _as_line(commands)
+
+    def laying_over(self, wheel: ListedPackage) -> str:
+        """Return the command that installs a wheel again, over the files of the others."""
+        return _as_line([[*self.install, "--force-reinstall", f"{wheel.name}=={wheel.version}"]])
+
+
+def _as_line(commands: Iterable[Sequence[str]]) -> str:
+    return " && ".join(map(subprocess.list2cmdline if sys.platform == "win32" else shlex.join, commands))
 
 
 def clashes_in_list(packages: Iterable[ListedPackage]) -> list[Finding]:
@@ -87,12 +95,14 @@ def _finding(clash: Clash, environment: PythonEnvironment, lock: Lock | None, ev
 
 def _fix(clash: Clash, tools: _Tools) -> str:
     if clash.mixes_cuda:
-        choices = [
-            f"CUDA {cuda_major_of_wheel(each.name)}: {tools.keeping(each, clash.packages)}" for each in clash.packages
-        ]
+        wheels = clash.for_a_cuda
+        choices = [f"CUDA {cuda_major_of_wheel(each.name)}: {tools.keeping(each, wheels)}" for each in wheels]
         return "\n".join(
             ["keep the CUDA that your framework is built for; if two need both, use two environments", *choices]
         )
+    if clash.is_overlay:
+        upper = clash.packages[0]
+        return f"none needed if the copy on disk is that of {upper.name}; otherwise: {tools.laying_over(upper)}"
     # Other packages of conda's may be linked against conda's, so that one stays.
     kept = next((each for each in clash.packages if each.manager == "conda"), clash.packages[0])
     return f"to keep {title_of(kept)}: {tools.keeping(kept, clash.packages)}"

@@ -53,6 +53,8 @@ def _needers_of(name: str, packages: Sequence[LockedPackage]) -> list[str]:
 def _fix(clash: Clash, named: Collection[str], needers: dict[str, list[str]]) -> str:
     if clash.mixes_cuda:
         return _ONE_CUDA
+    if clash.is_overlay:
+        return "none needed"
     if any(package.manager == "conda" for package in clash.packages):
         return "if either misbehaves, change the manifest so that it brings only one of them"
     kept, *others = clash.names

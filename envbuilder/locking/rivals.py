@@ -43,9 +43,19 @@ class Clash(NamedTuple):
         return [package.name for package in self.packages]
 
     @property
+    def for_a_cuda(self) -> list[ListedPackage]:
+        """Those of the packages that are NVIDIA's wheels for one major of CUDA."""
+        return [package for package in self.packages if _names_its_cuda(package)]
+
+    @property
     def mixes_cuda(self) -> bool:
         """Whether the packages are NVIDIA's, for several majors of CUDA."""
-        return len({cuda_major_of_wheel(name) for name in self.names if is_nvidia_wheel(name)}) > 1
+        return len({cuda_major_of_wheel(package.name) for package in self.for_a_cuda}) > 1
+
+    @property
+    def is_overlay(self) -> bool:
+        """Whether one of NVIDIA's wheels is meant to lie over others that name no CUDA, which it still needs."""
+        return self.for_a_cuda == [self.packages[0]] and all(map(is_nvidia_wheel, self.names))
 
     def as_finding(self, fix: str, *evidence: str) -> Finding:
         """Return the finding for it. It is an error where a GPU would be lost, or get another CUDA's library."""
@@ -62,6 +72,10 @@ class Clash(NamedTuple):
             message += "; the CPU package's may have won" if severity == "error" else ""
             return finding("packages-overlap", severity, message, fix, *evidence)
         return finding("files-shared", "warning", message, fix, *evidence)
+
+
+def _names_its_cuda(package: ListedPackage) -> bool:
+    return is_nvidia_wheel(package.name) and bool(cuda_major_of_wheel(package.name))
 
 
 def title_of(package: ListedPackage) -> str:
@@ -88,11 +102,15 @@ def known_clashes(packages: Iterable[ListedPackage], favoured: Collection[str] =
 
 
 def best_first(packages: Iterable[ListedPackage], favoured: Collection[str] = ()) -> list[ListedPackage]:
-    """Sort packages by whose copy of a file is kept: a wheel's, a favoured one's, the data's choice, then by name."""
+    """Sort packages by whose copy of a file is kept.
 
-    def rank(package: ListedPackage) -> tuple[bool, bool, int, str]:
+    That is a wheel's, a favoured one's, the data's choice, NVIDIA's for one CUDA, and then the first by name.
+    """
+
+    def rank(package: ListedPackage) -> tuple[bool, bool, int, bool, str]:
         places = (rivals.packages.index(package.name) for rivals in known_rivals() if rivals.has(package))
-        return package.manager == "conda", package.name not in favoured, next(places, 0), package.name
+        is_conda = package.manager == "conda"
+        return is_conda, package.name not in favoured, next(places, 0), not _names_its_cuda(package), package.name
 
     return sorted(packages, key=rank)
 

@@ -130,3 +130,15 @@ def test_a_shared_file_that_is_gone_is_said_to_be(prefix):
 def test_a_pasted_list_gives_known_rivals_away(diagnose):
     listed = "Package Version\n------- -------\ntensorflow 2.20.0\nnvidia-cudnn-cu12 9.10.2\nnvidia-cudnn-cu13 9.20.0\n"
     assert "cuda-files-shared" in diagnose(listed).codes("error")
+
+
+def test_nvidias_wheel_that_lies_over_its_base_is_no_second_cuda(prefix):
+    for part in ("base", "cu13"):
+        put_wheel(prefix, f"nvidia-cutlass-dsl-libs-{part}", {"nvidia_cutlass_dsl/lib/runtime.so": part})
+    [found] = findings_in(prefix)
+    assert (found.code, found.severity) == ("files-shared", "warning")
+    assert found.fix.endswith("--force-reinstall nvidia-cutlass-dsl-libs-cu13==1.0") and "uninstall" not in found.fix
+
+    put_wheel(prefix, "nvidia-cutlass-dsl-libs-cu12", {"nvidia_cutlass_dsl/lib/runtime.so": "cu12"})
+    [found] = findings_in(prefix)
+    assert [line.partition(":")[0] for line in found.fix.splitlines()[1:]] == ["CUDA 12", "CUDA 13"]

@@ -152,3 +152,14 @@ def test_they_can_be_installed_with_a_warning_and_the_stacks_cuda_wins(unknown_c
     installed = unknown_cudas.install(*[way] * way.startswith("--"))
     assert "cuda-files-shared" in installed.codes("warning")
     assert (unknown_cudas.site_packages() / "nvidia/novel/lib/lib.so").read_text() == "for 12"
+
+
+@pytest.mark.slow
+def test_nvidias_wheel_for_a_cuda_wins_over_its_base(project, registry):
+    for part in ("base", "cu13"):
+        registry.add_wheel(f"nvidia-dsl-libs-{part}", "4.4", content={"dsl/runtime.so": part, f"dsl/{part}.py": ""})
+    ask_for(project, ["nvidia-dsl-libs-base", "nvidia-dsl-libs-cu13"])
+    project("lock")
+    assert project.install().finding("files-shared")["severity"] == "warning"
+    folder = project.site_packages() / "dsl"
+    assert (folder / "runtime.so").read_text() == "cu13" and (folder / "base.py").exists()
