@@ -39,21 +39,29 @@ def rebuild_advice(diagnosis: Diagnosis, catalog: Catalog, own_name: str | None)
     machine = diagnosis.machine
     target = machine.with_hidden_gpus()
     frameworks = diagnosis.frameworks
+    afresh = f"envbuilder create {DEFAULT_NAME}{framework_flags(frameworks)}"
+    rebuilding = f"envbuilder create {own_name} --rebuild" if own_name else None
+    # The newest PyTorch and JAX suit few machines, so for an unknown one the choice would be the stack that failed.
+    if frameworks != (DEFAULT_FRAMEWORK,) and not _is_known(target, diagnosis.findings):
+        message = "too little is known of the machine to name a stack; this chooses one, if it is run there"
+        return finding("rebuild", "note", message, rebuilding or afresh)
+
     minors = {each: numbers(version)[:2] for each, version in diagnosis.stack.versions.items() if "." in version}
     of_same_minor = _sound_stack_of(frameworks, minors, target, catalog)
     stack = of_same_minor or _best_stack(frameworks, target, catalog)
     if not stack:
         return None
 
-    if own_name:
-        command = f"envbuilder create {own_name} --rebuild"
+    if rebuilding:
+        command = rebuilding
     elif of_same_minor:
         named = framework_flags(frameworks) if len(frameworks) > len(minors) else ""
         releases = "".join(f" {FLAGS[each]} {show(minor)}" for each, minor in minors.items())
         command = f"envbuilder create {DEFAULT_NAME}{named}{releases}"
     else:
-        command = f"envbuilder create {DEFAULT_NAME}{framework_flags(frameworks)}"
-    if machine.gpus and not machine.probed:
+        command = afresh
+    # No flag gives a driver by its CUDA alone, and a GPU without a driver stands for the newest.
+    if machine.gpus and not machine.probed and (machine.driver or not machine.max_cuda):
         command += machine_flags(machine)
     return finding("rebuild", "note", f"a stack that suits this machine: {stack}", command)
 
@@ -65,6 +73,14 @@ def framework_flags(frameworks: Sequence[Framework]) -> str:
 
 def _is_cured_by_rebuilding(findings: Iterable[Finding]) -> bool:
     return any(item.cause in _CURED_BY_REBUILDING for item in without_notes(findings))
+
+
+def _is_known(machine: Machine, findings: Iterable[Finding]) -> bool:
+    """Return whether a machine's GPUs are known, and its driver too if that is the fault."""
+    is_driver_at_fault = any(item.cause == "driver-too-old" for item in without_notes(findings))
+    if is_driver_at_fault and not (machine.driver or machine.max_cuda):
+        return False
+    return machine.is_cpu_only or (bool(machine.gpus) and all(gpu.capability for gpu in machine.gpus))
 
 
 def _sound_stack_of(

@@ -55,6 +55,7 @@ _SQUASHED_MAX_CUDA_FORMS = (
     rf"nvidiadriver'scudaversionis{_CUDA}",  # XLA's warning
 )
 _MAX_CUDA_IN_REPORT = rf"CUDA (?:UMD )?Version {{4,60}}: {_CUDA}"  # nvidia-smi -q, known by its padding
+_SQUASHED_MAX_CUDA_AS_NUMBER = r"driveronyoursystemistooold\(foundversion(\d{1,2})0(\d)0\)"  # PyTorch's 12020 is 12.2
 
 _LABELLED_SYSTEM = r"(?im)^\W{0,6}(?:os|operating system|platform)\b[^:\n]{0,70}:(?P<system>[^\n]{1,80})"
 # TensorFlow's own advice to Windows users, and the issue form's examples, say nothing of this machine.
@@ -192,6 +193,8 @@ def _max_cuda(pasted: Pasted) -> Numbers | None:
     for form in _SQUASHED_MAX_CUDA_FORMS:
         if found := re.search(form, pasted.flat):
             return numbers(found["cuda"])
+    if found := re.search(_SQUASHED_MAX_CUDA_AS_NUMBER, pasted.flat):
+        return int(found[1]), int(found[2])
     found = re.search(_MAX_CUDA_IN_REPORT, pasted.text)
     return numbers(found["cuda"]) if found else None
 

@@ -109,3 +109,27 @@ def test_the_advice_on_memory_is_that_of_the_framework(diagnose_with):
     assert "XLA_PYTHON_CLIENT_PREALLOCATE" in diagnose_with(log, "--framework", "jax").advice
     assert "TF_" not in diagnose_with(f'File "site-packages/torch/nn/x.py"\n{log}').advice
     assert "TF_FORCE_GPU_ALLOW_GROWTH" in diagnose_with(log).advice
+
+
+IN_TORCH = 'File "/env/lib/python3.12/site-packages/torch/cuda/__init__.py", line 412\nRuntimeError: '
+DRIVER_TOO_OLD = "The NVIDIA driver on your system is too old (found version 12020)."
+
+
+@pytest.mark.parametrize(
+    ("error", "options"),
+    [
+        (DRIVER_TOO_OLD, []),
+        ("CUDA error: no kernel image is available for execution on the device", ["--torch", "2.16.0"]),
+        ("CUDA driver version is insufficient for CUDA runtime version", ["--gpu", "T4"]),
+    ],
+)
+def test_no_stack_is_named_for_a_machine_that_is_not_known(diagnose_with, error, options):
+    advice = diagnose_with(IN_TORCH + error, *options).finding("rebuild")
+    assert "PyTorch" not in advice["message"] and advice["fix"] == "envbuilder create tf-gpu --framework torch"
+
+
+def test_the_cuda_that_torch_found_is_the_drivers(diagnose_with):
+    result = diagnose_with(IN_TORCH + DRIVER_TOO_OLD, "--gpu", "T4")
+    advice = result.finding("rebuild")
+    assert result.json["machine"]["max_cuda"] == "12.2" and "CUDA 12." in advice["message"]
+    assert "--gpu" not in advice["fix"]  # without --driver, that would stand for the newest driver
