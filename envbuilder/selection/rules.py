@@ -61,9 +61,16 @@ def _each_framework(stack: PartialStack) -> Iterator[PartialStack]:
 
 def _judge_framework(case: Case) -> list[Finding]:
     findings = _findings_in(case)
-    if not case.is_borrowed:
-        return findings
-    # Another build's facts are only grounds for doubt. An error stands if it is one whatever the build.
+    if case.is_borrowed:
+        findings = _with_doubts(findings, case)
+    if any(item.code == "cpu-only-build" for item in errors_in(findings)):
+        # The catalogue describes builds for GPUs, so no update of it would know this one.
+        return [item for item in findings if item.code != "not-in-catalog"]
+    return findings
+
+
+def _with_doubts(findings: list[Finding], case: Case) -> list[Finding]:
+    """Another build's facts are only grounds for doubt. An error stands if it is one whatever the build."""
     of_any_build = support_of(case.stack.lead).case_of(case.machine, case.stack, case.catalog, with_build=False)
     certain = errors_in(_findings_in(of_any_build))
     return [item if _is_among(item, certain) else _as_doubt(item) for item in findings]

@@ -10,9 +10,11 @@ from envbuilder.machine import drivers, names
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.model.errors import InputError
 from envbuilder.model.kinds import FRAMEWORKS
+from envbuilder.model.stack import PartialStack
 from envbuilder.project.changes import ManifestChanges
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
+from envbuilder.selection.rules import judge
 from envbuilder.selection.wishes import Wish, parse_wish
 from tests.support.frameworks import newest
 from tests.support.properties import share_of_examples
@@ -265,3 +267,11 @@ def test_a_cpu_target_is_warned_of_the_crash_and_claims_no_run_of_the_builds_for
 
 def test_windows_lacks_condas_tensorflow_though_linux_has_it():
     assert "PyPI only" not in envbuilder.plan(WINDOWS, source="conda").findings[0].fix
+
+
+@pytest.mark.parametrize(
+    ("machine", "versions"),
+    [(H100, {"jax": "0.12.1+cpu"}), (H100, {"torch": "2.5.1+cpu"}), (WINDOWS, {"torch": "2.5.1"})],
+)
+def test_a_build_for_cpus_is_not_called_unknown(catalog, machine, versions):
+    assert [item.code for item in judge(machine, PartialStack(**versions), catalog)] == ["cpu-only-build"]
