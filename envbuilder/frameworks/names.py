@@ -23,6 +23,8 @@ GPU_PACKAGES: dict[Framework, str] = {
     "torch": torch_names.PACKAGE,
     "jax": jax_names.plugin_packages(12)[0],
 }
+# What to ask PyPI for, to keep a framework on the CPU. Older releases of JAX bring their jaxlib only with this extra.
+REQUIREMENTS_FOR_CPUS: dict[Framework, str] = {"torch": torch_names.PACKAGE, "jax": f"{jax_names.PACKAGE}[cpu]"}
 # The packages on conda-forge through which other packages ask for each framework.
 CONDA_PACKAGES: dict[Framework, tuple[str, ...]] = {
     "tensorflow": (tensorflow_names.PACKAGE, tensorflow_names.GPU_PACKAGE, tensorflow_names.CONDA_CONTENTS),

@@ -2,6 +2,7 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.compiler import compiler_pins
+from envbuilder.frameworks.names import REQUIREMENTS_FOR_CPUS
 from envbuilder.frameworks.protocol import Pin
 from envbuilder.frameworks.recipe import Recipe, recipe_for
 from envbuilder.frameworks.support import support_of
@@ -36,7 +37,10 @@ def _with_builds_for_cpus(recipe: Recipe, group: Group) -> Recipe:
     """Add the frameworks that are kept on the CPU. On a CPU target, any variant stands for the one for CPUs."""
     wanted, platform = group.wanted, group.platform
     beside = wanted.kept_on_cpu(platform)
-    pins = [Pin(name + wanted.wishes[name].releases, f"{TITLES[name]} is kept on the CPU") for name in beside]
+    pins = [
+        Pin(REQUIREMENTS_FOR_CPUS[name] + wanted.wishes[name].releases, f"{TITLES[name]} is kept on the CPU")
+        for name in beside
+    ]
     in_stack = group.stack.versions if group.stack.is_cpu_only else ()
     ties = dict(recipe.ties)
     for framework in (*beside, *in_stack):

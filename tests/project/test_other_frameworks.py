@@ -1,5 +1,6 @@
 """Importing projects that have PyTorch or JAX, alone or beside TensorFlow."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -197,6 +198,27 @@ def test_a_release_that_is_too_old_is_kept_with_the_way_out(cli, line, way_out):
     imported = import_here({"r.txt": line})
     assert line.partition("==")[2] in imported.keys.values() and way_out in imported.notes
     assert way_out.split()[1] in cli("plan", "--gpu", "T4", "--driver", "535.104.05", status=1).said
+
+
+@pytest.mark.parametrize(
+    ("lines", "way_out"),
+    [
+        ("tensorflow==2.12.0\njax==0.4.13", "--jax 0.4.13+cpu"),
+        ("tensorflow==2.14.0\njax==0.4.16", "--jax 0.4.18+cpu"),  # PyPI has no jaxlib 0.4.16
+        ("tensorflow==2.4.0\ntorch==1.4.0", "--torch 1.4.0+cpu"),
+        ("tensorflow==2.4.0\ntorch<1.5", "--torch '<1.5+cpu'"),
+        ("torch==1.4.0\njax==0.4.30", "--torch 1.4.0+cpu"),
+    ],
+)
+def test_beside_another_framework_the_way_out_is_the_cpu(cli, lines, way_out):
+    assert f"`{way_out}`" in import_here({"r.txt": lines}).notes
+    import_here({"r.txt": lines}, *shlex.split(way_out))
+    assert "framework-on-cpu" in cli("plan", "--gpu", "T4", "--driver", "535.104.05", "--json").codes()
+
+
+def test_of_two_that_are_too_old_one_keeps_the_gpu():
+    notes = import_here({"r.txt": "torch==1.4.0\njax==0.2.9"}).notes
+    assert "`--torch 1.7.0`" in notes and "`--jax 0.4.13+cpu`" in notes
 
 
 def test_a_pinned_release_dates_a_project():

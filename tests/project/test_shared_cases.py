@@ -51,3 +51,12 @@ def test_a_project_is_locked_with_its_own_versions(importer, name):
 def test_a_project_that_is_too_old_is_refused_with_the_nearest_release(importer, name):
     refused = importer("lock", "--json", status=1)
     assert refused.code == "no-stack" and "--tf 1.13" in refused.text
+
+
+def test_the_way_out_for_an_old_jax_beside_tensorflow_locks_with_its_jaxlib(from_wheel):
+    user = from_wheel("old-jax")
+    user.write("requirements.txt", "tensorflow==2.12.0\njax==0.4.13\n")
+    user("init", "--from", ".", *MACHINE, "--jax", "0.4.13+cpu")
+    user("lock")
+    locked = {package.name: package.version for package in Lock(user.read(LOCK), user.project / LOCK).packages}
+    assert (locked["jax"], locked["jaxlib"]) == ("0.4.13", "0.4.13")

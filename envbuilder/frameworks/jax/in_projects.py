@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from envbuilder.frameworks.jax import names
 from envbuilder.model.requirements import UserRequirement
+from envbuilder.model.specifiers import overlap
 
+_OLDEST_JAXLIB, _EVERY_JAXLIB_FROM = "0.4.13", "0.4.18"  # on PyPI, which no longer has the others
 IN_EXTRA_NAMES = r"jax|flax"
 # The end of the address of a page that lists its builds.
 OWN_INDEX = r"/jax-releases/[\w.]*$|/jax(lib)?_\w*releases\.html$"
@@ -62,3 +64,10 @@ def asks_for_cuda_wheels(lines: Sequence[UserRequirement]) -> bool:
 def requirements_of_image(image: str) -> list[str]:
     """Return the requirements that a container image stands for; none if it is not one of JAX's."""
     return [f"{names.PACKAGE}[cuda]"] if re.fullmatch(_IMAGE, image) else []
+
+
+def nearest_for_cpus(releases: str) -> str:
+    """Return these releases if PyPI still has a jaxlib for one of them, and else the next for which it has."""
+    if overlap(releases, f"=={_OLDEST_JAXLIB}") or overlap(releases, f">={_EVERY_JAXLIB_FROM}"):
+        return releases
+    return f"=={_EVERY_JAXLIB_FROM if overlap(releases, f'>{_OLDEST_JAXLIB}') else _OLDEST_JAXLIB}"

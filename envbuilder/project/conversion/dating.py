@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.jax import names as jax_names
 from envbuilder.model.dates import days_after
 from envbuilder.model.kinds import TITLES, Framework
 from envbuilder.model.offers import allowed
@@ -95,6 +96,8 @@ def dated_requirements(draft: Draft) -> list[UserRequirement]:
     pinned_in_conda = [each for each in draft.conda if each.specifier and dumps.is_python_package(each)]
     from_index = [each for each in draft.pip if each.name and not each.url]
     on_cpu = [parse_named(framework + draft.releases[framework]) for framework in sorted(draft.on_cpu)]
+    if "jax" in draft.on_cpu:  # PyPI's copy of an old jaxlib may be much younger than its release
+        on_cpu.append(parse_named(jax_names.BINARY_PACKAGE + draft.releases["jax"]))
     from_conda = [dumps.as_on_pypi(each, is_installed=False) for each in pinned_in_conda]
     return [*from_index, *draft.preferred, *on_cpu, *from_conda]
 

@@ -119,6 +119,8 @@ class _Importer:
             draft.on_cpu.clear()
         for framework in draft.in_stack:
             self._find_published(framework)
+        of_file = {each: published for each, published in self._published.items() if not wishes[each].releases}
+        wheels.remark_on_too_old(draft, of_file)
 
         if list(draft.in_stack) != [DEFAULT_FRAMEWORK]:
             draft.remarks.append(f"the stack has {' and '.join(TITLES[each] for each in draft.in_stack)}")
@@ -135,7 +137,6 @@ class _Importer:
         published |= {version: pythons for version, pythons in later.items() if self._may_exist(framework, version)}
         if not self._given.wishes[framework].releases:
             wheels.widen_unpublished_patch(draft, framework, published)
-            wheels.remark_if_too_old(draft, framework, published)
 
     def _may_exist(self, framework: Framework, version: str) -> bool:
         """Return whether the index has a release of a framework, or cannot be asked."""

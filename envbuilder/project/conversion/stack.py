@@ -83,10 +83,11 @@ def releases_as_written(releases: str) -> str:
 def versions_as_written(draft: Draft) -> dict[Framework, str]:
     """Return the manifest's value for each of the draft's frameworks; empty where any release will do."""
     written = {framework: releases_as_written(releases) for framework, releases in draft.releases.items()}
-    return written | {framework: _on_cpu(written[framework]) for framework in draft.on_cpu}
+    return written | {framework: as_on_cpu(written[framework]) for framework in draft.on_cpu}
 
 
-def _on_cpu(written: str) -> str:
+def as_on_cpu(written: str) -> str:
+    """Return the manifest's value that keeps these releases on the CPU."""
     return f"{written}+{CPU_VARIANT}" if written else CPU_VARIANT
 
 

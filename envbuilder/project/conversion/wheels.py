@@ -1,12 +1,15 @@
 """Bring a file's releases and Python to ones that PyPI has wheels for, as the catalogue lists them."""
 
+import shlex
+
 from envbuilder.catalog.model import Catalog
+from envbuilder.frameworks.jax import in_projects as of_jax
 from envbuilder.frameworks.patches import is_later_patch, last_patch_of
-from envbuilder.model.kinds import FLAGS, TITLES, Framework, Platform
+from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FLAGS, TITLES, Framework, Platform
 from envbuilder.model.specifiers import overlap, pinned_version, satisfies
 from envbuilder.model.versions import Numbers, numbers, show, without_variant
 from envbuilder.project.conversion.draft import Draft
-from envbuilder.project.conversion.stack import minors_in, releases_as_written
+from envbuilder.project.conversion.stack import as_on_cpu, minors_in, releases_as_written
 from envbuilder.selection.candidates import OLDEST_PYTHON
 
 Releases = dict[str, list[Numbers]]  # for each release of a framework, the Pythons that it has wheels for
@@ -32,13 +35,25 @@ def later_patch(draft: Draft, framework: Framework, catalog: Catalog, platform: 
     return {version: published_releases(catalog, framework, platform)[last.version]}
 
 
-def remark_if_too_old(draft: Draft, framework: Framework, published: Releases) -> None:
-    """Say so, with the way out, if every release that the draft allows is older than all that can be built."""
-    oldest = min(published, key=numbers, default="")
-    if oldest and not overlap(draft.releases[framework], f">={oldest}"):
+def remark_on_too_old(draft: Draft, published: Published) -> None:
+    """Name each framework of which the draft allows only releases before all that can be built, with the way out.
+
+    The oldest that can be built seldom shares a CUDA with another framework, so beside one the way out is the CPU.
+    """
+    oldest = {framework: min(releases, key=numbers) for framework, releases in published.items() if releases}
+    too_old = [each for each in oldest if not overlap(draft.releases[each], f">={oldest[each]}")]
+    for_the_gpu = next((each for each in draft.in_stack if each not in too_old), None) or next(iter(too_old), None)
+    for framework in too_old:
+        releases = draft.releases[framework]
+        if framework in (DEFAULT_FRAMEWORK, for_the_gpu):
+            option, effect = oldest[framework], "take that one"
+        else:
+            for_cpus = of_jax.nearest_for_cpus(releases) if framework == "jax" else releases
+            option = shlex.quote(as_on_cpu(releases_as_written(for_cpus)))
+            effect = "keep it, on the CPU" if for_cpus == releases else "take the next that PyPI has, on the CPU"
         draft.remarks.append(
-            f"{title_of(framework, draft.releases[framework])} is older than the first build for GPUs that envbuilder "
-            f"can install, so it will not lock; import again with `{FLAGS[framework]} {oldest}` to take that one"
+            f"{title_of(framework, releases)} is older than the first build for GPUs that envbuilder can install, "
+            f"so it will not lock; import again with `{FLAGS[framework]} {option}` to {effect}"
         )
 
 

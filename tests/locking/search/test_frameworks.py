@@ -129,6 +129,13 @@ def test_jax_can_be_kept_on_the_cpu(lock):
 
 
 @slow
+def test_an_old_jax_on_the_cpu_gets_its_jaxlib(lock, registry):
+    registry.add_wheel("jax", "0.4.13", ["jaxlib==0.4.13; extra == 'cpu'"])
+    registry.add_wheel("jaxlib", "0.4.13")
+    assert lock("six", options=["--jax", "0.4.13+cpu"]).versions["jaxlib"] == "0.4.13"
+
+
+@slow
 def test_an_overridden_pin_is_recorded_in_the_lock(lock, user):
     locked = lock("torch", options=["--tf", "2.22.1"])
     assert locked.versions["nvidia-nccl-cu12"] == "2.27.5"
