@@ -10,6 +10,7 @@ from envbuilder.locking.lockfile import Lock
 from envbuilder.locking.packages import LockedPackage, managed_by
 from envbuilder.model.errors import DiskFullError, EnvbuilderError, NotCachedError
 from envbuilder.registry.download import Artifact, fetch
+from envbuilder.registry.named_indexes import blaming_indexes
 from envbuilder.registry.places import is_local
 from envbuilder.registry.settings import Access, Settings
 from envbuilder.system import files
@@ -65,6 +66,7 @@ class Downloads:
 
     def __init__(self, missing: Sequence[LockedPackage], lock: Lock, settings: Settings, progress: Progress) -> None:
         self._progress = progress
+        self._ties = lock.facts.indexes.ties
         self._slots = threading.Semaphore(_AT_ONCE)
         self._failure: BaseException | None = None
         self._cancelled = threading.Event()
@@ -103,7 +105,8 @@ class Downloads:
             if self._cancelled.is_set():
                 return
             try:
-                fetch(artifact_of(package), url, access, _CancellableProgress(self._progress, self._cancelled))
+                with blaming_indexes(self._ties):
+                    fetch(artifact_of(package), url, access, _CancellableProgress(self._progress, self._cancelled))
             except BaseException as error:
                 self.cancel(error)
 

@@ -22,6 +22,7 @@ from envbuilder.model.specifiers import with_last_patch
 from envbuilder.model.versions import Numbers, glibc_floor, numbers, show
 from envbuilder.registry import failures
 from envbuilder.registry.logins import refusing_index
+from envbuilder.registry.named_indexes import blaming_indexes
 from envbuilder.registry.places import local_path
 from envbuilder.registry.settings import Settings
 from envbuilder.registry.tied_pages import tie_packages
@@ -91,7 +92,9 @@ def solve_pip(request: PipRequest, settings: Settings, builds: SourceBuilds) -> 
     if not request.requirements:
         return PipSolution(packages=[], local=[], direct=[])
     settings = with_indexes(settings, settings.named.with_ties(request.ties))
-    solution = solution_in(resolve(request, settings, builds), request.root, settings)
+    pylock = resolve(request, settings, builds)
+    with blaming_indexes(settings.named.ties):
+        solution = solution_in(pylock, request.root, settings)
     refuse_namesakes([each for each in solution.packages if each.name not in solution.direct], settings)
     needs = _needs_in(_annotated(solution, request, settings, builds), solution, request.root)
     packages = [
@@ -184,14 +187,15 @@ def _compile(request: PipRequest, settings: Settings, builds: SourceBuilds, scra
     arguments += _bounding_options(request, scratch)
 
     try:
-        return builds.run_uv(
-            arguments,
-            tied.settings,
-            request.target.python,
-            request.root,
-            request.requirements,
-            request.target.variables(),
-        )
+        with blaming_indexes(named.ties):
+            return builds.run_uv(
+                arguments,
+                tied.settings,
+                request.target.python,
+                request.root,
+                request.requirements,
+                request.target.variables(),
+            )
     except UnresolvableError as error:
         # With pip's way of searching, uv takes an index that refuses the login for one that has no packages.
         if refusal := refusing_index(settings):

@@ -287,7 +287,7 @@ class PackageGoneError(PackageError):
 
 
 class NotInIndexError(EnvbuilderError):
-    """A package is tied to an index that has no package of that name."""
+    """A package is tied to an index that has no package of that name, or lacks a file of it that it lists."""
 
     code = "not-in-index"
 

@@ -126,6 +126,8 @@ def fetch_to_hash(filename: str, url: str, settings: Settings) -> str:
 
 
 def _save_whole(url: str, access: Access, path: Path) -> None:
+    from http.client import responses
+
     import requests
 
     try:
@@ -133,7 +135,9 @@ def _save_whole(url: str, access: Access, path: Path) -> None:
             response.raise_for_status()
             stream.writelines(response.iter_content(files.CHUNK_BYTES))
     except requests.RequestException as error:
-        raise NetworkError(f"cannot fetch {public_url(url)} to hash it: {type(error).__name__}") from None
+        answer = error.response
+        why = type(error).__name__ if answer is None else f"{answer.status_code} {responses.get(answer.status_code)}"
+        raise NetworkError(f"cannot fetch {public_url(url)} to hash it: {why}") from None
 
 
 class _TransientError(Exception):

@@ -44,6 +44,18 @@ def _quotes_system_error(output: str, number: int) -> bool:
     return f"(os error {number})" in output or f"[Errno {number}]" in output
 
 
+def is_about_file_of(package: str, output: str) -> bool:
+    """Return whether a failure quotes the address of one of a package's files."""
+    name = "[-_.]+".join(map(re.escape, package.split("-")))
+    return re.search(rf"(?i)[/\\]{name}-\d[^/\s]*\.(?:whl|tar\.gz|zip)", output) is not None
+
+
+def is_file_missing(output: str) -> bool:
+    """Return whether a server or a folder lacks a file that was to be fetched."""
+    is_said = any(f"{status.value} {status.phrase}" in output for status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE))
+    return (is_said or _quotes_system_error(output, errno.ENOENT)) and not is_failed_build(output)
+
+
 def lacks_system_certificates(output: str) -> bool:
     """Return whether uv refused a certificate, which the system's store may know."""
     return "invalid peer certificate" in output

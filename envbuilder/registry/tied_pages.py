@@ -56,7 +56,7 @@ def tie_packages(
                 problem = f"the index {ties[package]} ({public_url(address)}) has no package {package}"
                 raise NotInIndexError(problem, hint="check the package's name and the index's address")
             existing = [link for link in links if not days[package] or link.uploaded <= days[package]]
-            files.write_atomically(page, "\n".join(map(_anchor, existing)))
+            files.write_atomically(page, "\n".join(map(_anchor, existing)), is_private=any(map(_has_secret, existing)))
         elif not page.is_file():
             raise NotCachedError(f"offline, and the page of {package} on the index {ties[package]} is not in the cache")
 
@@ -70,6 +70,12 @@ def tie_packages(
     if settings.no_index:  # which is said of the other indexes, and would switch the folder off too
         for_uv = replace(for_uv, no_index=False, index=folder.as_uri(), extra_indexes=[])
     return Tied(for_uv, [f"--exclude-newer-package={package}={_BEFORE_ANY_UPLOAD}" for package in addresses])
+
+
+def _has_secret(link: Link) -> bool:
+    """Return whether a link may hold a credential even without its login: a signature, or a token in its path."""
+    address = Address.parse(link.url)
+    return bool(address.query or address.token)
 
 
 def _anchor(link: Link) -> str:

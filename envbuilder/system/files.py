@@ -120,20 +120,24 @@ def hash_file(path: Path, hasher: Hasher) -> str:
     return hasher.hexdigest()
 
 
-def write_atomically(path: Path, content: str | bytes, last_check: Callable[[], None] | None = None) -> None:
+def write_atomically(
+    path: Path, content: str | bytes, last_check: Callable[[], None] | None = None, *, is_private: bool = False
+) -> None:
     """Replace a file so that readers see the old content or the new. `last_check` may raise to keep the old.
 
-    A link's target is what is replaced, and its mode is kept.
+    A link's target is what is replaced, and its mode is kept. If `is_private`, only the owner can ever read it.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
+        if is_private:
+            staged.touch(0o600)
         with staged.open("wb") as stream:
             stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
-        if path.exists():
+        if path.exists() and not is_private:
             staged.chmod(stat.S_IMODE(path.stat().st_mode))
         if last_check:
             last_check()

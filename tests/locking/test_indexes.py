@@ -35,6 +35,10 @@ def forget_downloads(user):
     shutil.rmtree(user.store / "cache")
 
 
+def names_its_variables(refused):
+    return all(name in refused.json["hint"] for name in ("UV_INDEX_INNER_PASSWORD", "ENVBUILDER_INDEX_INNER"))
+
+
 @scenario
 def asking(project, registry):
     """A manifest whose `mine` is needed only by another package, and has a newer namesake on the default index."""
@@ -177,7 +181,8 @@ def test_a_large_file_without_hash_or_size_gets_both_and_is_not_downloaded_again
 def test_a_login_comes_from_the_usual_places_and_is_written_nowhere(project, other_host, place):
     other_host.password = "me:s3cr@t"
     tie(project, f"{other_host.url}/whl/team")
-    assert project("lock", "--json", status=1).code == "login-refused"
+    refused = project("lock", "--json", status=1)
+    assert refused.code == "login-refused" and names_its_variables(refused)
     if place == "variables":
         project.variables |= {"UV_INDEX_INNER_USERNAME": "me", "UV_INDEX_INNER_PASSWORD": "s3cr@t"}
     elif place == "netrc":
@@ -212,3 +217,34 @@ def test_outdated_looks_at_the_tied_index(tied, registry):
     registry.add_to_bucket("team", "mine", "1.5")
     shown = tied("outdated", "--json", status=None).out
     assert '"1.5"' in shown and "99.0" not in shown
+
+
+@slow
+@pytest.mark.parametrize("has_hash", [True, False])
+def test_a_file_that_its_index_lists_and_lacks_is_blamed_on_that_index(asking, registry, has_hash):
+    registry.add_to_bucket("team", "mine", "2.0", has_hash=has_hash)
+    registry.faults["mine-2.0-py3-none-any.whl"] = [404] * 100
+    refused = asking("lock", "--json", status=1)
+    assert refused.code == "not-in-index" and "the index inner lists a file of mine" in refused.json["error"]
+    assert "--tf" not in refused.json["hint"]
+
+
+@slow
+@pytest.mark.parametrize("command", ["lock", "install"])
+def test_a_login_that_is_refused_for_the_file_alone_names_the_variables(asking, registry, command):
+    registry.add_to_bucket("team", "mine", "2.0")
+    if command == "install":
+        asking("lock")
+    registry.faults["mine-2.0-py3-none-any.whl"] = [401] * 100
+    refused = asking(command, "--json", status=1)
+    assert refused.code == "login-refused" and names_its_variables(refused)
+
+
+@slow
+@pytest.mark.skipif(sys.platform == "win32", reason="its files have no modes")
+def test_the_copy_of_a_page_with_signed_addresses_is_the_owners_alone(tied, registry):
+    name, link, data = registry.bucket["team", OURS]
+    registry.bucket["team", OURS] = (name, link.replace("#sha256", "?sig=s3cret#sha256"), data)
+    tied("lock", "--upgrade")
+    [page] = tied.store.glob("cache/**/mine/index.html")
+    assert "s3cret" in page.read_text() and page.stat().st_mode & 0o777 == 0o600
