@@ -60,9 +60,7 @@ def normalise(name: str) -> str:
     """Return a package's name in the one spelling that indexes use."""
     if re.fullmatch(PLAIN_NAME, name):
         return name
-    from packaging.utils import canonicalize_name
-
-    return canonicalize_name(name)
+    return re.sub(r"[-_.]+", "-", name).lower()  # by hand, since `make test-gpu` has only the standard library
 
 
 @functools.lru_cache(maxsize=8192)
