@@ -71,7 +71,7 @@ catalog: $(READY)
 	$(MAKE) docs
 
 matrix: $(READY)
-	$(BIN)/python tools/matrix.py $(ARGS)
+	$(BIN)/python -m tools.matrix $(ARGS)
 	$(BIN)/python tools/companions.py $(ARGS)
 
 rehearse: $(READY)

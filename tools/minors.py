@@ -6,12 +6,11 @@ from envbuilder.catalog.model import Catalog
 from envbuilder.model.kinds import Framework
 from envbuilder.selection.candidates import Release, matching_releases
 from envbuilder.selection.constraints import Constraints
-from envbuilder.selection.wishes import Wish
 
 
 def last_patches(catalog: Catalog, framework: Framework, variant: str = "") -> list[Release]:
     """Return the last patch of each minor on Linux, for each major of CUDA and of cuDNN, with its default Python."""
-    wanted = Constraints(frameworks=(framework,)).with_wish(framework, Wish(variant=variant))
+    wanted = Constraints.only(framework, variant=variant)
     found: dict[Hashable, Release] = {}
     for release in matching_releases(catalog, wanted, "linux-64"):
         build = release.build

@@ -37,10 +37,11 @@ def test_every_gpu_wheel_knows_its_minor_of_cudnn(catalog, platform):
     assert [build.version for build in wheels_for(catalog, platform) if build.code and len(build.cudnn) < 2] == []
 
 
-def test_side_pins_were_all_seen_to_be_needed(catalog):
+@pytest.mark.parametrize("framework", ["tensorflow", "torch", "jax"])
+def test_side_pins_were_all_seen_to_be_needed(catalog, framework):
     tried = [
         (key, pin, failure)
-        for key, run in catalog.of("tensorflow").runs.items()
+        for key, run in catalog.of(framework).runs.items()
         for pin, failure in (run.without or {}).items()
     ]
     assert tried and [(key, pin) for key, pin, failure in tried if not failure] == []
@@ -55,7 +56,7 @@ def test_what_a_machine_gets_without_constraints_was_installed_and_run(cli, gpu,
 
 @pytest.mark.slow
 def test_every_plannable_stack_was_run():
-    command = [sys.executable, ROOT / "tools" / "matrix.py", "--list"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    command = [sys.executable, "-m", "tools.matrix", "--list"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     unproven = [line for line in done.stdout.splitlines() if '{"status": "passed"' not in line]
     assert (unproven, done.returncode) == ([], 0), "run `make matrix`\n" + done.stderr

@@ -8,6 +8,7 @@ from envbuilder.cuda.packages import is_library_wheel
 from envbuilder.model.specifiers import bound_of, satisfies
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import numbers
+from tools.minors import last_patches
 
 OTHERS = ["torch", "jax"]
 
@@ -90,3 +91,17 @@ def test_a_documented_build_has_the_pythons_of_its_own_platform(cli):
     newest = {(each["version"], each["platform"]): each["python"][-1] for each in builds}
     assert (newest["2.5.1+cu124", "linux-64"], newest["2.5.1+cu124", "win-64"]) == ("3.13", "3.12")
     assert {version for version, _ in newest} == {"2.5.0+cu124", "2.5.1+cu124"}
+
+
+@pytest.mark.parametrize("framework", OTHERS)
+def test_each_minor_was_installed_and_run_with_its_default_python(catalog, framework):
+    passed = {
+        (stack.version, stack.python) for stack, run in catalog.of(framework).runs.items() if run.status == "passed"
+    }
+    releases = last_patches(catalog, framework)
+    assert [release.version for release in releases if (release.version, release.python) not in passed] == []
+
+
+@pytest.mark.parametrize(("version", "cuda"), [("0.4.35", "12.8"), ("0.4.36", "12.9")])
+def test_a_side_pin_on_cublas_chooses_the_cuda_of_its_release_only(cli, version, cuda):
+    assert cli("plan", "--jax", version, "--gpu", "A100", "--os", "linux", "--json").pins["cuda"] == cuda
