@@ -42,7 +42,7 @@ from envbuilder.model.specifiers import both, normalise, satisfies
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import numbers, show
 from envbuilder.selection.candidates import OLDEST_PYTHON, Release, matching_releases
-from envbuilder.selection.choose import Choice, select, try_release
+from envbuilder.selection.choose import select, try_release
 from envbuilder.selection.constraints import Constraints
 from envbuilder.system import files
 from envbuilder.system.parsing import package_toml
@@ -103,25 +103,24 @@ def sample_machines() -> list[Machine]:
     ]
 
 
-def choice_of(release: Release, machine: Machine, catalog: Catalog) -> Choice | None:
-    """Return the stack that a machine gets when it asks for this release; None if it gets none of this build."""
+def is_chosen(release: Release, machine: Machine, catalog: Catalog) -> bool:
+    """Return whether a machine that can run this build gets it, when it asks for the release."""
     build = release.build
     if build.source == "pypi" and not build.is_plugin:
-        return try_release([machine], release, Constraints(frameworks=(build.framework,)), catalog).choice
+        return True
     # conda-forge has several builds of one version, and JAX several plugins, which compete.
-    wanted = Constraints.only(build.framework, f"=={build.version}")._replace(
-        python=release.python, source=build.source
-    )
-    best = select([machine], wanted, catalog).best
-    return best if best and best.build == build else None
+    wanted = Constraints.only(build.framework, f"=={build.version}")
+    best = select([machine], wanted._replace(python=release.python, source=build.source), catalog).best
+    return best is not None and best.build == build
 
 
 def stacks_of(release: Release, machines: list[Machine], catalog: Catalog) -> dict[Stack, Trial]:
     """Return each stack that one of `machines` gets of a release, with the first such machine."""
     winners: dict[Stack, Trial] = {}
     for machine in machines:
-        if choice := choice_of(release, machine, catalog):
-            winners.setdefault(choice.stack, Trial(choice.candidate, machine))
+        choice = try_release([machine], release, Constraints.only(release.build.framework), catalog).choice
+        if choice and choice.stack not in winners and is_chosen(release, machine, catalog):
+            winners[choice.stack] = Trial(choice.candidate, machine)
             if release.build.recipe == "own":  # its CUDA is the same everywhere
                 break
     return winners
