@@ -59,6 +59,13 @@ def is_made_for(library: Library, cuda: Numbers) -> bool:
     return library.cuda[: len(cuda)] == cuda[: len(library.cuda)]
 
 
+@functools.lru_cache(maxsize=256)
+def cudnns_for(catalog: Catalog, cuda: Numbers, platform: Platform) -> list[Library]:
+    """Return every cuDNN that belongs to a CUDA and holds a platform's GPU code, newest first."""
+    cudnns = [library for library in catalog.libraries if library.kind == "cudnn"]
+    return [library for library in cudnns if is_made_for(library, cuda) and is_for_processor_of(library, platform)]
+
+
 @functools.lru_cache(maxsize=4096)
 def find_cudnn(catalog: Catalog, version: Numbers, cuda: Numbers, platform: Platform) -> Library | None:
     """Return the closest cuDNN of the same minor, since architectures change only between minors."""

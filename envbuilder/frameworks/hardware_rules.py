@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from envbuilder.catalog.model import Build, Library
 from envbuilder.cuda.code_rules import CUDNN_CODES, JudgedCode, MismatchCodes, OnPtx, judge_code
 from envbuilder.cuda.gpu_code import support
-from envbuilder.cuda.libraries import is_for_processor_of, is_made_for
+from envbuilder.cuda.libraries import cudnns_for
 from envbuilder.frameworks.builds import declared_bounds
 from envbuilder.frameworks.case import Case
 from envbuilder.frameworks.cuda_sets import accepts_cudnn, allowed_wheels
@@ -42,14 +42,8 @@ def possible_cudnns(case: Case) -> Iterator[Finding]:
     build = case.gpu_build
     if not build or not case.gpus or case.cudnn or len(case.stack.cudnn) >= 2:
         return
-    accepted = [
-        library
-        for library in case.catalog.libraries
-        if library.kind == "cudnn"
-        and is_made_for(library, build.cuda)
-        and accepts_cudnn(build, library.release)
-        and is_for_processor_of(library, build.platform)
-    ]
+    for_its_cuda = cudnns_for(case.catalog, build.cuda, build.platform)
+    accepted = [each for each in for_its_cuda if accepts_cudnn(build, each.release)]
     if not accepted:
         return
     pips_choice = next(iter(allowed_wheels(case.catalog, declared_bounds(build), build.platform, "cudnn")), None)

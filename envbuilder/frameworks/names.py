@@ -1,11 +1,14 @@
 """Which framework a package is a part of."""
 
+import functools
+
 from envbuilder.frameworks.jax import names as jax_names
 from envbuilder.frameworks.tensorflow import names as tensorflow_names
 from envbuilder.frameworks.torch import names as torch_names
 from envbuilder.model.kinds import Framework
 
 
+@functools.lru_cache(maxsize=4096)
 def framework_of(package: str) -> Framework | None:
     """Return the framework that a package on PyPI belongs to, by its normalised name; None for a mere user of one."""
     if tensorflow_names.is_tensorflow(package):

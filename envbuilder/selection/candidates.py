@@ -145,11 +145,13 @@ def conflicts(catalog: Catalog, release: Release, wanted: Constraints) -> list[C
     asked = bounds_on(wanted.packages, release.build.platform, release.python)
     if not asked:
         return []
-    side_pins = catalog.of(release.build.framework).side_pins_of(release.version, release.python, release.build.source)
-    advisory = {pin.requirement for pin in side_pins if not pin.is_fatal}
-    needed = package_bounds(catalog, release.build, release.version, release.python, without=advisory)
-    own_parts = [name for name in asked if framework_of(name) == release.build.framework and has_its_version(name)]
-    needed |= dict.fromkeys(own_parts, f"=={release.version}")
+    build = release.build
+    own_parts = [name for name in asked if framework_of(name) == build.framework and has_its_version(name)]
+    needed = dict.fromkeys(own_parts, f"=={release.version}")
+    if not all(map(has_its_version, asked)):  # what frameworks ask of each other is judged when they are joined
+        side_pins = catalog.of(build.framework).side_pins_of(release.version, release.python, build.source)
+        advisory = {pin.requirement for pin in side_pins if not pin.is_fatal}
+        needed = package_bounds(catalog, build, release.version, release.python, without=advisory) | needed
     shared = [Conflict(name, asked[name], needed[name]) for name in asked if name in needed]
     return [each for each in shared if not overlap(each.asked, each.needed)]
 

@@ -235,8 +235,6 @@ def with_default_gpus(machine: Machine, wanted: Constraints, catalog: Catalog) -
     """Give a machine whose GPU is unknown the widest part of the default range that some stack serves natively."""
     if machine.gpus:
         return machine
-    if not select([machine], wanted, catalog).best:  # then no GPU would help
-        return machine
     gpus = tuple(Gpu(f"compute capability {show(capability)}", capability) for capability in DEFAULT_RANGE)
     from_one_source = wanted._replace(source=wanted.source or "pypi")
     for width in range(len(gpus), 0, -1):
@@ -246,4 +244,6 @@ def with_default_gpus(machine: Machine, wanted: Constraints, catalog: Catalog) -
             of_gpus = [item for item in best.findings if item.code != PIN_OVERRIDDEN] if best else []
             if best and verdict(of_gpus) != "risky":
                 return assumed
+        if width == len(gpus) and not select([machine], wanted, catalog).best:  # then no fewer GPUs would help
+            break
     return machine

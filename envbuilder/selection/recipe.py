@@ -2,7 +2,7 @@
 
 from envbuilder.catalog.model import Catalog
 from envbuilder.cuda.compiler import compiler_pins
-from envbuilder.frameworks.names import REQUIREMENTS_FOR_CPUS
+from envbuilder.frameworks.names import REQUIREMENTS_FOR_CPUS, has_its_version
 from envbuilder.frameworks.protocol import Pin
 from envbuilder.frameworks.recipe import Recipe, recipe_for
 from envbuilder.frameworks.support import support_of
@@ -19,7 +19,7 @@ def recipe_of(group: Group, catalog: Catalog) -> Recipe:
     recipe = recipe_for(group.candidate, catalog, waived={f"{limit.name}{limit.specifier}" for limit in group.waived})
     recipe = _with_builds_for_cpus(recipe, group)
     named = bounds_on(group.wanted.packages, group.platform, group.stack.python)
-    if not named and not group.brought:
+    if all(map(has_its_version, named)) and not group.brought:
         return recipe
 
     present = {*named, *group.brought}

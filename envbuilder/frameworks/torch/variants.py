@@ -24,7 +24,12 @@ _GLIBC_ON_ARM = (2, 28)
 def documented_builds(on_pypi: Iterable[Build]) -> list[Build]:
     """Return the index's builds of these releases. Each takes what is not documented from its twin for x86-64."""
     twins = [build for build in on_pypi if build.platform == "linux-64" and not build.variant]
-    return [build for row in _table()["variants"] for twin in twins for build in _builds_in(row, twin)]
+    builds: list[Build] = []
+    for row in _table()["variants"]:
+        first, _, last = row["torch"].partition(" to ")
+        oldest, newest = numbers(first), numbers(last or first)
+        builds += [build for twin in twins if oldest <= twin.minor <= newest for build in _builds_in(row, twin)]
+    return builds
 
 
 @functools.cache
@@ -33,9 +38,6 @@ def _table() -> Json:
 
 
 def _builds_in(row: Json, twin: Build) -> Iterator[Build]:
-    first, _, last = row["torch"].partition(" to ")
-    if not numbers(first) <= twin.minor <= numbers(last or first):
-        return
     cuda = numbers(row["cuda"])
     version = f"{twin.version}+cu{cuda[0]}{cuda[1]}"
     for platform, sass in row["sass"].items():
@@ -72,9 +74,10 @@ def _requirements(row: Json, twin: Build, platform: Platform) -> tuple[str, ...]
 
 @functools.cache
 def _without_cuda(requires: tuple[str, ...], is_for_windows: bool) -> tuple[str, ...]:
-    packages = (re.split(r"[^\w.-]", requirement, maxsplit=1)[0] for requirement in requires)
-    return tuple(
-        requirement
-        for name, requirement in zip(packages, requires, strict=True)
-        if not is_bound_to_cuda(name) and not (is_for_windows and name in _ONLY_FOR_LINUX)
-    )
+    return tuple(requirement for requirement in requires if _is_kept(requirement, is_for_windows))
+
+
+@functools.cache
+def _is_kept(requirement: str, is_for_windows: bool) -> bool:
+    name, *_ = re.split(r"[^\w.-]", requirement, maxsplit=1)
+    return not is_bound_to_cuda(name) and not (is_for_windows and name in _ONLY_FOR_LINUX)
