@@ -19,7 +19,7 @@ from envbuilder.model.errors import StaleLockError
 from envbuilder.model.findings import Finding, finding, findings_to_json
 from envbuilder.model.offers import Offer, allowed
 from envbuilder.model.specifiers import normalise, satisfies
-from envbuilder.model.versions import numbers
+from envbuilder.model.versions import numbers, without_variant
 from envbuilder.project.manifest import EnvironmentSpec, Manifest
 from envbuilder.project.stack_packages import is_stack_package
 from envbuilder.registry.configuration import load_settings
@@ -140,7 +140,7 @@ def _newest_releases(
 def _is_newer(version: str, package: LockedPackage) -> bool:
     if package.manager == "conda":  # whose versions need not be valid for pip
         return numbers(version) > numbers(package.version)
-    return not satisfies(package.version, f">={version.partition('+')[0]}")
+    return not satisfies(package.version, f">={without_variant(version)}")
 
 
 def _by_listing(solved: Solved) -> dict[tuple[str, str], LockedPackage]:

@@ -89,8 +89,10 @@ def _crash_between(first: Build, second: Build) -> str | None:
 
 def crashes_on_cpus(stack: PartialStack, platform: Platform, catalog: Catalog) -> Iterator[Finding]:
     """Warn of a crash that the builds for GPUs are known to have together, where a CPU target has the same packages."""
-    found = [find_build(catalog, stack.only(framework), "linux-64") for framework in stack.versions]
-    for first, second in itertools.combinations(filter(None, found), 2) if platform == "linux-64" else ():
+    if platform != "linux-64":
+        return
+    found = [find_build(catalog, stack.only(framework), platform) for framework in stack.versions]
+    for first, second in itertools.combinations(filter(None, found), 2):
         if crash := _crash_between(first, second):
             fix = f"use another {first.title}, or an older {second.title}"
             yield finding("frameworks-conflict", "warning", crash, fix)

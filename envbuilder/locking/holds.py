@@ -25,7 +25,7 @@ from envbuilder.model.kinds import TITLES, Framework
 from envbuilder.model.offers import Offer
 from envbuilder.model.requirements import UserRequirement, parse_conda, parse_pip
 from envbuilder.model.specifiers import holds, normalise, satisfies
-from envbuilder.model.versions import numbers, show
+from envbuilder.model.versions import numbers, show, without_variant
 from envbuilder.registry.failures import names_in
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
@@ -176,7 +176,7 @@ class Holds:
         """Solve with that very release, and with nothing older than the upgrade has."""
         solution, spec = self._upgraded.solution, self._job.spec
         from_index = [each for each in solution.pip.packages if each.name not in solution.pip.direct]
-        floors = {each.name: f">={each.version.partition('+')[0]}" for each in from_index}
+        floors = {each.name: f">={without_variant(each.version)}" for each in from_index}
         if package.manager == "pip":
             tried = self._solver.solve(self._group, Steering(floors | {package.name: f"=={newest.version}"}))
         else:

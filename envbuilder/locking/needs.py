@@ -28,7 +28,9 @@ class Need(NamedTuple):
 
     def __str__(self) -> str:
         needed = TITLES[self.framework] if self.framework else f"CUDA {self.cuda_major}"
-        return f"{' and '.join(self.parents) or 'a package'} {'need' if len(self.parents) > 1 else 'needs'} {needed}"
+        subject = " and ".join(self.parents) or "a package"
+        verb = "need" if len(self.parents) > 1 else "needs"
+        return f"{subject} {verb} {needed}"
 
     def added_to(self, wanted: Constraints) -> Constraints:
         if not self.framework:
@@ -44,7 +46,7 @@ def frameworks_outside(solution: PipSolution, group: Group) -> Iterator[Need]:
         if not framework or framework in settled or not has_its_version(package.name):
             continue
         # Some releases of TensorFlow depend on JAX themselves, for a converter.
-        parents = [name for name in _parents_of(package, solution) if not has_its_version(name)]
+        parents = [name for name in solution.parents_of(package.name) if not has_its_version(name)]
         if parents and package.name not in solution.direct:
             settled.add(framework)
             yield Need([name for name in parents if not framework_of(name)] or parents, framework)
@@ -84,9 +86,5 @@ def other_cuda_needed(intruders: Sequence[LockedPackage], solution: PipSolution,
         return None
     for package in intruders:
         if major := cuda_major_of_plugin(package.name) or cuda_major_of_wheel(package.name):
-            return Need(_parents_of(package, solution), cuda_major=int(major))
+            return Need(solution.parents_of(package.name), cuda_major=int(major))
     return None
-
-
-def _parents_of(package: LockedPackage, solution: PipSolution) -> list[str]:
-    return sorted(name for name, needs in solution.needs.items() if package.name in needs)

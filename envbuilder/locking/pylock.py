@@ -30,6 +30,10 @@ class PipSolution(NamedTuple):
     # What each package needs, by name. Local packages and those that conda provides are among them.
     needs: Mapping[str, Sequence[str]] = {}
 
+    def parents_of(self, package: str) -> list[str]:
+        """Return the packages that need this one."""
+        return sorted(name for name, needs in self.needs.items() if package in needs)
+
 
 class PylockSource(TypedDict, total=False):
     """A file or a folder in a pylock.toml (PEP 751). It has a `url` or a `path`."""

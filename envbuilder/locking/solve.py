@@ -156,8 +156,7 @@ class StackSolver:
             if need := need or other_cuda_needed(intruders, solution, group):
                 return Failure(group, "pip", str(need), need=need)
         if intruders:
-            parents = sorted(name for name, needs in solution.needs.items() if intruders[0].name in needs)
-            return _intrusion(intruders, parents, group)
+            return _intrusion(intruders, solution.parents_of(intruders[0].name), group)
         return self._with_parts_paired(solution, group, request)
 
     def _with_parts_paired(self, solution: PipSolution, group: Group, request: PipRequest) -> PipSolution:

@@ -72,7 +72,9 @@ def refusal_of_one_among_several(
 ) -> tuple[list[Finding], Selection] | None:
     """Return the refusal of a framework that could not run even by itself, with the releases of it that failed."""
     lead, *partners = wanted.frameworks_on(machine.platform)
-    for framework, selection in each_alone([machine], wanted, catalog).items() if partners else ():
+    if not partners:
+        return None
+    for framework, selection in each_alone([machine], wanted, catalog).items():
         if not selection.best:
             own = _alone(framework, wanted, machine.platform)
             error, *advice = explain_refusal([machine], own, selection, catalog)

@@ -46,13 +46,12 @@ def case_of(machine: Machine, stack: PartialStack, catalog: Catalog, with_build:
     build = find_build(catalog, meant, machine.platform) if with_build else None
     if stack.source == "conda":
         return Case(machine, stack, catalog, build)
-    stack = meant
     if not build:
-        return Case(machine, stack, catalog, None)
+        return Case(machine, meant, catalog, None)
     # Only a cuDNN that is a package of its own can have been replaced.
     is_for_its_cuda = stack.cudnn and stack.cuda[:1] in ((), build.cuda[:1])
     cudnn = stack.cudnn if is_for_its_cuda and any(map(is_library_wheel, declared_bounds(build))) else build.cudnn
-    return Case(machine, stack._replace(cuda=build.cuda, cudnn=cudnn), catalog, build)
+    return Case(machine, meant._replace(cuda=build.cuda, cudnn=cudnn), catalog, build)
 
 
 def _with_variant_meant(stack: PartialStack, platform: Platform, catalog: Catalog) -> PartialStack:
@@ -65,9 +64,9 @@ def _with_variant_meant(stack: PartialStack, platform: Platform, catalog: Catalo
     of_variant = stack._replace(torch=f"{stack.torch}+{names.variant_for(stack.cuda)}")
     variants = [build for build in builds_for(catalog, platform, ANY_VARIANT) if build.minor == stack.release[:2]]
     # If the release's variants are known and none is for that CUDA, it is the system's, which PyTorch ignores.
-    is_systems = variants and not find_build(catalog, of_variant, platform)
+    is_systems_cuda = variants and not find_build(catalog, of_variant, platform)
     is_judged_as_pypis = stack.source == "conda" and not variants
-    return stack if is_systems or is_judged_as_pypis else of_variant
+    return stack if is_systems_cuda or is_judged_as_pypis else of_variant
 
 
 def builds_for(catalog: Catalog, platform: Platform, variant: str) -> list[Build]:
