@@ -2,16 +2,17 @@
 
 Each source that calls the driver runs in a child process, because a broken driver hangs or kills its caller.
 Children print their reading so far after every step, so that what came before a fault is kept.
+
+Each function imports what only the parent or only the children need, since every detection waits for both.
 """
 
-import ctypes
-import json
 import os
 import sys
 import time
 
 TYPE_CHECKING = False  # importing typing would slow every child
 if TYPE_CHECKING:
+    import ctypes
     from typing import Any, Callable, Dict, List, Optional
 
     Json = Dict[str, Any]
@@ -35,6 +36,9 @@ ATTRIBUTES = {
 
 # Imported, this file is read from its bytecode; as a script, each child would compile it.
 _CHILD = "import sys; sys.path.append(sys.argv[1]); import probe; probe.main(*sys.argv[2:])"
+# The driver's libraries, on Linux and on Windows.
+_NVML = ("libnvidia-ml.so.1", "nvml.dll")
+_LIBCUDA = ("libcuda.so.1", "nvcuda.dll")
 _WSL_FOLDER = "/usr/lib/wsl/lib"
 # Where some systems keep the driver's libraries alone, without telling the loader. The last is Kubernetes' on Google.
 DRIVER_FOLDERS = (_WSL_FOLDER, "/usr/lib64/nvidia", "/usr/local/nvidia/lib64")
@@ -56,8 +60,11 @@ _MOST_ADAPTERS = 32
 
 
 def _emit(reading: "Json") -> None:
-    """Print a reading on a line of its own, for `last_reading` to find."""
-    print("\n" + MARK + json.dumps(reading), flush=True)
+    """Print a reading on a line of its own, for `last_reading` to find.
+
+    It is a Python literal, since importing json would take half of a child's time.
+    """
+    print("\n" + MARK + ascii(reading), flush=True)
 
 
 def _read(path: str) -> str:
@@ -84,6 +91,8 @@ def _windows_folders() -> "List[str]":
 
 def _load(linux_name: str, windows_name: str) -> "Optional[ctypes.CDLL]":
     """Load one of the driver's libraries. The loader's own search comes first, since TensorFlow would get that file."""
+    import ctypes
+
     name, folders = (windows_name, _windows_folders()) if os.name == "nt" else (linux_name, _LINUX_FOLDERS)
     # From Python 3.8, ctypes searches PATH on Windows only when told to.
     options: Json = {"winmode": 0} if os.name == "nt" and sys.hexversion >= 0x03080000 else {}
@@ -97,6 +106,8 @@ def _load(linux_name: str, windows_name: str) -> "Optional[ctypes.CDLL]":
 
 def _path_of(library: "ctypes.CDLL", symbol: str) -> "Optional[str]":
     """Return the file that a library was loaded from. `symbol` is any function that it has."""
+    import ctypes
+
     if sys.platform == "win32":
         name = ctypes.create_unicode_buffer(_LONGEST_PATH)
         ctypes.windll.kernel32.GetModuleFileNameW(ctypes.c_void_p(library._handle), name, len(name))
@@ -107,9 +118,14 @@ def _path_of(library: "ctypes.CDLL", symbol: str) -> "Optional[str]":
     return os.path.realpath(os.fsdecode(path)) if path else None
 
 
+def read_libraries(reading: "Json") -> None:
+    """Fill `reading` with whether both of the driver's libraries are missing."""
+    reading["missing"] = _load(*_NVML) is None and _load(*_LIBCUDA) is None
+
+
 def read_nvml(reading: "Json") -> None:
     """Fill `reading` with what NVML says of the driver and of each GPU."""
-    library = _load("libnvidia-ml.so.1", "nvml.dll")
+    library = _load(*_NVML)
     if library is None:
         reading["missing"] = True
         return
@@ -181,7 +197,7 @@ def _nvml_processes(handle: "Any") -> "List[Any]":
 
 def read_cuda(reading: "Json") -> None:
     """Fill `reading` with what libcuda says of itself and of each GPU that it can use."""
-    library = _load("libcuda.so.1", "nvcuda.dll")
+    library = _load(*_LIBCUDA)
     if library is None or not hasattr(library, "cuInit"):
         reading["missing"] = True
         return
@@ -202,11 +218,15 @@ def _call_cuda(library: "ctypes.CDLL", function: str, *arguments: "Any") -> bool
 
 def _cuda_number(library: "ctypes.CDLL", function: str, *arguments: "Any") -> "Optional[int]":
     """Return the number that a function of libcuda writes through its first argument; None if it fails."""
+    import ctypes
+
     number = ctypes.c_int()
     return number.value if _call_cuda(library, function, ctypes.byref(number), *arguments) else None
 
 
 def _cuda_gpu(library: "ctypes.CDLL", index: int) -> "Json":
+    import ctypes
+
     device = _cuda_number(library, "cuDeviceGet", index)
     name = ctypes.create_string_buffer(256)
     _call_cuda(library, "cuDeviceGetName", name, len(name) - 1, device)
@@ -244,6 +264,8 @@ def read_system(root: str = "") -> "Json":
     """Return what can be learnt without calling the driver. `root` is where /proc and /sys are."""
     reading: Json = {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "platform": sys.platform}
     if sys.platform == "win32":
+        import ctypes
+
         arch = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "")
         # Older Windows answers no for features that it has not heard of, so only a yes counts.
         avx = True if ctypes.windll.kernel32.IsProcessorFeaturePresent(_PF_AVX_INSTRUCTIONS_AVAILABLE) else None
@@ -322,7 +344,7 @@ def _run_all(commands: "List[List[str]]", deadline: float, env: "Optional[Dict[s
 
     A child that hangs is killed and not waited for: it may be stuck inside the kernel.
     """
-    import subprocess  # here, since the children need neither
+    import subprocess
     import threading
 
     def watch(command: "List[str]", result: "Json") -> None:
@@ -360,12 +382,14 @@ def last_reading(output: str) -> "Optional[Json]":
 
     Anything may stand around it: banners, module messages, a rank that srun puts before each line.
     """
+    import ast
+
     for line in reversed(output.splitlines()):
         if MARK + "{" in line:
             _, _, after_mark = line.partition(MARK)
             try:
-                reading: Json = json.JSONDecoder().raw_decode(after_mark)[0]
-            except ValueError:
+                reading: Json = ast.literal_eval(after_mark[: after_mark.rfind("}") + 1])
+            except (SyntaxError, ValueError):
                 continue
             return reading
     return None
@@ -413,7 +437,12 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
 
     if env is not None:
         system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
-    nvml, cuda = read_in_children("nvml", "cuda")
+    # Where the system shows no GPU, there is seldom a driver, and one child finds that out at half the cost of two.
+    shows_gpu = system["devices"] or system.get("module") or os.path.isdir(_WSL_FOLDER)
+    if not shows_gpu and read_in_children("libraries")[0].get("missing"):
+        nvml, cuda = {"missing": True, "status": 0}, {"missing": True, "status": 0}
+    else:
+        nvml, cuda = read_in_children("nvml", "cuda")
     readings: Json = {"system": system, "nvml": nvml, "cuda": cuda, "seconds": seconds}
     if nvml.get("gpus") or cuda.get("gpus") or time.monotonic() >= deadline:
         return readings
@@ -428,12 +457,19 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
 
 def _read_as_child(source: str, pynvml_folder: str, seconds: float) -> None:
     """Print the reading of one source. This process may hang or crash in doing so."""
+    import ctypes
+
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # for a crash or a missing DLL
     else:
         ctypes.CDLL(None).alarm(int(seconds) + 2)  # ends us even if the parent was killed
     sys.path.append(pynvml_folder)
-    readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
+    readers: Dict[str, Callable[..., None]] = {
+        "libraries": read_libraries,
+        "nvml": read_nvml,
+        "cuda": read_cuda,
+        "models": read_models,
+    }
     reading: Json = {}
     try:
         readers[source](reading)
