@@ -25,7 +25,7 @@ from uv import find_uv_bin
 
 from envbuilder import api
 from envbuilder.catalog.model import Candidate, Catalog, Run, SidePin
-from envbuilder.catalog.runs import read_runs, run_key, write_runs
+from envbuilder.catalog.runs import StoredRuns, run_key, write_runs
 from envbuilder.catalog.sections import RUNS_FILE
 from envbuilder.cuda.packages import is_nvidia_wheel
 from envbuilder.environment.inventory import package_of
@@ -297,7 +297,7 @@ def line_of(stack: Stack) -> str:
 
 def record(stack: Stack, run: Run) -> None:
     path = DATA_OF[stack.lead] / RUNS_FILE
-    write_runs(path, read_runs(path, stack.lead) | {stack: run})
+    write_runs(path, {**StoredRuns(path, stack.lead), stack: run})
 
 
 def main() -> int:

@@ -1,7 +1,7 @@
 """The catalogue's values: what each build and library holds and needs, and what is known about them besides."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -241,7 +241,7 @@ class Run(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value not in (None, "")}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Section:
     """All that the catalogue knows of one framework."""
 
@@ -251,7 +251,7 @@ class Section:
     defects: list[Defect] = field(default_factory=list)
     # These are read on first use, since only choosing a stack needs them.
     read_variants: Callable[[], list[Build]] = list
-    read_runs: Callable[[], dict[Stack, Run]] = dict
+    read_runs: Callable[[], Mapping[Stack, Run]] = dict
     read_pairings: Callable[[], list[Pairing]] = list
     read_dates: Callable[[], dict[str, str]] = dict
     read_rehearsals: Callable[[], Rehearsals] = dict
@@ -263,7 +263,7 @@ class Section:
         return newest_first([*self.main_builds, *variants]) if variants else self.main_builds
 
     @functools.cached_property
-    def runs(self) -> dict[Stack, Run]:
+    def runs(self) -> Mapping[Stack, Run]:
         """The stacks that were installed and run."""
         return self.read_runs()
 
@@ -321,7 +321,7 @@ class Section:
         return self.runs.get(stack) if stack and platform == "linux-64" else None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Catalog:
     """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
 

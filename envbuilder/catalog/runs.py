@@ -1,13 +1,13 @@
 """The files that record which stacks, and which companions beside them, were installed and run."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from envbuilder.catalog.model import Run
 from envbuilder.model.documents import Json
-from envbuilder.model.kinds import Framework
+from envbuilder.model.kinds import Framework, Source
 from envbuilder.model.stack import Stack
 from envbuilder.model.versions import numbers, show
 from envbuilder.system import files
@@ -41,12 +41,26 @@ def run_key(stack: Stack) -> str:
     return " ".join([stack.source, stack.version, show(stack.python), show(stack.cuda), show(stack.cudnn)])
 
 
-def read_runs(path: Path, framework: Framework) -> dict[Stack, Run]:
-    runs = {}
-    for key, stored in json.loads(path.read_bytes())["runs"].items():
-        source, version, python, cuda, cudnn = key.split()
-        runs[Stack.of({framework: version}, numbers(python), numbers(cuda), numbers(cudnn), source)] = Run(**stored)
-    return runs
+class StoredRuns(Mapping[Stack, Run]):
+    """The runs in one framework's file. A plan asks for a few among hundreds, so a row is parsed only then."""
+
+    def __init__(self, path: Path, framework: Framework) -> None:
+        self._rows: Json = json.loads(path.read_bytes())["runs"]
+        self._framework = framework
+
+    def __getitem__(self, stack: Stack) -> Run:
+        if list(stack.versions) != [self._framework]:  # a key does not name the framework
+            raise KeyError(stack)
+        return Run(**self._rows[run_key(stack)])
+
+    def __iter__(self) -> Iterator[Stack]:
+        for key in self._rows:
+            source, version, python, cuda, cudnn = key.split()
+            versions = {self._framework: version}
+            yield Stack.of(versions, numbers(python), numbers(cuda), numbers(cudnn), cast(Source, source))
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
 
 def write_runs(path: Path, runs: Mapping[Stack, Run]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envbuilder.catalog.knowledge import defect_from, pairing_from, side_pin_from
 from envbuilder.catalog.model import Build, Section, newest_first
-from envbuilder.catalog.runs import read_runs
+from envbuilder.catalog.runs import StoredRuns
 from envbuilder.catalog.scans import BUILDS_FILE, Scans, build_from_release, distinct_releases, read_packaged_scans
 from envbuilder.model.kinds import Framework
 from envbuilder.system.parsing import package_toml
@@ -36,7 +36,7 @@ def read_section(
         side_pins=[side_pin_from(row, framework) for row in knowledge.get("pins", ())],
         defects=[defect_from(row, framework) for row in knowledge.get("defects", ())],
         read_variants=lambda: [build for build in documented(scanned) if (build.version, build.platform) not in places],
-        read_runs=lambda: read_runs(data / RUNS_FILE, framework),
+        read_runs=lambda: StoredRuns(data / RUNS_FILE, framework),
         read_pairings=lambda: (
             [pairing_from(row, framework) for row in package_toml(pairings)["pairings"]] if pairings.exists() else []
         ),

@@ -35,6 +35,7 @@ _OTHER_FRAMEWORKS = (
     *("frameworks.torch.catalog", "frameworks.jax.catalog"),
     *("frameworks.torch.support", "frameworks.jax.support", "frameworks.together"),
 )
+_OTHER_PLANS = ("selection.cpu_plans", "selection.refusal")
 _OTHER_PROJECT_FILES = ("project.following", "project.indexes", "locking.local_needs", "frameworks.identify")
 
 SELDOM_NEEDED = {
@@ -45,7 +46,15 @@ SELDOM_NEEDED = {
     "packages": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "why": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_LOCK),
     "activate": (*_OTHER_PROJECT_FILES, *_CHOOSING_A_GROUP, *_DIAGNOSING),
-    "plan": (*_OTHER_PROJECT_FILES, *_OTHER_FRAMEWORKS, *_OTHER_MACHINES, "machine.live"),
+    "plan": (
+        *_OTHER_PROJECT_FILES,
+        *_OTHER_FRAMEWORKS,
+        *_OTHER_MACHINES,
+        *_OTHER_PLANS,
+        "machine.live",
+        "machine.text",
+        "project.edit",
+    ),
     "check": (
         *_OTHER_PROJECT_FILES,
         *_OTHER_FRAMEWORKS,

@@ -25,6 +25,7 @@ def support(code: GpuCode, gpu: Numbers) -> Support:
     return "too-new" if is_newer_than_all else "too-old"
 
 
+@functools.cache
 def capability_of_architecture(architecture: str) -> Numbers:
     """Return (8, 6) for "86", and (9, 0) for "90a"."""
     return divmod(int(architecture.rstrip("af")), 10)

@@ -152,6 +152,7 @@ def last_driver(machine: Machine) -> int | None:
     return min(filter(None, branches), default=None)
 
 
+@functools.cache
 def knows_cuda(cuda: Numbers) -> bool:
     """Return whether the table has this CUDA release, or any release of a bare major."""
     return any(release.version[: len(cuda)] == cuda[:2] for release in cuda_releases(None))

@@ -4,13 +4,12 @@ import re
 import sys
 from collections.abc import Sequence
 
-from envbuilder.machine import drivers, health, names, probe
+from envbuilder.machine import drivers, health, names, probe, text
 from envbuilder.machine.collecting import collect_readings
 from envbuilder.machine.model import Gpu, Machine
 from envbuilder.machine.readings import Readings, SystemReading, parse_readings, parse_system, seen_gpu
-from envbuilder.machine.text import first_driver_among, read_machine
 from envbuilder.model.findings import errors_in, worst_first
-from envbuilder.model.versions import Driver, Numbers
+from envbuilder.model.versions import Driver, Numbers, first_driver_among
 from envbuilder.system.pasted import Pasted
 
 # How the UUIDs in CUDA_VISIBLE_DEVICES start: of a whole GPU, and of a MIG instance.
@@ -30,7 +29,7 @@ def host_system() -> Machine:
 
 def interpret(readings: Readings) -> Machine:
     """Return the machine that the readings are of, with a finding for whatever is wrong with it."""
-    from_smi = read_machine(Pasted(readings.smi.output), prose=False) if readings.smi else Machine()
+    from_smi = text.read_machine(Pasted(readings.smi.output), prose=False) if readings.smi else Machine()
     listed = _listed_gpus(readings, from_smi)
     visible = visible_among(listed, readings.system.visible_devices)
     if _is_cuda_believed(readings, listed, visible):

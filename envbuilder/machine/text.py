@@ -1,18 +1,17 @@
 """A machine from pasted text: the output of NVIDIA's tools, a framework's log, or a person's words."""
 
-import contextlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from envbuilder.machine import listings, names, statuses
 from envbuilder.machine.model import NAMELESS, Gpu, Machine
-from envbuilder.model.errors import InputError
 from envbuilder.model.findings import Finding, finding
 from envbuilder.model.kinds import System
 from envbuilder.model.versions import (
     DEVICE_MANAGER_VERSION,
     Driver,
     Numbers,
+    first_driver_among,
     is_device_manager_version,
     numbers,
     parse_capability,
@@ -181,14 +180,6 @@ def _driver(pasted: Pasted) -> Driver | None:
         if found := re.search(form, pasted.text):
             versions += found.groups()
     return first_driver_among(versions)
-
-
-def first_driver_among(texts: Iterable[str | None]) -> Driver | None:
-    """Parse the first of the texts that is a driver's version."""
-    for text in filter(None, texts):
-        with contextlib.suppress(InputError):
-            return Driver.parse(text)
-    return None
 
 
 def _max_cuda(pasted: Pasted) -> Numbers | None:

@@ -15,6 +15,8 @@ from envbuilder.model.versions import Numbers, numbers, show
 
 if TYPE_CHECKING:
     from packaging.ranges import VersionRange
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
 
 _SYSTEM_MARKERS: dict[Platform, dict[str, str]] = {
     "linux-64": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"},
@@ -66,23 +68,33 @@ def normalise(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()  # by hand, since `make test-gpu` has only the standard library
 
 
-@functools.lru_cache(maxsize=8192)
-def satisfies(version: str, specifier: str) -> bool:
-    """Return whether `version` meets `specifier`. A pre-release may; an invalid version never does."""
+@functools.lru_cache(maxsize=4096)
+def _clauses_of(specifier: str) -> "SpecifierSet":
     from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(specifier)
+
+
+@functools.lru_cache(maxsize=4096)
+def _version_of(text: str) -> "Version | None":
     from packaging.version import InvalidVersion, Version
 
     try:
-        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
+        return Version(text)
     except InvalidVersion:
-        return False
+        return None
+
+
+@functools.lru_cache(maxsize=8192)
+def satisfies(version: str, specifier: str) -> bool:
+    """Return whether `version` meets `specifier`. A pre-release may; an invalid version never does."""
+    clauses, parsed = _clauses_of(specifier), _version_of(version)
+    return parsed is not None and clauses.contains(parsed, prereleases=True)
 
 
 def pinned_version(specifier: str) -> str | None:
     """Return the one version that `specifier` allows, if it names one."""
-    from packaging.specifiers import SpecifierSet
-
-    for clause in SpecifierSet(specifier):
+    for clause in _clauses_of(specifier):
         if clause.operator in ("==", "===") and not clause.version.endswith(".*"):
             return clause.version
     return None
@@ -91,25 +103,19 @@ def pinned_version(specifier: str) -> str | None:
 @functools.lru_cache(maxsize=256)
 def lowest_named(specifier: str) -> str | None:
     """Return the version that `specifier` pins, or else the one that it says to start at: 2.10.1 for >=2.10.1,<3."""
-    from packaging.specifiers import SpecifierSet
-
-    starts = [clause.version for clause in SpecifierSet(specifier) if clause.operator in (">=", "~=")]
+    starts = [clause.version for clause in _clauses_of(specifier) if clause.operator in (">=", "~=")]
     return pinned_version(specifier) or max(starts, key=numbers, default=None)
 
 
 def names_prerelease(specifier: str) -> bool:
-    from packaging.specifiers import SpecifierSet
-
-    return bool(SpecifierSet(specifier).prereleases)
+    return bool(_clauses_of(specifier).prereleases)
 
 
 def pinned_series(specifier: str) -> str | None:
     """Return the version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
-    from packaging.specifiers import SpecifierSet
-
     if version := pinned_version(specifier):
         return version
-    for clause in SpecifierSet(specifier):
+    for clause in _clauses_of(specifier):
         if clause.operator == "==":
             return clause.version.removesuffix(".*")
     return None
@@ -129,9 +135,7 @@ def implies(given: str, needed: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _range_of(specifier: str) -> "VersionRange":
-    from packaging.specifiers import SpecifierSet
-
-    return SpecifierSet(specifier).to_range()
+    return _clauses_of(specifier).to_range()
 
 
 def both(*specifiers: str | None) -> str:
@@ -174,7 +178,7 @@ def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = 
 def bound_of(requirement: str) -> Bound:
     """Parse a requirement that is known to be valid, such as one from the catalogue."""
     if plain := re.fullmatch(_PLAIN_REQUIREMENT, requirement):
-        specifier = _in_one_spelling(plain["specifier"] or "")
+        specifier = str(_clauses_of(plain["specifier"] or ""))
         marker = f'extra == "{plain["extra"]}"' if plain["extra"] else plain["on_python"] or ""
         return Bound(plain["name"].replace("_", "-"), specifier, marker)
 
@@ -182,13 +186,6 @@ def bound_of(requirement: str) -> Bound:
 
     parsed = Requirement(requirement)
     return Bound(normalise(parsed.name), str(parsed.specifier), str(parsed.marker or ""))
-
-
-@functools.lru_cache(maxsize=4096)
-def _in_one_spelling(specifier: str) -> str:
-    from packaging.specifiers import SpecifierSet
-
-    return str(SpecifierSet(specifier))
 
 
 def declared_by(requirements: Iterable[str]) -> list[Bound]:

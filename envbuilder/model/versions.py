@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from envbuilder.model.errors import InputError
@@ -158,3 +160,11 @@ def glibc_floor(text: str) -> str | None:
     minors = [minor for tag, minor in _GLIBC_MINOR_OF_OLD_TAGS.items() if tag in text]
     minors += map(int, re.findall(r"(?:manylinux_2_|__glibc >=2\.)(\d{1,3})", text))
     return f"2.{min(minors)}" if minors else None
+
+
+def first_driver_among(texts: Iterable[str | None]) -> Driver | None:
+    """Parse the first of the texts that is a driver's version."""
+    for text in filter(None, texts):
+        with contextlib.suppress(InputError):
+            return Driver.parse(text)
+    return None

@@ -13,7 +13,7 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.errors import InputError
 from envbuilder.model.kinds import DEFAULT_FRAMEWORK, FRAMEWORKS, Framework
 from envbuilder.model.requirements import UserRequirement, as_local_path, parse_pip
-from envbuilder.project.edit import ManifestEditor
+from envbuilder.project import edit
 from envbuilder.project.lock_paths import LOCK_NAME, locks_folder
 from envbuilder.project.manifest import Manifest
 from envbuilder.project.manifest_tables import DEFAULT_TARGET
@@ -118,7 +118,7 @@ def apply_changes(
     if before and not new_targets and _says_already(before, changes):
         return manifest  # so that repeating a command costs no editing
 
-    editor = ManifestEditor(manifest)
+    editor = edit.ManifestEditor(manifest)
     _set_constraints(editor, name, changes, before)
     for dependency_group, dropped in changes.dropped.items():
         editor.drop_packages(name, dependency_group, dropped)
@@ -144,7 +144,7 @@ def _says_already(spec: EnvironmentSpec, changes: ManifestChanges) -> bool:
 
 
 def _set_constraints(
-    editor: ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
+    editor: edit.ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
 ) -> None:
     """Write the keys whose meaning changes. One that is only spelt another way keeps the manifest's spelling."""
     wanted = changes.constraints
@@ -164,7 +164,7 @@ def _set_constraints(
 
 
 def _set_frameworks(
-    editor: ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
+    editor: edit.ManifestEditor, name: str, changes: ManifestChanges, before: EnvironmentSpec | None
 ) -> None:
     """Write the frameworks' versions, and `frameworks` itself wherever those alone would mean others."""
     present = before.constraints if before else Constraints()

@@ -12,6 +12,7 @@ from envbuilder.model.kinds import Platform, System
 from envbuilder.model.specifiers import pinned_version
 from envbuilder.model.stack import PartialStack
 from envbuilder.model.versions import Driver, Numbers, show, without_variant
+from envbuilder.selection import refusal
 from envbuilder.selection.advice import advise
 from envbuilder.selection.assumptions import assumptions_about, kept_on_cpu, prefix_for
 from envbuilder.selection.choose import (
@@ -25,7 +26,6 @@ from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.cover import partition
 from envbuilder.selection.era import with_reachable_date
 from envbuilder.selection.plans import Contest, Group, Plan, group_of
-from envbuilder.selection.refusal import explain_refusal
 from envbuilder.selection.sharing import each_alone, pair_in_the_way, refusal_of_one_among_several, what_holds_each_back
 
 
@@ -117,7 +117,7 @@ def _refused(name: str, targets: Targets, findings: list[Finding], selection: Se
 def _refusal(machine: Machine, wanted: Constraints, selection: Selection, catalog: Catalog) -> list[Finding]:
     if len(wanted.frameworks_on(machine.platform)) > 1:
         return [pair_in_the_way([machine], wanted, catalog)]
-    return explain_refusal([machine], wanted, selection, catalog)
+    return refusal.explain_refusal([machine], wanted, selection, catalog)
 
 
 def _up_to(one_release: Constraints, wanted: Constraints) -> Constraints:

@@ -6,13 +6,13 @@ from envbuilder.catalog.model import Catalog
 from envbuilder.machine.model import Targets
 from envbuilder.model.findings import Finding, worst_first
 from envbuilder.model.stack import PartialStack
+from envbuilder.selection import cpu_plans
 from envbuilder.selection.assumptions import assumptions_about, kept_on_cpu
 from envbuilder.selection.choose import (
     Choice,
 )
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.contradictions import contradictions_in
-from envbuilder.selection.cpu_plans import plan_without_gpus, with_cpu_groups
 from envbuilder.selection.gpu_plans import plan_for_gpus
 from envbuilder.selection.plans import Group, Plan
 from envbuilder.selection.sharing import each_alone, what_holds_each_back
@@ -26,11 +26,11 @@ def make_plan(given: Targets, wanted: Constraints, catalog: Catalog, earlier: Se
             return Plan([], [contradiction])
     with_gpus = {name: machine for name, machine in given.items() if not machine.is_cpu_only}
     if not with_gpus:
-        return plan_without_gpus(given, wanted, catalog, earlier)
+        return cpu_plans.plan_without_gpus(given, wanted, catalog, earlier)
     plan = plan_for_gpus(with_gpus, wanted, catalog, earlier)
     if len(with_gpus) == len(given) or not plan.groups:
         return plan
-    return with_cpu_groups(plan, given, wanted, catalog)
+    return cpu_plans.with_cpu_groups(plan, given, wanted, catalog)
 
 
 def findings_after_moves(plan: Plan, groups: Sequence[Group], given: Targets, catalog: Catalog) -> list[Finding]:

@@ -9,10 +9,10 @@ from envbuilder.machine.model import Machine
 from envbuilder.model.findings import Finding, errors_in, finding
 from envbuilder.model.kinds import CPU_VARIANT, FLAGS, TITLES, Framework, Platform
 from envbuilder.model.versions import numbers, show
+from envbuilder.selection import refusal
 from envbuilder.selection.choose import Choice, Selection, select
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.lineups import OWN_ENVIRONMENTS
-from envbuilder.selection.refusal import explain_refusal, looser_constraints
 
 Selections = Mapping[Framework, Selection]
 
@@ -70,7 +70,7 @@ def refusal_of_one_among_several(
     for framework, selection in each_alone([machine], wanted, catalog).items():
         if not selection.best:
             own = _alone(framework, wanted, machine.platform)
-            error, *advice = explain_refusal([machine], own, selection, catalog)
+            error, *advice = refusal.explain_refusal([machine], own, selection, catalog)
             on_cpu = [] if framework == lead else [_keep_on_cpu(framework, machine.platform)]
             return [error._replace(fix="\nor ".join([error.fix, *on_cpu])), *advice], selection
     return None
@@ -87,7 +87,8 @@ def pair_in_the_way(machines: Sequence[Machine], wanted: Constraints, catalog: C
     *others, last = [TITLES[name] + wanted.wish_for(name, platform).releases for name in some]
     message = f"{', '.join(others)} and {last} cannot share an environment here: {_first_obstacle(selection)}"
     two_environments = f"{OWN_ENVIRONMENTS}: `envbuilder create NAME --framework {some[-1]}` makes one"
-    ways_out = [_keep_on_cpu(some[-1], platform), two_environments, looser_constraints(machines, wanted, catalog)]
+    looser = refusal.looser_constraints(machines, wanted, catalog)
+    ways_out = [_keep_on_cpu(some[-1], platform), two_environments, looser]
     return finding("frameworks-conflict", "error", message, "\nor ".join(filter(None, ways_out)))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from envbuilder.catalog.knowledge import defect_from, pairing_from, side_pin_from
 from envbuilder.catalog.model import Build, Section
 from envbuilder.catalog.rehearsals import by_release_and_gpu, read_rehearsals
-from envbuilder.catalog.runs import read_runs
+from envbuilder.catalog.runs import StoredRuns
 from envbuilder.catalog.scans import (
     BuildRow,
     Scans,
@@ -44,7 +44,7 @@ def load_section(own: Scans) -> Section:
         main_builds=_load_builds([*packaged.builds, *own.builds]),
         side_pins=[side_pin_from(row, names.FRAMEWORK) for row in knowledge["pins"]],
         defects=[defect_from(row, names.FRAMEWORK) for row in knowledge["defects"]],
-        read_runs=lambda: read_runs(PACKAGED_RUNS, names.FRAMEWORK),
+        read_runs=lambda: StoredRuns(PACKAGED_RUNS, names.FRAMEWORK),
         read_pairings=lambda: [
             pairing_from(row, names.FRAMEWORK) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]
         ],
