@@ -241,7 +241,7 @@ class Run(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value not in (None, "")}
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False)  # its repr would be the whole catalogue, and takes time to define
 class Section:
     """All that the catalogue knows of one framework."""
 
@@ -321,7 +321,7 @@ class Section:
         return self.runs.get(stack) if stack and platform == "linux-64" else None
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False)  # its repr would be the whole catalogue, and takes time to define
 class Catalog:
     """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
 

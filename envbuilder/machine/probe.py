@@ -3,7 +3,7 @@
 Each source that calls the driver runs in a child process, because a broken driver hangs or kills its caller.
 Children print their reading so far after every step, so that what came before a fault is kept.
 
-Each function imports what only the parent or only the children need, since every detection waits for both.
+Imports are inside the functions, so that no process loads what only another needs.
 """
 
 import os
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 TIME_LIMIT = 17.0
 _SECONDS_PER_FURTHER_CARD = 5.0
 _MOST_CARDS_WAITED_FOR = 16
+_SECONDS_FOR_LIBRARIES = 1.0  # before all that, to learn whether there is a driver at all
 TIME_LIMIT_VARIABLE = "ENVBUILDER_DETECT_TIMEOUT"
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
@@ -47,6 +48,7 @@ _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
 _DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}  # nvmlDriverModel_t
 _MIB = 1024 * 1024
 _LONGEST_FILE = 65536
+_NO_LIBRARIES = 78  # the status of a child that finds neither of the driver's libraries
 _NOT_FOUND = 127  # a shell's status for a program that it cannot start
 _NVIDIA = "10de"  # as a PCI vendor
 _DISPLAY_CONTROLLER = "0x03"  # as a PCI class
@@ -60,11 +62,10 @@ _MOST_ADAPTERS = 32
 
 
 def _emit(reading: "Json") -> None:
-    """Print a reading on a line of its own, for `last_reading` to find.
+    """Print a reading on a line of its own, for `last_reading` to find."""
+    import json
 
-    It is a Python literal, since importing json would take half of a child's time.
-    """
-    print("\n" + MARK + ascii(reading), flush=True)
+    print("\n" + MARK + json.dumps(reading), flush=True)
 
 
 def _read(path: str) -> str:
@@ -116,11 +117,6 @@ def _path_of(library: "ctypes.CDLL", symbol: str) -> "Optional[str]":
     ctypes.CDLL("libdl.so.2").dladdr(getattr(library, symbol), info)
     path = info[0]
     return os.path.realpath(os.fsdecode(path)) if path else None
-
-
-def read_libraries(reading: "Json") -> None:
-    """Fill `reading` with whether both of the driver's libraries are missing."""
-    reading["missing"] = _load(*_NVML) is None and _load(*_LIBCUDA) is None
 
 
 def read_nvml(reading: "Json") -> None:
@@ -382,14 +378,14 @@ def last_reading(output: str) -> "Optional[Json]":
 
     Anything may stand around it: banners, module messages, a rank that srun puts before each line.
     """
-    import ast
+    import json
 
     for line in reversed(output.splitlines()):
         if MARK + "{" in line:
             _, _, after_mark = line.partition(MARK)
             try:
-                reading: Json = ast.literal_eval(after_mark[: after_mark.rfind("}") + 1])
-            except (SyntaxError, ValueError):
+                reading: Json = json.JSONDecoder().raw_decode(after_mark)[0]
+            except ValueError:
                 continue
             return reading
     return None
@@ -420,29 +416,37 @@ def time_limit(cards: int = _MOST_CARDS_WAITED_FOR) -> float:
     return seconds if 0 < seconds < 1e6 else TIME_LIMIT + _SECONDS_PER_FURTHER_CARD * further_cards
 
 
+def _shows_gpu(system: "Json") -> bool:
+    """Return whether the system has a card or its kernel module. WSL shows neither, and has the driver's folder."""
+    return bool(system["devices"] or system.get("module")) or os.path.isdir(_WSL_FOLDER)
+
+
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
     system = read_system()
+    if env is not None:
+        system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
     seconds = time_limit(len(system["devices"]))
-    deadline = time.monotonic() + seconds
     # With `env`, the Python is some environment's own, in which no bytecode is to be left.
     options = ["-I", "-S", "-B"] if env else ["-I", "-S"]
     own_folder = os.path.dirname(os.path.abspath(__file__))
 
+    def command_for(source: str) -> "List[str]":
+        return [python, *options, "-c", _CHILD, own_folder, source, pynvml_folder, str(seconds)]
+
+    # A system that shows no GPU seldom has a driver, and one child finds that out with far less work than two.
+    has_no_driver = False
+    if not _shows_gpu(system):
+        (looked,) = _run_all([command_for("libraries")], time.monotonic() + _SECONDS_FOR_LIBRARIES, env)
+        has_no_driver = looked["status"] == _NO_LIBRARIES
+    deadline = time.monotonic() + seconds
+
     def read_in_children(*sources: str) -> "List[Json]":
-        start = [python, *options, "-c", _CHILD, own_folder]
-        commands = [[*start, source, pynvml_folder, str(seconds)] for source in sources]
-        results = _run_all(commands, deadline, env)
+        results = _run_all([command_for(source) for source in sources], deadline, env)
         return [dict(last_reading(result["output"]) or {}, status=result["status"]) for result in results]
 
-    if env is not None:
-        system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
-    # Where the system shows no GPU, there is seldom a driver, and one child finds that out at half the cost of two.
-    shows_gpu = system["devices"] or system.get("module") or os.path.isdir(_WSL_FOLDER)
-    if not shows_gpu and read_in_children("libraries")[0].get("missing"):
-        nvml, cuda = {"missing": True, "status": 0}, {"missing": True, "status": 0}
-    else:
-        nvml, cuda = read_in_children("nvml", "cuda")
+    missing: Json = {"missing": True, "status": 0}  # what each child would report
+    nvml, cuda = (missing, missing) if has_no_driver else read_in_children("nvml", "cuda")
     readings: Json = {"system": system, "nvml": nvml, "cuda": cuda, "seconds": seconds}
     if nvml.get("gpus") or cuda.get("gpus") or time.monotonic() >= deadline:
         return readings
@@ -455,21 +459,20 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
     return readings
 
 
-def _read_as_child(source: str, pynvml_folder: str, seconds: float) -> None:
-    """Print the reading of one source. This process may hang or crash in doing so."""
+def _prepare_for_faults(seconds: float) -> None:
+    """Make sure that a child ends, and without a dialog, if the driver hangs or crashes."""
     import ctypes
 
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # for a crash or a missing DLL
     else:
         ctypes.CDLL(None).alarm(int(seconds) + 2)  # ends us even if the parent was killed
+
+
+def _read_as_child(source: str, pynvml_folder: str) -> None:
+    """Print the reading of one source. This process may hang or crash in doing so."""
     sys.path.append(pynvml_folder)
-    readers: Dict[str, Callable[..., None]] = {
-        "libraries": read_libraries,
-        "nvml": read_nvml,
-        "cuda": read_cuda,
-        "models": read_models,
-    }
+    readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
     reading: Json = {}
     try:
         readers[source](reading)
@@ -481,11 +484,15 @@ def _read_as_child(source: str, pynvml_folder: str, seconds: float) -> None:
 
 
 def main(source: str, pynvml_folder: str, seconds: str = "") -> None:
-    """Print one source's reading; or, on a remote node, "all" of them."""
+    """Print one source's reading; or, on a remote node, "all" of them. For "libraries", the status is the answer."""
     if source == "all":
         _emit(collect(pynvml_folder))
     else:
-        _read_as_child(source, pynvml_folder, float(seconds))
+        _prepare_for_faults(float(seconds))
+        if source != "libraries":
+            _read_as_child(source, pynvml_folder)
+        elif _load(*_NVML) is None and _load(*_LIBCUDA) is None:
+            os._exit(_NO_LIBRARIES)
     os._exit(0)  # unloading a broken driver can hang too
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from envbuilder.machine import probe
@@ -9,7 +10,7 @@ from envbuilder.machine import probe
 
 def answer(document: dict[str, Any]) -> None:
     """Print the answer so far. A later one replaces it."""
-    print("\n" + probe.MARK + ascii(document), flush=True)
+    print("\n" + probe.MARK + json.dumps(document), flush=True)
 
 
 def last_answer(output: str) -> dict[str, Any]:
