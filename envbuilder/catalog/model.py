@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from envbuilder.catalog.rehearsals import Rehearsals
@@ -241,45 +240,52 @@ class Run(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value not in (None, "")}
 
 
-@dataclass(eq=False, repr=False)  # its repr would be the whole catalogue, and takes time to define
+class Readers(NamedTuple):
+    """How to read the parts of a section that only choosing a stack needs. Each is read on first use."""
+
+    variants: Callable[[], list[Build]] = list
+    runs: Callable[[], Mapping[Stack, Run]] = dict
+    pairings: Callable[[], list[Pairing]] = list
+    dates: Callable[[], dict[str, str]] = dict
+    rehearsals: Callable[[], Rehearsals] = dict
+
+
 class Section:
     """All that the catalogue knows of one framework."""
 
-    date: str  # of its scans
-    main_builds: list[Build]  # newest first; all but the documented variants
-    side_pins: list[SidePin] = field(default_factory=list)
-    defects: list[Defect] = field(default_factory=list)
-    # These are read on first use, since only choosing a stack needs them.
-    read_variants: Callable[[], list[Build]] = list
-    read_runs: Callable[[], Mapping[Stack, Run]] = dict
-    read_pairings: Callable[[], list[Pairing]] = list
-    read_dates: Callable[[], dict[str, str]] = dict
-    read_rehearsals: Callable[[], Rehearsals] = dict
+    def __init__(
+        self, date: str, main_builds: list[Build], side_pins: list[SidePin], defects: list[Defect], readers: Readers
+    ) -> None:
+        self.date = date  # of its scans
+        self.main_builds = main_builds  # newest first; all but the documented variants
+        self.side_pins = side_pins
+        self.defects = defects
+        self.readers = readers
 
     @functools.cached_property
     def builds(self) -> list[Build]:
         """Every build, the newest first."""
-        variants = self.read_variants()
+        variants = self.readers.variants()
         return newest_first([*self.main_builds, *variants]) if variants else self.main_builds
 
     @functools.cached_property
     def runs(self) -> Mapping[Stack, Run]:
         """The stacks that were installed and run."""
-        return self.read_runs()
+        return self.readers.runs()
 
     @functools.cached_property
     def rehearsals(self) -> Rehearsals:
         """How each release did over a simulated driver."""
-        return self.read_rehearsals()
+        return self.readers.rehearsals()
 
     @functools.cached_property
     def pairings(self) -> list[Pairing]:
         """What is known of packages that go with a release or with a CUDA."""
-        return self.read_pairings()
+        return self.readers.pairings()
 
     @functools.cached_property
     def _dates(self) -> dict[str, str]:
-        return self.read_dates()
+        return self.readers.dates()
 
     @functools.cached_property
     def _by_minor(self) -> dict[tuple[Numbers, Platform], list[Build]]:
@@ -321,27 +327,38 @@ class Section:
         return self.runs.get(stack) if stack and platform == "linux-64" else None
 
 
-@dataclass(eq=False, repr=False)  # its repr would be the whole catalogue, and takes time to define
 class Catalog:
     """All that the rules know. It is compared by identity, so that look-ups in it can be cached."""
 
-    date: str
-    libraries: list[Library]  # newest first
-    newest_python: Numbers  # chosen when no Python is asked for
-    read_section: Callable[[Framework], Section]
-    _sections: dict[Framework, Section] = field(default_factory=dict, init=False)
+    def __init__(
+        self, date: str, libraries: list[Library], newest_python: Numbers, read_section: Callable[[Framework], Section]
+    ) -> None:
+        self.date = date
+        self.libraries = libraries  # newest first
+        self.newest_python = newest_python  # chosen when no Python is asked for
+        self._read_section = read_section
+        self._sections: dict[Framework, Section] = {}
 
     def of(self, framework: Framework) -> Section:
         """Return a framework's section, which is read on first use."""
         if framework not in self._sections:
-            self._sections[framework] = self.read_section(framework)
+            self._sections[framework] = self._read_section(framework)
         return self._sections[framework]
 
     def with_section(self, framework: Framework, section: Section) -> "Catalog":
         """Return a catalogue that has this section in place of the framework's own."""
-        return replace(self, read_section=lambda asked: section if asked == framework else self.of(asked))
+
+        def read_section(asked: Framework) -> Section:
+            return section if asked == framework else self.of(asked)
+
+        return Catalog(self.date, self.libraries, self.newest_python, read_section)
+
+    def with_libraries(self, libraries: list[Library]) -> "Catalog":
+        """Return a catalogue in which these libraries come before all others."""
+        return Catalog(self.date, [*libraries, *self.libraries], self.newest_python, self.of)
 
     def with_build(self, build: Build) -> "Catalog":
         """Return a catalogue in which this build comes before all others of its framework."""
-        section = self.of(build.framework)
-        return self.with_section(build.framework, replace(section, main_builds=[build, *section.main_builds]))
+        old = self.of(build.framework)
+        section = Section(old.date, [build, *old.main_builds], old.side_pins, old.defects, old.readers)
+        return self.with_section(build.framework, section)

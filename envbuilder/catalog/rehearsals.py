@@ -1,5 +1,6 @@
 """The record of rehearsals: a real framework's probe, run for some GPU over a driver that computes nothing."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -54,11 +55,16 @@ def speaking_for(rehearsals: Sequence[Rehearsal], driver_cuda: Numbers | None) -
 def read_rehearsals(path: Path) -> list[Rehearsal]:
     found = []
     for row in json.loads(path.read_bytes())["rehearsals"]:
-        version, python, cuda, cudnn = row["stack"].split()
-        stack = Stack(version, numbers(python), numbers(cuda), numbers(cudnn), "pypi")
         machine = numbers(row["gpu"]), numbers(row["driver_cuda"])
-        found.append(Rehearsal(stack, *machine, row["status"], row["date"], row.get("detail", "")))
+        found.append(Rehearsal(_stack(row["stack"]), *machine, row["status"], row["date"], row.get("detail", "")))
     return found
+
+
+@functools.cache
+def _stack(text: str) -> Stack:
+    """Parse once, since a stack is rehearsed for many machines."""
+    version, python, cuda, cudnn = text.split()
+    return Stack(version, numbers(python), numbers(cuda), numbers(cudnn), "pypi")
 
 
 def by_release_and_gpu(rehearsals: Iterable[Rehearsal]) -> Rehearsals:

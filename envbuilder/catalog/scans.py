@@ -1,6 +1,7 @@
 """The file that holds scans: the packaged ones, and the user's own catalog.json. Its rows become values here."""
 
 import datetime
+import functools
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -190,7 +191,13 @@ def _table(key: str, rows: Iterable[FileRow]) -> str:
 def code_from_row(row: CodeRow | None) -> GpuCode | None:
     if not row:
         return None
-    return GpuCode(tuple(row["sass"].split()), tuple(row["ptx"].split()), numbers(row["isa"]))
+    return _code(row["sass"], row["ptx"], row["isa"])
+
+
+@functools.lru_cache(maxsize=1024)
+def _code(sass: str, ptx: str, isa: str) -> GpuCode:
+    """Parse once, since most binaries hold the same code as others."""
+    return GpuCode(tuple(sass.split()), tuple(ptx.split()), numbers(isa))
 
 
 def build_from_row(row: BuildRow, framework: Framework) -> Build:

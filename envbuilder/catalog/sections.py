@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envbuilder.catalog.knowledge import defect_from, pairing_from, side_pin_from
-from envbuilder.catalog.model import Build, Section, newest_first
+from envbuilder.catalog.model import Build, Readers, Section, newest_first
 from envbuilder.catalog.runs import StoredRuns
 from envbuilder.catalog.scans import BUILDS_FILE, Scans, build_from_release, distinct_releases, read_packaged_scans
 from envbuilder.model.kinds import Framework
@@ -30,15 +30,18 @@ def read_section(
     # A release counts from the day on which it first came out for any platform.
     dated = sorted(((row["date"], row["version"]) for row in (*packaged.releases, *rows) if row["date"]), reverse=True)
     pairings = data / _PAIRINGS_FILE
+    readers = Readers(
+        variants=lambda: [build for build in documented(scanned) if (build.version, build.platform) not in places],
+        runs=lambda: StoredRuns(data / RUNS_FILE, framework),
+        pairings=lambda: (
+            [pairing_from(row, framework) for row in package_toml(pairings)["pairings"]] if pairings.exists() else []
+        ),
+        dates=lambda: {version: day for day, version in dated},
+    )
     return Section(
         date=max(packaged.date, own.date),
         main_builds=newest_first(scanned),
         side_pins=[side_pin_from(row, framework) for row in knowledge.get("pins", ())],
         defects=[defect_from(row, framework) for row in knowledge.get("defects", ())],
-        read_variants=lambda: [build for build in documented(scanned) if (build.version, build.platform) not in places],
-        read_runs=lambda: StoredRuns(data / RUNS_FILE, framework),
-        read_pairings=lambda: (
-            [pairing_from(row, framework) for row in package_toml(pairings)["pairings"]] if pairings.exists() else []
-        ),
-        read_dates=lambda: {version: day for day, version in dated},
+        readers=readers,
     )

@@ -4,11 +4,10 @@ import functools
 import os
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from envbuilder.catalog.fatbin import main_code
-from envbuilder.catalog.model import Build, Catalog, Library
+from envbuilder.catalog.model import Build, Catalog, Library, Section
 from envbuilder.catalog.scanner import scan_binary
 from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_of_file
 from envbuilder.diagnosis.python_environment import PythonEnvironment
@@ -147,11 +146,11 @@ class InstalledStack:
         cublas = _scanned_library("cublas", self.resolved_files.get("cublas"), self.cuda, self.cuda)
         own_libraries = [library for library in (cudnn, cublas) if library]
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
-        section = general.of(self.build.framework)
-        defects = [defect for defect in section.defects if not defect.is_remedied and defect.is_installable]
-        section = replace(section, main_builds=[self.build, *section.main_builds], defects=defects, read_runs=dict)
-        with_libraries = replace(general, libraries=[*own_libraries, *general.libraries])
-        return with_libraries.with_section(self.build.framework, section)
+        known = general.of(self.build.framework)
+        defects = [defect for defect in known.defects if not defect.is_remedied and defect.is_installable]
+        without_runs = known.readers._replace(runs=dict)
+        section = Section(known.date, [self.build, *known.main_builds], known.side_pins, defects, without_runs)
+        return general.with_libraries(own_libraries).with_section(self.build.framework, section)
 
     def stack_as_far_as_known(self) -> PartialStack:
         """Return the stack, or only the listed one if reading the files fails."""

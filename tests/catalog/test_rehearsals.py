@@ -1,11 +1,10 @@
 """The record of rehearsals is whole, and agrees with the rules."""
 
-import dataclasses
-
 import pytest
 
 from envbuilder.catalog.rehearsals import read_rehearsals, write_rehearsals
 from envbuilder.frameworks.tensorflow.catalog import PACKAGED_REHEARSALS
+from tests.support.catalogs import with_rehearsals
 from tools.rehearse import unsettled
 from tools.trials import every_trial
 
@@ -17,8 +16,6 @@ def test_the_record_is_written_as_it_was_read(tmp_path):
 
 @pytest.mark.slow
 def test_every_trial_has_a_rehearsal_that_agrees_with_the_rules(catalog):
-    trials = every_trial(
-        catalog.with_section("tensorflow", dataclasses.replace(catalog.of("tensorflow"), read_rehearsals=dict))
-    )
+    trials = every_trial(with_rehearsals(catalog, []))
     assert list(map(str, unsettled(trials))) == []
     assert len(trials) == len(read_rehearsals(PACKAGED_REHEARSALS))

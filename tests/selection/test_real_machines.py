@@ -1,16 +1,15 @@
 """Healthy machines that the newest release fails on get one that runs there, and rehearsals have their say."""
 
-import dataclasses
-
 import pytest
 
 import envbuilder
-from envbuilder.catalog.rehearsals import Rehearsal, by_release_and_gpu, speaking_for
+from envbuilder.catalog.rehearsals import Rehearsal, speaking_for
 from envbuilder.machine.described import from_table
 from envbuilder.model.stack import PartialStack, Stack
 from envbuilder.selection.constraints import Constraints
 from envbuilder.selection.planner import make_plan
 from envbuilder.selection.rules import judge
+from tests.support.catalogs import with_rehearsals
 
 STACK = Stack("2.22.1", (3, 13), (12, 9), (9, 29), "pypi")
 
@@ -90,9 +89,8 @@ def test_a_pass_holds_for_newer_drivers_and_a_failure_for_older(statuses, expect
 
 @pytest.mark.parametrize(("gpu", "minor"), [("8.6", (2, 21)), ("8.9", (2, 22))])
 def test_a_release_that_failed_its_rehearsal_is_not_planned_for_that_gpu(catalog, gpu, minor):
-    failed = by_release_and_gpu([rehearsal((13, 5), "failed")])
-    section = dataclasses.replace(catalog.of("tensorflow"), read_rehearsals=lambda: failed)
-    plan = make_plan({"it": machine(gpu)}, Constraints(), catalog.with_section("tensorflow", section))
+    with_failure = with_rehearsals(catalog, [rehearsal((13, 5), "failed")])
+    plan = make_plan({"it": machine(gpu)}, Constraints(), with_failure)
     assert plan.groups[0].stack.release[:2] == minor
 
 

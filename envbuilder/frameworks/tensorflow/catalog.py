@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envbuilder.catalog.knowledge import defect_from, pairing_from, side_pin_from
-from envbuilder.catalog.model import Build, Section
+from envbuilder.catalog.model import Build, Readers, Section
 from envbuilder.catalog.rehearsals import by_release_and_gpu, read_rehearsals
 from envbuilder.catalog.runs import StoredRuns
 from envbuilder.catalog.scans import (
@@ -39,17 +39,18 @@ def packaged_dates() -> dict[str, str]:
 def load_section(own: Scans) -> Section:
     """Return TensorFlow's section, with the user's `own` scans on top of the packaged ones."""
     packaged, knowledge = read_packaged_scans(PACKAGED_BUILDS), _knowledge()
+    readers = Readers(
+        runs=lambda: StoredRuns(PACKAGED_RUNS, names.FRAMEWORK),
+        pairings=lambda: [pairing_from(row, names.FRAMEWORK) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]],
+        rehearsals=lambda: by_release_and_gpu(read_rehearsals(PACKAGED_REHEARSALS)),
+        dates=lambda: {**own.dates, **packaged_dates()},
+    )
     return Section(
         date=max(packaged.date, own.date),
         main_builds=_load_builds([*packaged.builds, *own.builds]),
         side_pins=[side_pin_from(row, names.FRAMEWORK) for row in knowledge["pins"]],
         defects=[defect_from(row, names.FRAMEWORK) for row in knowledge["defects"]],
-        read_runs=lambda: StoredRuns(PACKAGED_RUNS, names.FRAMEWORK),
-        read_pairings=lambda: [
-            pairing_from(row, names.FRAMEWORK) for row in package_toml(PACKAGED_PAIRINGS)["pairings"]
-        ],
-        read_rehearsals=lambda: by_release_and_gpu(read_rehearsals(PACKAGED_REHEARSALS)),
-        read_dates=lambda: {**own.dates, **packaged_dates()},
+        readers=readers,
     )
 
 
