@@ -7,7 +7,7 @@ Such a module is loaded when one of its names is first used. So its importers sa
 import importlib.util
 import sys
 
-_OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote")
+_OTHER_MACHINES = ("machine.cluster", "machine.machine_file", "machine.remote", "frameworks.tensorflow.log_gpus")
 _INSTALLING = (
     *("environment.bundle", "environment.downloads", "environment.installer"),
     *("registry.conda_process", "registry.configuration"),
@@ -35,7 +35,7 @@ _OTHER_FRAMEWORKS = (
     *("frameworks.torch.catalog", "frameworks.jax.catalog"),
     *("frameworks.torch.support", "frameworks.jax.support", "frameworks.together"),
 )
-_OTHER_PLANS = ("selection.cpu_plans", "selection.refusal")
+_OTHER_PLANS = ("selection.cpu_plans", "selection.refusal", "frameworks.cpu_releases", "frameworks.torch.variants")
 _OTHER_PROJECT_FILES = ("project.following", "project.indexes", "locking.local_needs", "frameworks.identify")
 
 SELDOM_NEEDED = {
@@ -53,6 +53,7 @@ SELDOM_NEEDED = {
         *_OTHER_PLANS,
         "machine.live",
         "machine.text",
+        "system.pasted",
         "project.edit",
     ),
     "check": (

@@ -10,7 +10,7 @@ from envbuilder.machine.model import Gpu, Machine
 from envbuilder.machine.readings import Readings, SystemReading, parse_readings, parse_system, seen_gpu
 from envbuilder.model.findings import errors_in, worst_first
 from envbuilder.model.versions import Driver, Numbers, first_driver_among
-from envbuilder.system.pasted import Pasted
+from envbuilder.system import pasted
 
 # How the UUIDs in CUDA_VISIBLE_DEVICES start: of a whole GPU, and of a MIG instance.
 _GPU_UUID = "GPU-"
@@ -29,7 +29,7 @@ def host_system() -> Machine:
 
 def interpret(readings: Readings) -> Machine:
     """Return the machine that the readings are of, with a finding for whatever is wrong with it."""
-    from_smi = text.read_machine(Pasted(readings.smi.output), prose=False) if readings.smi else Machine()
+    from_smi = text.read_machine(pasted.Pasted(readings.smi.output), prose=False) if readings.smi else Machine()
     listed = _listed_gpus(readings, from_smi)
     visible = visible_among(listed, readings.system.visible_devices)
     if _is_cuda_believed(readings, listed, visible):

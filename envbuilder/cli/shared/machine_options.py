@@ -9,7 +9,7 @@ from typing import NamedTuple
 import click
 
 from envbuilder.cli.shared import options
-from envbuilder.frameworks.tensorflow.log_gpus import gpus_in_log
+from envbuilder.frameworks.tensorflow import log_gpus
 from envbuilder.machine import cluster, live, machine_file, remote
 from envbuilder.machine.described import describe
 from envbuilder.machine.model import Machine
@@ -49,7 +49,7 @@ class MachineFlags(NamedTuple):
                 )
             return MachineSource(via=remote.parse_via(self.via), wait=self.wait)
         if self.file:
-            machines = machine_file.read_machine_file(self.file, [gpus_in_log])
+            machines = machine_file.read_machine_file(self.file, [log_gpus.gpus_in_log])
             return MachineSource({name: corrected_by(machine, described) for name, machine in machines.items()})
         if self.describes:
             return MachineSource.of(described)

@@ -5,12 +5,11 @@ from pathlib import Path
 from envbuilder.catalog.model import Section
 from envbuilder.catalog.scans import Scans
 from envbuilder.catalog.sections import read_section
-from envbuilder.frameworks.torch import names
-from envbuilder.frameworks.torch.variants import documented_builds
+from envbuilder.frameworks.torch import names, variants
 
 DATA = Path(__file__).parent / "data"
 
 
 def load_section(own: Scans) -> Section:
     """Return PyTorch's section, with the user's `own` scans on top of the packaged ones."""
-    return read_section(names.FRAMEWORK, DATA, own, documented_builds)
+    return read_section(names.FRAMEWORK, DATA, own, lambda scanned: variants.documented_builds(scanned))
