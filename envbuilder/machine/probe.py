@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 TIME_LIMIT = 17.0
 _SECONDS_PER_FURTHER_CARD = 5.0
 _MOST_CARDS_WAITED_FOR = 16
-_SECONDS_FOR_LIBRARIES = 1.0  # before all that, to learn whether there is a driver at all
+_SECONDS_FOR_LOADER = 1.0  # before all that, to learn whether there is a driver at all
 TIME_LIMIT_VARIABLE = "ENVBUILDER_DETECT_TIMEOUT"
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
@@ -40,6 +40,7 @@ _CHILD = "import sys; sys.path.append(sys.argv[1]); import probe; probe.main(*sy
 # The driver's libraries, on Linux and on Windows.
 _NVML = ("libnvidia-ml.so.1", "nvml.dll")
 _LIBCUDA = ("libcuda.so.1", "nvcuda.dll")
+_LOADER_LACKS = "'{}' from LD_PRELOAD cannot be preloaded (cannot open shared object file)"  # in glibc's words
 _WSL_FOLDER = "/usr/lib/wsl/lib"
 # Where some systems keep the driver's libraries alone, without telling the loader. The last is Kubernetes' on Google.
 DRIVER_FOLDERS = (_WSL_FOLDER, "/usr/lib64/nvidia", "/usr/local/nvidia/lib64")
@@ -48,7 +49,6 @@ _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
 _DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}  # nvmlDriverModel_t
 _MIB = 1024 * 1024
 _LONGEST_FILE = 65536
-_NO_LIBRARIES = 78  # the status of a child that finds neither of the driver's libraries
 _NOT_FOUND = 127  # a shell's status for a program that it cannot start
 _NVIDIA = "10de"  # as a PCI vendor
 _DISPLAY_CONTROLLER = "0x03"  # as a PCI class
@@ -421,30 +421,40 @@ def _shows_gpu(system: "Json") -> bool:
     return bool(system["devices"] or system.get("module")) or os.path.isdir(_WSL_FOLDER)
 
 
+def _lacks_libraries(python: str) -> bool:
+    """Return whether it is certain that this Python would find neither of the driver's libraries.
+
+    glibc's loader is asked as ldd asks it, which runs no code and takes far less time than a Python's start.
+    """
+    names = [_NVML[0], _LIBCUDA[0]]
+    in_folders = [os.path.join(folder, name) for folder in _LINUX_FOLDERS for name in names]
+    if sys.platform != "linux" or any(map(os.path.exists, in_folders)):
+        return False
+    preloaded = " ".join([os.environ.get("LD_PRELOAD", ""), *names])
+    env = dict(os.environ, LD_TRACE_LOADED_OBJECTS="1", LD_PRELOAD=preloaded)
+    (listing,) = _run_all([[python, "--version"]], time.monotonic() + _SECONDS_FOR_LOADER, env)
+    return all(_LOADER_LACKS.format(name) in listing["output"] for name in names)
+
+
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
     system = read_system()
-    if env is not None:
-        system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
+    # Another environment's Python may be a script, of which the loader could tell nothing.
+    has_no_driver = env is None and not _shows_gpu(system) and _lacks_libraries(python)
     seconds = time_limit(len(system["devices"]))
+    deadline = time.monotonic() + seconds
     # With `env`, the Python is some environment's own, in which no bytecode is to be left.
     options = ["-I", "-S", "-B"] if env else ["-I", "-S"]
     own_folder = os.path.dirname(os.path.abspath(__file__))
 
-    def command_for(source: str) -> "List[str]":
-        return [python, *options, "-c", _CHILD, own_folder, source, pynvml_folder, str(seconds)]
-
-    # A system that shows no GPU seldom has a driver, and one child finds that out with far less work than two.
-    has_no_driver = False
-    if not _shows_gpu(system):
-        (looked,) = _run_all([command_for("libraries")], time.monotonic() + _SECONDS_FOR_LIBRARIES, env)
-        has_no_driver = looked["status"] == _NO_LIBRARIES
-    deadline = time.monotonic() + seconds
-
     def read_in_children(*sources: str) -> "List[Json]":
-        results = _run_all([command_for(source) for source in sources], deadline, env)
+        start = [python, *options, "-c", _CHILD, own_folder]
+        commands = [[*start, source, pynvml_folder, str(seconds)] for source in sources]
+        results = _run_all(commands, deadline, env)
         return [dict(last_reading(result["output"]) or {}, status=result["status"]) for result in results]
 
+    if env is not None:
+        system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
     missing: Json = {"missing": True, "status": 0}  # what each child would report
     nvml, cuda = (missing, missing) if has_no_driver else read_in_children("nvml", "cuda")
     readings: Json = {"system": system, "nvml": nvml, "cuda": cuda, "seconds": seconds}
@@ -459,18 +469,14 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
     return readings
 
 
-def _prepare_for_faults(seconds: float) -> None:
-    """Make sure that a child ends, and without a dialog, if the driver hangs or crashes."""
+def _read_as_child(source: str, pynvml_folder: str, seconds: float) -> None:
+    """Print the reading of one source. This process may hang or crash in doing so."""
     import ctypes
 
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # for a crash or a missing DLL
     else:
         ctypes.CDLL(None).alarm(int(seconds) + 2)  # ends us even if the parent was killed
-
-
-def _read_as_child(source: str, pynvml_folder: str) -> None:
-    """Print the reading of one source. This process may hang or crash in doing so."""
     sys.path.append(pynvml_folder)
     readers: Dict[str, Callable[..., None]] = {"nvml": read_nvml, "cuda": read_cuda, "models": read_models}
     reading: Json = {}
@@ -484,15 +490,11 @@ def _read_as_child(source: str, pynvml_folder: str) -> None:
 
 
 def main(source: str, pynvml_folder: str, seconds: str = "") -> None:
-    """Print one source's reading; or, on a remote node, "all" of them. For "libraries", the status is the answer."""
+    """Print one source's reading; or, on a remote node, "all" of them."""
     if source == "all":
         _emit(collect(pynvml_folder))
     else:
-        _prepare_for_faults(float(seconds))
-        if source != "libraries":
-            _read_as_child(source, pynvml_folder)
-        elif _load(*_NVML) is None and _load(*_LIBCUDA) is None:
-            os._exit(_NO_LIBRARIES)
+        _read_as_child(source, pynvml_folder, float(seconds))
     os._exit(0)  # unloading a broken driver can hang too
 
 

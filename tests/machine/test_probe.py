@@ -1,6 +1,7 @@
 """Which children the probe starts, above all on a system that shows no GPU."""
 
 import os
+import platform
 
 import pytest
 
@@ -17,7 +18,7 @@ HANGS_ON_LOADING = "#include <unistd.h>\n__attribute__((constructor)) static voi
 
 @pytest.fixture
 def collect(monkeypatch):
-    """Return a function that gives the readings on a system, and the source that each child was asked for."""
+    """Return a function that gives the readings on a system, and the sources that children were asked for."""
     run_all = probe._run_all
     monkeypatch.setattr(probe, "_find_smi", lambda: None)
     monkeypatch.setattr(probe, "_WSL_FOLDER", os.devnull)
@@ -26,34 +27,49 @@ def collect(monkeypatch):
         asked = []
 
         def noting(commands, deadline, env):
-            asked.extend(command[-3] for command in commands)
+            asked.extend(word for command in commands for word in command if word in LIBRARIES)
             return run_all(commands, deadline, env)
 
         monkeypatch.setattr(probe, "_run_all", noting)
         monkeypatch.setattr(probe, "read_system", lambda: dict(system))
-        return collect_readings(variables=os.environ | variables), asked
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        return collect_readings(), asked
 
     return collect_on
 
 
-def test_one_child_finds_what_two_would_where_there_is_no_driver(collect):
-    of_two, _ = collect(WITH_CARD, {})
-    if not all(of_two[source].get("missing") for source in LIBRARIES):
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's loader is asked")
+def test_the_loader_spares_the_children_where_there_is_no_driver(collect):
+    of_children, _ = collect(WITH_CARD, {})
+    if not all(of_children[source].get("missing") for source in LIBRARIES):
         pytest.skip("this machine has a driver")
-    of_one, asked = collect(NO_GPU, {})
-    assert (asked, of_one["nvml"], of_one["cuda"]) == (["libraries"], of_two["nvml"], of_two["cuda"])
+    readings, asked = collect(NO_GPU, {})
+    assert (asked, readings["nvml"], readings["cuda"]) == ([], of_children["nvml"], of_children["cuda"])
 
 
 @pytest.mark.parametrize("system", [WITH_CARD, NO_GPU | {"module": "NVRM version: 550.54.14"}], ids=["card", "module"])
-def test_the_driver_is_asked_at_once_where_the_system_shows_a_gpu(collect, driver, system):
-    _, asked = collect(system, driver | AMPERE)
+def test_the_children_are_always_asked_where_the_system_shows_a_gpu(collect, system):
+    _, asked = collect(system, {})
     assert asked == ["nvml", "cuda"]
 
 
-def test_the_driver_is_asked_at_once_under_wsl(collect, driver, monkeypatch, tmp_path):
+def test_the_children_are_always_asked_under_wsl(collect, monkeypatch, tmp_path):
     monkeypatch.setattr(probe, "_WSL_FOLDER", str(tmp_path))
-    _, asked = collect(NO_GPU, driver | AMPERE)
+    _, asked = collect(NO_GPU, {})
     assert asked == ["nvml", "cuda"]
+
+
+def test_a_driver_in_a_folder_that_the_loader_does_not_search_is_left_to_the_children(collect, driver, monkeypatch):
+    monkeypatch.setattr(probe, "_LINUX_FOLDERS", [driver["LD_LIBRARY_PATH"]])
+    _, asked = collect(NO_GPU, {})
+    assert asked == ["nvml", "cuda"]
+
+
+def test_a_driver_that_the_user_preloads_is_read(collect, driver, tmp_path):
+    simulator.build(tmp_path, names=["shim.so"], options=["-Wl,-soname,libcuda.so.1"])
+    readings, _ = collect(NO_GPU, AMPERE | {"LD_PRELOAD": str(tmp_path / "shim.so")})
+    assert len(readings["cuda"]["gpus"]) == 1
 
 
 @pytest.mark.parametrize("source", LIBRARIES)

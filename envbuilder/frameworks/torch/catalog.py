@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envbuilder.catalog.model import Section
+from envbuilder.catalog.model import Build, Section
 from envbuilder.catalog.scans import Scans
 from envbuilder.catalog.sections import read_section
 from envbuilder.frameworks.torch import names, variants
@@ -12,4 +12,9 @@ DATA = Path(__file__).parent / "data"
 
 def load_section(own: Scans) -> Section:
     """Return PyTorch's section, with the user's `own` scans on top of the packaged ones."""
-    return read_section(names.FRAMEWORK, DATA, own, lambda scanned: variants.documented_builds(scanned))
+    return read_section(names.FRAMEWORK, DATA, own, _documented)
+
+
+def _documented(scanned: list[Build]) -> list[Build]:
+    """Return the builds of PyTorch's own index. Their module is deferred, and must not be used before this call."""
+    return variants.documented_builds(scanned)
