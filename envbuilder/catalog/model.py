@@ -254,7 +254,7 @@ class Section:
     """All that the catalogue knows of one framework."""
 
     def __init__(
-        self, date: str, main_builds: list[Build], side_pins: list[SidePin], defects: list[Defect], readers: Readers
+        self, *, date: str, main_builds: list[Build], side_pins: list[SidePin], defects: list[Defect], readers: Readers
     ) -> None:
         self.date = date  # of its scans
         self.main_builds = main_builds  # newest first; all but the documented variants
@@ -360,5 +360,11 @@ class Catalog:
     def with_build(self, build: Build) -> "Catalog":
         """Return a catalogue in which this build comes before all others of its framework."""
         old = self.of(build.framework)
-        section = Section(old.date, [build, *old.main_builds], old.side_pins, old.defects, old.readers)
+        section = Section(
+            date=old.date,
+            main_builds=[build, *old.main_builds],
+            side_pins=old.side_pins,
+            defects=old.defects,
+            readers=old.readers,
+        )
         return self.with_section(build.framework, section)

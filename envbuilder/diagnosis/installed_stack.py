@@ -148,8 +148,13 @@ class InstalledStack:
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
         known = general.of(self.build.framework)
         defects = [defect for defect in known.defects if not defect.is_remedied and defect.is_installable]
-        without_runs = known.readers._replace(runs=dict)
-        section = Section(known.date, [self.build, *known.main_builds], known.side_pins, defects, without_runs)
+        section = Section(
+            date=known.date,
+            main_builds=[self.build, *known.main_builds],
+            side_pins=known.side_pins,
+            defects=defects,
+            readers=known.readers._replace(runs=dict),
+        )
         return general.with_libraries(own_libraries).with_section(self.build.framework, section)
 
     def stack_as_far_as_known(self) -> PartialStack:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 TIME_LIMIT = 17.0
 _SECONDS_PER_FURTHER_CARD = 5.0
 _MOST_CARDS_WAITED_FOR = 16
-_SECONDS_FOR_LOADER = 1.0  # before all that, to learn whether there is a driver at all
+_SECONDS_FOR_LOADER = 1.0  # to say whether the driver's libraries exist; they do not count against the limit
 TIME_LIMIT_VARIABLE = "ENVBUILDER_DETECT_TIMEOUT"
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
@@ -37,9 +37,9 @@ ATTRIBUTES = {
 
 # Imported, this file is read from its bytecode; as a script, each child would compile it.
 _CHILD = "import sys; sys.path.append(sys.argv[1]); import probe; probe.main(*sys.argv[2:])"
-# The driver's libraries, on Linux and on Windows.
-_NVML = ("libnvidia-ml.so.1", "nvml.dll")
-_LIBCUDA = ("libcuda.so.1", "nvcuda.dll")
+_LINUX_NVML = "libnvidia-ml.so.1"
+_LINUX_LIBCUDA = "libcuda.so.1"
+DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap")  # by which a GPU is reached on Linux, WSL2 and Jetson
 _LOADER_LACKS = "'{}' from LD_PRELOAD cannot be preloaded (cannot open shared object file)"  # in glibc's words
 _WSL_FOLDER = "/usr/lib/wsl/lib"
 # Where some systems keep the driver's libraries alone, without telling the loader. The last is Kubernetes' on Google.
@@ -121,7 +121,7 @@ def _path_of(library: "ctypes.CDLL", symbol: str) -> "Optional[str]":
 
 def read_nvml(reading: "Json") -> None:
     """Fill `reading` with what NVML says of the driver and of each GPU."""
-    library = _load(*_NVML)
+    library = _load(_LINUX_NVML, "nvml.dll")
     if library is None:
         reading["missing"] = True
         return
@@ -193,7 +193,7 @@ def _nvml_processes(handle: "Any") -> "List[Any]":
 
 def read_cuda(reading: "Json") -> None:
     """Fill `reading` with what libcuda says of itself and of each GPU that it can use."""
-    library = _load(*_LIBCUDA)
+    library = _load(_LINUX_LIBCUDA, "nvcuda.dll")
     if library is None or not hasattr(library, "cuInit"):
         reading["missing"] = True
         return
@@ -417,18 +417,26 @@ def time_limit(cards: int = _MOST_CARDS_WAITED_FOR) -> float:
 
 
 def _shows_gpu(system: "Json") -> bool:
-    """Return whether the system has a card or its kernel module. WSL shows neither, and has the driver's folder."""
-    return bool(system["devices"] or system.get("module")) or os.path.isdir(_WSL_FOLDER)
+    """Return whether the system has a card, its kernel module, or a device file that leads to one."""
+    return bool(system["devices"] or system.get("module")) or any(map(os.path.exists, DEVICE_FILES))
+
+
+def _is_own_executable(python: str) -> bool:
+    """Return whether this is the very file that Linux is running here, and not a script that starts it."""
+    try:
+        return os.path.samefile(python, "/proc/self/exe")
+    except OSError:
+        return False
 
 
 def _lacks_libraries(python: str) -> bool:
-    """Return whether it is certain that this Python would find neither of the driver's libraries.
+    """Return whether glibc's loader says that it finds neither of the driver's libraries for this Python.
 
-    glibc's loader is asked as ldd asks it, which runs no code and takes far less time than a Python's start.
+    It is asked as ldd asks it, which runs no code and takes far less time than a Python's start.
     """
-    names = [_NVML[0], _LIBCUDA[0]]
+    names = [_LINUX_NVML, _LINUX_LIBCUDA]
     in_folders = [os.path.join(folder, name) for folder in _LINUX_FOLDERS for name in names]
-    if sys.platform != "linux" or any(map(os.path.exists, in_folders)):
+    if not _is_own_executable(python) or any(map(os.path.exists, in_folders)):
         return False
     preloaded = " ".join([os.environ.get("LD_PRELOAD", ""), *names])
     env = dict(os.environ, LD_TRACE_LOADED_OBJECTS="1", LD_PRELOAD=preloaded)
@@ -439,7 +447,6 @@ def _lacks_libraries(python: str) -> bool:
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
     system = read_system()
-    # Another environment's Python may be a script, of which the loader could tell nothing.
     has_no_driver = env is None and not _shows_gpu(system) and _lacks_libraries(python)
     seconds = time_limit(len(system["devices"]))
     deadline = time.monotonic() + seconds

@@ -155,7 +155,7 @@ def test_make_goes_on_with_the_bare_python_where_no_venv_can_be_made(simulate, t
 def test_only_a_right_result_on_a_real_device_counts_as_hardware(
     monkeypatch, tmp_path, is_simulated, has_device, has_computed, expected
 ):
-    monkeypatch.setattr(record, "_DEVICE_FILES", [tmp_path if has_device else tmp_path / "absent"])
+    monkeypatch.setattr(record, "DEVICE_FILES", [tmp_path if has_device else tmp_path / "absent"])
     monkeypatch.delenv("SIM_GPUS", raising=False)
     if is_simulated:
         monkeypatch.setenv("SIM_GPUS", simulator.H100["SIM_GPUS"])

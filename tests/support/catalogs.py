@@ -8,5 +8,11 @@ def with_rehearsals(catalog, rehearsals):
     """Return the catalogue with these rehearsals in place of TensorFlow's own."""
     known = catalog.of("tensorflow")
     readers = known.readers._replace(rehearsals=lambda: by_release_and_gpu(rehearsals))
-    section = Section(known.date, known.main_builds, known.side_pins, known.defects, readers)
+    section = Section(
+        date=known.date,
+        main_builds=known.main_builds,
+        side_pins=known.side_pins,
+        defects=known.defects,
+        readers=readers,
+    )
     return catalog.with_section("tensorflow", section)

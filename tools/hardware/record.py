@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from envbuilder.machine.model import Machine
+from envbuilder.machine.probe import DEVICE_FILES
 from envbuilder.model.documents import Json
 from envbuilder.model.steps import Step
 from envbuilder.model.versions import numbers
@@ -24,7 +25,6 @@ from tools.hardware.privacy import without_personal_details
 FORMAT = 1
 EVIDENCE = ROOT / "evidence"
 _SOURCE_FOLDERS = ("envbuilder", "templates", "tools/hardware")
-_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvmap")  # on Linux, WSL2 and Jetson
 
 RanOn = Literal["hardware", "simulated", "unproven"]
 
@@ -34,7 +34,7 @@ def ran_on(parts: dict[str, Part]) -> RanOn:
     if "SIM_GPUS" in os.environ:  # which the test suite's drivers take their GPUs from
         return "simulated"
     system = parts["detection"].facts["readings"]["system"]
-    has_device = bool(system["devices"]) if system["platform"] == "win32" else any(map(os.path.exists, _DEVICE_FILES))
+    has_device = bool(system["devices"]) if system["platform"] == "win32" else any(map(os.path.exists, DEVICE_FILES))
     has_computed = any(gpu["computed"] for gpu in parts["modules"].facts["gpus"])
     return "hardware" if has_device and has_computed else "unproven"
 

@@ -16,5 +16,5 @@ def load_section(own: Scans) -> Section:
 
 
 def _documented(scanned: list[Build]) -> list[Build]:
-    """Return the builds of PyTorch's own index. Their module is deferred, and must not be used before this call."""
+    """Return the builds of PyTorch's own index. Naming the function any earlier would load its deferred module."""
     return variants.documented_builds(scanned)
