@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from envbuilder.system.processes import Background
+
 # These commands ask this machine's driver, unless one of these options turns them elsewhere.
 _DETECTING_COMMANDS = ("detect", "plan", "create", "install")
 _OPTIONS_THAT_SPARE_THE_DRIVER = ("--gpu", "--driver", "--os", "--from", "--via", "--slurm", "--help", "-h")
@@ -16,8 +18,6 @@ def start() -> NoReturn:
     """Run the command line of this process, and end it."""
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     sys.setswitchinterval(_SECONDS_PER_TURN)
-    from envbuilder.system.processes import Background
-
     early_probe = None
     if will_detect(sys.argv[1:]):
         from envbuilder.machine.collecting import collect_readings
