@@ -251,7 +251,7 @@ class Readers(NamedTuple):
 
 
 class Section:
-    """All that the catalogue knows of one framework."""
+    """All that the catalogue knows of one framework. It is no dataclass, since defining one slows every command."""
 
     def __init__(
         self, *, date: str, main_builds: list[Build], side_pins: list[SidePin], defects: list[Defect], readers: Readers
@@ -261,6 +261,22 @@ class Section:
         self.side_pins = side_pins
         self.defects = defects
         self.readers = readers
+
+    def copy_with(
+        self,
+        *,
+        main_builds: list[Build] | None = None,
+        defects: list[Defect] | None = None,
+        readers: Readers | None = None,
+    ) -> "Section":
+        """Return a section with these parts in place of its own. It reads the rest anew."""
+        return Section(
+            date=self.date,
+            main_builds=self.main_builds if main_builds is None else main_builds,
+            side_pins=self.side_pins,
+            defects=self.defects if defects is None else defects,
+            readers=self.readers if readers is None else readers,
+        )
 
     @functools.cached_property
     def builds(self) -> list[Build]:
@@ -359,12 +375,5 @@ class Catalog:
 
     def with_build(self, build: Build) -> "Catalog":
         """Return a catalogue in which this build comes before all others of its framework."""
-        old = self.of(build.framework)
-        section = Section(
-            date=old.date,
-            main_builds=[build, *old.main_builds],
-            side_pins=old.side_pins,
-            defects=old.defects,
-            readers=old.readers,
-        )
-        return self.with_section(build.framework, section)
+        section = self.of(build.framework)
+        return self.with_section(build.framework, section.copy_with(main_builds=[build, *section.main_builds]))

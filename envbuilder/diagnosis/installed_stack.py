@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from envbuilder.catalog.fatbin import main_code
-from envbuilder.catalog.model import Build, Catalog, Library, Section
+from envbuilder.catalog.model import Build, Catalog, Library
 from envbuilder.catalog.scanner import scan_binary
 from envbuilder.cuda.names import CUDNN_CORES, NEEDED_LIBRARIES, file_name, library_of_file
 from envbuilder.diagnosis.python_environment import PythonEnvironment
@@ -146,16 +146,10 @@ class InstalledStack:
         cublas = _scanned_library("cublas", self.resolved_files.get("cublas"), self.cuda, self.cuda)
         own_libraries = [library for library in (cudnn, cublas) if library]
         # Where the libraries are found is checked for real here, so defects that only predict it are left out.
-        known = general.of(self.build.framework)
-        defects = [defect for defect in known.defects if not defect.is_remedied and defect.is_installable]
-        section = Section(
-            date=known.date,
-            main_builds=[self.build, *known.main_builds],
-            side_pins=known.side_pins,
-            defects=defects,
-            readers=known.readers._replace(runs=dict),
-        )
-        return general.with_libraries(own_libraries).with_section(self.build.framework, section)
+        section = general.of(self.build.framework)
+        defects = [defect for defect in section.defects if not defect.is_remedied and defect.is_installable]
+        section = section.copy_with(defects=defects, readers=section.readers._replace(runs=dict))
+        return general.with_section(self.build.framework, section).with_build(self.build).with_libraries(own_libraries)
 
     def stack_as_far_as_known(self) -> PartialStack:
         """Return the stack, or only the listed one if reading the files fails."""
