@@ -55,14 +55,15 @@ def speaking_for(rehearsals: Sequence[Rehearsal], driver_cuda: Numbers | None) -
 def read_rehearsals(path: Path) -> list[Rehearsal]:
     found = []
     for row in json.loads(path.read_bytes())["rehearsals"]:
+        stack = _parse_stack(row["stack"])
         machine = numbers(row["gpu"]), numbers(row["driver_cuda"])
-        found.append(Rehearsal(_stack(row["stack"]), *machine, row["status"], row["date"], row.get("detail", "")))
+        found.append(Rehearsal(stack, *machine, row["status"], row["date"], row.get("detail", "")))
     return found
 
 
 @functools.cache
-def _stack(text: str) -> Stack:
-    """Parse once, since a stack is rehearsed for many machines."""
+def _parse_stack(text: str) -> Stack:
+    """Return the stack that a row names. It is cached, since a stack is rehearsed for many machines."""
     version, python, cuda, cudnn = text.split()
     return Stack(version, numbers(python), numbers(cuda), numbers(cudnn), "pypi")
 

@@ -191,12 +191,12 @@ def _table(key: str, rows: Iterable[FileRow]) -> str:
 def code_from_row(row: CodeRow | None) -> GpuCode | None:
     if not row:
         return None
-    return _code(row["sass"], row["ptx"], row["isa"])
+    return _parse_code(row["sass"], row["ptx"], row["isa"])
 
 
 @functools.lru_cache(maxsize=1024)
-def _code(sass: str, ptx: str, isa: str) -> GpuCode:
-    """Parse once, since most binaries hold the same code as others."""
+def _parse_code(sass: str, ptx: str, isa: str) -> GpuCode:
+    """Return the GPU code that a row lists. It is cached, since most binaries hold the same as others."""
     return GpuCode(tuple(sass.split()), tuple(ptx.split()), numbers(isa))
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 TIME_LIMIT = 17.0
 _SECONDS_PER_FURTHER_CARD = 5.0
 _MOST_CARDS_WAITED_FOR = 16
-_SECONDS_FOR_LOADER = 1.0  # to say whether the driver's libraries exist; they do not count against the limit
+_SECONDS_FOR_LOADER = 1.0  # for asking whether the driver's libraries exist, on top of the time limit
 TIME_LIMIT_VARIABLE = "ENVBUILDER_DETECT_TIMEOUT"
 MARK = "ENVBUILDER-READING "
 SMI_QUERY = "--query-gpu=index,name,uuid,memory.total,driver_version"
@@ -429,7 +429,7 @@ def _is_own_executable(python: str) -> bool:
         return False
 
 
-def _lacks_libraries(python: str) -> bool:
+def _loader_finds_no_driver(python: str) -> bool:
     """Return whether glibc's loader says that it finds neither of the driver's libraries for this Python.
 
     It is asked as ldd asks it, which runs no code and takes far less time than a Python's start.
@@ -447,7 +447,7 @@ def _lacks_libraries(python: str) -> bool:
 def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dict[str, str]]" = None) -> "Json":
     """Return the reading of each source, as `python` gets it with the variables `env`. readings.py parses them."""
     system = read_system()
-    has_no_driver = env is None and not _shows_gpu(system) and _lacks_libraries(python)
+    has_no_driver = env is None and not _shows_gpu(system) and _loader_finds_no_driver(python)
     seconds = time_limit(len(system["devices"]))
     deadline = time.monotonic() + seconds
     # With `env`, the Python is some environment's own, in which no bytecode is to be left.
@@ -462,8 +462,10 @@ def collect(pynvml_folder: str, python: str = sys.executable, env: "Optional[Dic
 
     if env is not None:
         system["visible"] = env.get("CUDA_VISIBLE_DEVICES")
-    missing: Json = {"missing": True, "status": 0}  # what each child would report
-    nvml, cuda = (missing, missing) if has_no_driver else read_in_children("nvml", "cuda")
+    if has_no_driver:
+        nvml = cuda = {"missing": True, "status": 0}  # what each child would report
+    else:
+        nvml, cuda = read_in_children("nvml", "cuda")
     readings: Json = {"system": system, "nvml": nvml, "cuda": cuda, "seconds": seconds}
     if nvml.get("gpus") or cuda.get("gpus") or time.monotonic() >= deadline:
         return readings

@@ -69,14 +69,15 @@ def normalise(name: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _clauses_of(specifier: str) -> "SpecifierSet":
+def _parse_specifier(specifier: str) -> "SpecifierSet":
     from packaging.specifiers import SpecifierSet
 
     return SpecifierSet(specifier)
 
 
 @functools.lru_cache(maxsize=4096)
-def _version_of(text: str) -> "Version | None":
+def _parse_version(text: str) -> "Version | None":
+    """Return the version that a text is; None if it is none."""
     from packaging.version import InvalidVersion, Version
 
     try:
@@ -88,13 +89,13 @@ def _version_of(text: str) -> "Version | None":
 @functools.lru_cache(maxsize=8192)
 def satisfies(version: str, specifier: str) -> bool:
     """Return whether `version` meets `specifier`. A pre-release may; an invalid version never does."""
-    clauses, parsed = _clauses_of(specifier), _version_of(version)
+    clauses, parsed = _parse_specifier(specifier), _parse_version(version)
     return parsed is not None and clauses.contains(parsed, prereleases=True)
 
 
 def pinned_version(specifier: str) -> str | None:
     """Return the one version that `specifier` allows, if it names one."""
-    for clause in _clauses_of(specifier):
+    for clause in _parse_specifier(specifier):
         if clause.operator in ("==", "===") and not clause.version.endswith(".*"):
             return clause.version
     return None
@@ -103,19 +104,19 @@ def pinned_version(specifier: str) -> str | None:
 @functools.lru_cache(maxsize=256)
 def lowest_named(specifier: str) -> str | None:
     """Return the version that `specifier` pins, or else the one that it says to start at: 2.10.1 for >=2.10.1,<3."""
-    starts = [clause.version for clause in _clauses_of(specifier) if clause.operator in (">=", "~=")]
+    starts = [clause.version for clause in _parse_specifier(specifier) if clause.operator in (">=", "~=")]
     return pinned_version(specifier) or max(starts, key=numbers, default=None)
 
 
 def names_prerelease(specifier: str) -> bool:
-    return bool(_clauses_of(specifier).prereleases)
+    return bool(_parse_specifier(specifier).prereleases)
 
 
 def pinned_series(specifier: str) -> str | None:
     """Return the version, or the start of the versions, that `specifier` names: 2.10 for ==2.10.*."""
     if version := pinned_version(specifier):
         return version
-    for clause in _clauses_of(specifier):
+    for clause in _parse_specifier(specifier):
         if clause.operator == "==":
             return clause.version.removesuffix(".*")
     return None
@@ -135,7 +136,7 @@ def implies(given: str, needed: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _range_of(specifier: str) -> "VersionRange":
-    return _clauses_of(specifier).to_range()
+    return _parse_specifier(specifier).to_range()
 
 
 def both(*specifiers: str | None) -> str:
@@ -178,7 +179,7 @@ def holds(marker: str, platform: Platform, python: Numbers | None, extra: str = 
 def bound_of(requirement: str) -> Bound:
     """Parse a requirement that is known to be valid, such as one from the catalogue."""
     if plain := re.fullmatch(_PLAIN_REQUIREMENT, requirement):
-        specifier = str(_clauses_of(plain["specifier"] or ""))
+        specifier = str(_parse_specifier(plain["specifier"] or ""))
         marker = f'extra == "{plain["extra"]}"' if plain["extra"] else plain["on_python"] or ""
         return Bound(plain["name"].replace("_", "-"), specifier, marker)
 

@@ -71,14 +71,14 @@ def test_a_driver_in_a_folder_that_the_loader_does_not_search_is_left_to_the_chi
 
 def test_a_loader_that_says_nothing_is_not_believed(monkeypatch):
     monkeypatch.setattr(probe, "_run_all", lambda *_: [{"status": 0, "output": ""}])
-    assert not probe._lacks_libraries(sys.executable)
+    assert not probe._loader_finds_no_driver(sys.executable)
 
 
 def test_the_loader_runs_none_of_the_drivers_code(driver, monkeypatch, tmp_path):
     (tmp_path / "write.c").write_text(WRITES_ON_LOADING)
     simulator.build(tmp_path, options=[f'-DMARK="{tmp_path / "loaded"}"', tmp_path / "write.c"])
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    assert not probe._lacks_libraries(sys.executable) and not (tmp_path / "loaded").exists()
+    assert not probe._loader_finds_no_driver(sys.executable) and not (tmp_path / "loaded").exists()
 
 
 def test_a_driver_that_only_a_script_around_python_knows_of_is_read(collect, driver, tmp_path):
